@@ -1,0 +1,108 @@
+package llm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+
+	"example.com/dagrun/scheduler"
+)
+
+// BudgetError says that a request was not made, or was cut short, because a budget is spent.
+type BudgetError struct {
+	// Flag is the limit to raise: "--max-calls" or "--max-tokens".
+	Flag  string
+	Limit int
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("the model budget is spent (%s is %d): raise %s to go on", e.Flag, e.Limit, e.Flag)
+}
+
+// Usage returns what has been spent. Tokens are estimated for a server that reports none.
+func (c *Client) Usage() scheduler.Usage {
+	c.budget.mu.Lock()
+	defer c.budget.mu.Unlock()
+	usage := c.budget.spent
+	usage.Roles = maps.Clone(usage.Roles)
+	return usage
+}
+
+const (
+	bytesPerToken = 4
+	// leastReply is the fewest tokens for which a request is worth making.
+	leastReply = 16
+)
+
+func estimateTokens(bytes int) int { return (bytes + bytesPerToken - 1) / bytesPerToken }
+
+// budget sets aside the most that each request can cost, so that concurrent ones cannot overspend together.
+type budget struct {
+	maxCalls, maxTokens int
+
+	mu      sync.Mutex
+	spent   scheduler.Usage
+	held    int
+	settled chan struct{} // closed, and made anew, whenever a request ends
+}
+
+func newBudget(calls, tokens int) *budget {
+	return &budget{maxCalls: calls, maxTokens: tokens, settled: make(chan struct{})}
+}
+
+// reserve counts one call and returns how many of the reply tokens it may use.
+// While other requests hold what it needs it waits, since they seldom use it all.
+func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for {
+		left := b.maxTokens - b.spent.TotalTokens - prompt
+		switch {
+		case ctx.Err() != nil:
+			return 0, context.Cause(ctx)
+		case b.spent.Calls >= b.maxCalls:
+			return 0, &BudgetError{Flag: "--max-calls", Limit: b.maxCalls}
+		case left < leastReply:
+			return 0, b.outOfTokens()
+		case b.held == 0 || left-b.held >= reply:
+			reply = min(reply, left)
+			b.held += prompt + reply
+			b.add(role, scheduler.Usage{Calls: 1})
+			return reply, nil
+		}
+		settled := b.settled
+		b.mu.Unlock()
+		select {
+		case <-settled:
+		case <-ctx.Done():
+		}
+		b.mu.Lock()
+	}
+}
+
+func (b *budget) outOfTokens() error { return &BudgetError{Flag: "--max-tokens", Limit: b.maxTokens} }
+
+// settle swaps what was held for what was used.
+func (b *budget) settle(role Role, held int, used scheduler.Usage) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held -= held
+	b.add(role, used)
+	close(b.settled)
+	b.settled = make(chan struct{})
+}
+
+func (b *budget) add(role Role, used scheduler.Usage) {
+	if b.spent.Roles == nil {
+		b.spent.Roles = map[string]scheduler.Usage{}
+	}
+	byRole := b.spent.Roles[string(role)]
+	for _, sum := range []*scheduler.Usage{&b.spent, &byRole} {
+		sum.Calls += used.Calls
+		sum.PromptTokens += used.PromptTokens
+		sum.CompletionTokens += used.CompletionTokens
+		sum.TotalTokens += used.PromptTokens + used.CompletionTokens
+	}
+	b.spent.Roles[string(role)] = byRole
+}

@@ -1,0 +1,151 @@
+// Package llm talks to a model behind any OpenAI-compatible server: structured
+// replies, streaming, the tool loop, retries and the budget.
+package llm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Role is a kind of work that can have its own model and prompt.
+type Role string
+
+// The roles.
+const (
+	Plan   Role = "plan"
+	Step   Role = "step"
+	Repair Role = "repair"
+	Judge  Role = "judge"
+	Answer Role = "answer"
+)
+
+// Roles lists every role.
+func Roles() []Role { return []Role{Plan, Step, Repair, Judge, Answer} }
+
+// What a zero in Config stands for.
+const (
+	DefaultMaxCalls       = 200
+	DefaultMaxTokens      = 1_000_000
+	DefaultMaxReplyTokens = 16_384
+	DefaultTimeout        = 5 * time.Minute
+)
+
+// MaxReplyBytes limits one HTTP response, the framing of a stream included.
+const MaxReplyBytes = 16 << 20
+
+const openAIURL = "https://api.openai.com/v1"
+
+// Config says which model to use, and how much of it.
+type Config struct {
+	// BaseURL is OpenAI's when empty. A server of your own needs no APIKey,
+	// and no Model if it serves only one.
+	BaseURL, APIKey, Model string
+	// Models overrides Model for some roles.
+	Models map[Role]string
+	// MaxCalls counts every request, retries too. MaxTokens counts prompts and replies.
+	MaxCalls, MaxTokens int
+	// MaxReplyTokens limits one reply, its hidden reasoning included.
+	MaxReplyTokens int
+	// Timeout limits one request, from connecting to the last byte.
+	Timeout time.Duration
+	// Temperature is left to the server when nil.
+	Temperature *float64
+	// Mask is applied to all the text of every request.
+	Mask   func(string) string
+	Logger *slog.Logger
+}
+
+// FromEnv reads OPENAI_BASE_URL, OPENAI_API_KEY and DAGRUN_MODEL.
+func FromEnv() Config {
+	get := func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+	return Config{BaseURL: get("OPENAI_BASE_URL"), APIKey: get("OPENAI_API_KEY"), Model: get("DAGRUN_MODEL")}
+}
+
+// ErrNoModel is wrapped by the error of New when the Config does not lead to a model.
+var ErrNoModel = errors.New("no model is set up")
+
+// Client is safe for concurrent use. Its budget lasts as long as it does.
+type Client struct {
+	config Config
+	base   *url.URL
+	http   *http.Client
+	budget *budget
+
+	mu       sync.Mutex
+	dialects map[string]dialect // by model
+}
+
+// New checks the configuration. It makes no request.
+func New(config Config) (*Client, error) {
+	for role := range config.Models {
+		if !slices.Contains(Roles(), role) {
+			return nil, fmt.Errorf("unknown model role %q: use one of %v", role, Roles())
+		}
+	}
+	for _, role := range Roles() {
+		config.Model = cmp.Or(config.Model, config.Models[role])
+	}
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	base, err := url.Parse(cmp.Or(config.BaseURL, openAIURL))
+	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
+		return nil, errors.New("the model's base URL (OPENAI_BASE_URL or --base-url) must be an http or https address, such as http://127.0.0.1:8080/v1")
+	}
+	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/chat/completions")
+	config.MaxReplyTokens = cmp.Or(config.MaxReplyTokens, DefaultMaxReplyTokens)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	return &Client{
+		config: config,
+		base:   base,
+		// A redirect would send the prompt to a server that the user did not name.
+		http:     &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		budget:   newBudget(cmp.Or(config.MaxCalls, DefaultMaxCalls), cmp.Or(config.MaxTokens, DefaultMaxTokens)),
+		dialects: map[string]dialect{},
+	}, nil
+}
+
+func (c Config) check() error {
+	switch {
+	case c.MaxCalls < 0 || c.MaxTokens < 0 || c.MaxReplyTokens < 0 || c.Timeout < 0:
+		return errors.New("a model's limits (--max-calls, --max-tokens, reply size and timeout) cannot be negative")
+	case c.BaseURL != "":
+		return nil
+	case c.APIKey == "":
+		return fmt.Errorf("%w: for OpenAI, set OPENAI_API_KEY and DAGRUN_MODEL (or --model); for another server, set OPENAI_BASE_URL "+
+			"(or --base-url) to an address such as http://127.0.0.1:8080/v1. A local server needs no key", ErrNoModel)
+	case c.Model == "":
+		return fmt.Errorf("%w: OPENAI_API_KEY is set, but no model is named: set DAGRUN_MODEL or pass --model", ErrNoModel)
+	}
+	return nil
+}
+
+// ModelFor returns the name of the model that does a role. It is empty when the choice is left to the server.
+func (c *Client) ModelFor(role Role) string { return cmp.Or(c.config.Models[role], c.config.Model) }
+
+// shortestKey keeps a stand-in key such as "x", which local servers are given, from being masked in ordinary words.
+const shortestKey = 12
+
+// Mask hides secrets and the API key in text. Call it before cutting text short: half a secret is not recognised.
+func (c *Client) Mask(text string) string {
+	if c.config.Mask != nil {
+		text = c.config.Mask(text)
+	}
+	if len(c.config.APIKey) >= shortestKey {
+		text = strings.ReplaceAll(text, c.config.APIKey, "***")
+	}
+	return text
+}
+
+// address is the base URL without the parts that may hold a credential.
+func (c *Client) address() string { return c.base.Scheme + "://" + c.base.Host + c.base.Path }

@@ -1,0 +1,101 @@
+package llm
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/sashabaranov/go-openai"
+)
+
+// dialect is what a model's server has turned out not to take. The zero value sends everything.
+type dialect struct {
+	format        formatLevel
+	limit         limitField
+	noStream      bool
+	noStreamUsage bool
+	noTemperature bool
+}
+
+type formatLevel int
+
+const (
+	strictSchema formatLevel = iota
+	anyJSON
+	noFormat
+)
+
+// limitField names a reply's limit. The older max_tokens comes first, because Ollama ignores the newer one.
+type limitField int
+
+const (
+	maxTokens limitField = iota
+	maxCompletionTokens
+	noLimit
+)
+
+func (c *Client) dialectOf(model string) dialect {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d, known := c.dialects[model]
+	if !known && openai.NewReasoningValidator().Validate(openai.ChatCompletionRequest{Model: model, MaxTokens: 1}) != nil {
+		d.limit = maxCompletionTokens
+	}
+	return d
+}
+
+func (c *Client) remember(model string, d dialect) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dialects[model] = d
+}
+
+// stepDown gives up the part of a request that err names, and reports whether there was one.
+func (d *dialect) stepDown(err error, request *Request) bool {
+	refusal, ok := errors.AsType[*ServerError](err)
+	// llama.cpp answers 500 to a schema that it cannot turn into a grammar.
+	if !ok || (!refusal.refused() && refusal.Status != http.StatusInternalServerError) {
+		return false
+	}
+	streams := request.OnText != nil && !d.noStream
+	switch {
+	case request.Schema != nil && d.format < noFormat && refusal.names("response_format", "response format", "schema", "json_object", "grammar"):
+		d.format++
+	case !refusal.refused():
+		return false
+	case d.limit == maxTokens && refusal.names("max_completion_tokens") && !refusal.overflow():
+		d.limit = maxCompletionTokens
+	// vLLM counts the reply's limit against the context, and without one uses what is left.
+	case d.limit < noLimit && refusal.names("max_tokens", "max_completion_tokens", "in the completion", "output tokens"):
+		d.limit = noLimit
+	case !d.noTemperature && refusal.names("temperature"):
+		d.noTemperature = true
+	case streams && !d.noStreamUsage && refusal.names("stream_options", "include_usage"):
+		d.noStreamUsage = true
+	case streams && refusal.names(`"stream"`, "'stream'", "streaming"):
+		d.noStream = true
+	default:
+		return false
+	}
+	return true
+}
+
+// apply fills in the fields of a request that depend on the dialect.
+func (d dialect) apply(wire *openai.ChatCompletionRequest, replyTokens int) {
+	switch d.limit {
+	case maxTokens:
+		wire.MaxTokens = replyTokens
+	case maxCompletionTokens:
+		wire.MaxCompletionTokens = replyTokens
+	}
+	switch {
+	case wire.ResponseFormat == nil:
+	case d.format == anyJSON:
+		wire.ResponseFormat = &openai.ChatCompletionResponseFormat{Type: openai.ChatCompletionResponseFormatTypeJSONObject}
+	case d.format == noFormat:
+		wire.ResponseFormat = nil
+	}
+	wire.Stream = wire.Stream && !d.noStream
+	if wire.Stream && !d.noStreamUsage {
+		wire.StreamOptions = &openai.StreamOptions{IncludeUsage: true}
+	}
+}

@@ -1,0 +1,185 @@
+package llm
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/sashabaranov/go-openai"
+)
+
+// Do stands between go-openai and the network. It adds what that library drops
+// from a request, and hands it only responses that it reads correctly.
+func (x *exchange) Do(request *http.Request) (*http.Response, error) {
+	// Azure takes its API version in the query.
+	request.URL.User, request.URL.RawQuery = x.client.base.User, x.client.base.RawQuery
+	request, err := x.amend(request)
+	if err != nil {
+		return nil, err
+	}
+	response, err := x.client.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	body := response.Body
+	reader, err := x.normalize(response, request.Header.Get("Accept") == "text/event-stream")
+	if err != nil {
+		body.Close()
+		return nil, err
+	}
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{reader, body}
+	return response, nil
+}
+
+type rawObject = map[string]jsontext.Value
+
+type signedCall struct {
+	Signature jsontext.Value `json:"extra_content,omitzero"`
+	Rest      rawObject      `json:",embed"`
+}
+
+type signedMessage struct {
+	Calls []signedCall `json:"tool_calls,omitempty"`
+	Rest  rawObject    `json:",embed"`
+}
+
+// amend adds the temperature, which go-openai leaves out when it is 0, and the signatures of tool calls.
+func (x *exchange) amend(request *http.Request) (*http.Request, error) {
+	var body struct {
+		Rest        rawObject       `json:",embed"`
+		Temperature *float64        `json:"temperature,omitzero"`
+		Messages    []signedMessage `json:"messages"`
+	}
+	if err := json.UnmarshalRead(request.Body, &body, jsontext.AllowDuplicateNames(true)); err != nil {
+		return nil, err
+	}
+	if !x.dialect.noTemperature {
+		body.Temperature = x.client.config.Temperature
+	}
+	for i, message := range x.request.Messages {
+		for j, signature := range message.signatures {
+			body.Messages[i].Calls[j].Signature = signature
+		}
+	}
+	data, err := json.Marshal(body, json.Deterministic(true), jsontext.AllowDuplicateNames(true))
+	if err != nil {
+		return nil, err
+	}
+	amended, err := http.NewRequestWithContext(request.Context(), request.Method, request.URL.String(), bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	amended.Header = request.Header
+	return amended, nil
+}
+
+// normalize returns the body in the form that was asked for, or the error that it holds.
+func (x *exchange) normalize(response *http.Response, stream bool) (io.Reader, error) {
+	body := bufio.NewReader(limitedReader{http.MaxBytesReader(nil, response.Body, MaxReplyBytes)})
+	if stream && response.StatusCode == http.StatusOK && startsAsEvents(body) {
+		return &eventReader{lines: body, check: func(data []byte) error { return x.client.serverError(response, data) }}, nil
+	}
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return nil, err
+	}
+	if err := x.client.serverError(response, data); err != nil {
+		return nil, err
+	}
+	var whole openai.ChatCompletionResponse
+	err = json.Unmarshal(data, &whole, jsontext.AllowInvalidUTF8(true))
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, errBroken
+	}
+	if err != nil || len(whole.Choices) == 0 {
+		return nil, fmt.Errorf("the response is not a chat completion, so check the base URL: %.200q", x.client.Mask(string(data)))
+	}
+	if stream {
+		chunk, err := json.Marshal(asChunk(whole), jsontext.AllowInvalidUTF8(true))
+		return bytes.NewReader(event(chunk)), err
+	}
+	x.signatures = signatures(data, len(whole.Choices[0].Message.ToolCalls))
+	return bytes.NewReader(data), nil
+}
+
+func signatures(response []byte, calls int) []jsontext.Value {
+	var signed struct {
+		Choices []struct {
+			Message signedMessage `json:"message"`
+		} `json:"choices"`
+	}
+	if calls == 0 || json.Unmarshal(response, &signed) != nil || len(signed.Choices[0].Message.Calls) != calls {
+		return nil
+	}
+	var found []jsontext.Value
+	for _, call := range signed.Choices[0].Message.Calls {
+		found = append(found, call.Signature)
+	}
+	return found
+}
+
+// startsAsEvents looks at the body, since servers are careless with Content-Type.
+func startsAsEvents(body *bufio.Reader) bool {
+	for {
+		r, _, err := body.ReadRune()
+		if err != nil {
+			return true // reading on gives the error again
+		}
+		if !unicode.IsSpace(r) {
+			return body.UnreadRune() == nil && r != '{' && r != '[' && r != '<'
+		}
+	}
+}
+
+type limitedReader struct{ io.Reader }
+
+func (r limitedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		err = errTooLarge
+	}
+	return n, err
+}
+
+// eventReader passes on the data lines of a stream, and turns an error among them into its own.
+type eventReader struct {
+	lines   *bufio.Reader
+	check   func(data []byte) error
+	pending []byte
+}
+
+func (r *eventReader) Read(p []byte) (int, error) {
+	for len(r.pending) == 0 {
+		line, err := r.lines.ReadBytes('\n')
+		field, data, _ := bytes.Cut(line, []byte(":"))
+		data = bytes.TrimSpace(data)
+		// The last event need not end in a newline, but half of one is of no use.
+		if err != nil && (len(data) == 0 || !jsontext.Value(data).IsValid()) {
+			return 0, err
+		}
+		if string(field) == "error" { // llama.cpp
+			data = fmt.Appendf(nil, `{"error":%s}`, data)
+		} else if string(field) != "data" || len(data) == 0 {
+			continue
+		}
+		if err := r.check(data); err != nil {
+			return 0, err
+		}
+		r.pending = event(data)
+	}
+	n := copy(p, r.pending)
+	r.pending = r.pending[n:]
+	return n, nil
+}
+
+func event(data []byte) []byte { return slices.Concat([]byte("data: "), data, []byte("\n")) }
