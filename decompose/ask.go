@@ -1,0 +1,101 @@
+package decompose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/llm"
+)
+
+const (
+	maxCorrections = 3
+	maxProblems    = 10
+	problemBytes   = 1000
+	echoBytes      = 24 << 10
+)
+
+// UnusableError says that a model's reply was still wrong after it had been asked to correct it.
+type UnusableError struct {
+	// Problems are those of the last reply.
+	Problems []string
+}
+
+func (e *UnusableError) Error() string {
+	return fmt.Sprintf("the model's reply was still unusable after %d corrections: %s", maxCorrections, strings.Join(e.Problems, "; "))
+}
+
+// reader takes in a reply's JSON object, and returns its problems in words for the model.
+type reader func(reply jsontext.Value) []string
+
+// ask puts a request until read accepts the reply, and returns how many corrections that took.
+func (p *Planner) ask(ctx context.Context, request llm.Request, read reader) (int, error) {
+	text, err := p.Client.Complete(ctx, request)
+	return p.correct(ctx, request, read, text, err)
+}
+
+// correct goes on from the first reply to a request. A correction shows only the latest reply, so prompts do not grow.
+func (p *Planner) correct(ctx context.Context, request llm.Request, read reader, text string, err error) (int, error) {
+	opening := request.Messages
+	for corrections := 0; ; corrections++ {
+		var problems []string
+		if errors.Is(err, llm.ErrTruncated) || errors.Is(err, errRunaway) {
+			problems, text = []string{err.Error() + ": write less, and do not repeat yourself"}, "(too long to show)"
+		} else if err != nil {
+			return corrections, err
+		} else if reply, err := llm.FindJSON(text); err != nil {
+			problems = []string{err.Error()}
+		} else if problems = read(reply); len(problems) == 0 {
+			return corrections, nil
+		}
+		problems = p.fewest(problems)
+		if corrections == maxCorrections {
+			return corrections, &UnusableError{Problems: problems}
+		}
+		request.Messages = slices.Concat(opening, []llm.Message{
+			llm.Assistant(p.clip(text, echoBytes)),
+			llm.User(prompt("correction") + "\n" + bullets(problems)),
+		})
+		if request.OnRestart != nil {
+			request.OnRestart()
+		}
+		text, err = p.Client.Complete(ctx, request)
+	}
+}
+
+// fewest bounds a list of problems, and drops those that repeat.
+func (p *Planner) fewest(problems []string) []string {
+	var kept []string
+	for _, problem := range problems {
+		if problem = p.clip(problem, problemBytes); len(kept) < maxProblems && !slices.Contains(kept, problem) {
+			kept = append(kept, problem)
+		}
+	}
+	return kept
+}
+
+// decode reads a reply into a struct, and returns the problem if it does not fit.
+func decode(reply jsontext.Value, into any) []string {
+	err := json.Unmarshal(reply, into)
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+		return []string{fmt.Sprintf("the value at %q has the wrong type", wrong.JSONPointer)}
+	}
+	if err != nil {
+		return []string{err.Error()}
+	}
+	return nil
+}
+
+// asText returns a JSON string's text, nothing for null, and any other value as it was written.
+func asText(value jsontext.Value) string {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
+}

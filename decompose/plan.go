@@ -1,0 +1,223 @@
+package decompose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/llm"
+	"example.com/dagrun/plan"
+)
+
+// Request is a goal to plan for, and what the model may know and do.
+type Request struct {
+	Goal string
+	// Folder is the result of Describe.
+	Folder string
+	// Scripts and Steps say whether the model is offered "run" and "prompt" tasks.
+	Scripts, Steps bool
+	// Examples are plans that worked for similar goals, best first, and Advice is lessons from earlier runs.
+	Examples []Example
+	Advice   []string
+	// Check returns the problems of a whole plan's tasks, which go back to the model.
+	// It must not change them, and is never called twice at once.
+	Check func(tasks []plan.Task) []string
+	// OnTask receives each entry of the plan as the model finishes writing it. Nothing has been
+	// checked by then, and a correction may change or drop it. The same entry is never sent twice.
+	OnTask func(plan.Task)
+}
+
+// Example is a plan that worked.
+type Example struct {
+	Goal  string
+	Tasks []plan.Task
+}
+
+// Draft is a plan that has passed its checks.
+type Draft struct {
+	Tasks     []plan.Task
+	Reasoning *plan.Reasoning
+	// Corrections counts the replies that were sent back.
+	Corrections int
+}
+
+// Impossible is a model's answer that the work cannot be done with what it was offered.
+type Impossible struct{ Reason string }
+
+func (e *Impossible) Error() string {
+	return fmt.Sprintf("the model says that this cannot be done with the tools given: %.1000q", e.Reason)
+}
+
+// Plan has the model write the tasks for a goal.
+func (p *Planner) Plan(ctx context.Context, request Request) (*Draft, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(request.Goal) == "" {
+		return nil, errors.New("the goal is empty")
+	}
+	if len(request.Goal) > goalBytes {
+		return nil, fmt.Errorf("the goal has %d bytes, and the limit is %d: put the details in a file, and name it in the goal", len(request.Goal), goalBytes)
+	}
+	s := p.withDefaults()
+	request.Check = serial(request.Check)
+	b := p.brief(&request, s.Strategy, s.Depth, s.MaxTasks)
+	b.place = func(tasks []plan.Task) []plan.Task {
+		if s.Strategy != Iterative || isCycle(tasks) {
+			return tasks
+		}
+		return []plan.Task{{ID: "iterate", Description: "Repeat until the last task passes", Subtasks: tasks, Rounds: s.Rounds}}
+	}
+	b.onTask = request.OnTask
+	draft, err := p.write(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	draft.Tasks = b.place(draft.Tasks)
+	if err := p.deepen(ctx, &request, draft, nil); err != nil {
+		return nil, err
+	}
+	return draft, nil
+}
+
+// brief is one request for tasks: those of a plan, or the subtasks of parent.
+type brief struct {
+	*Request
+	menu               menu
+	strategy           Strategy
+	limit, maxSubtasks int
+	parent             *plan.Task
+	// around describes parent and its neighbours.
+	around string
+	// place returns the whole plan with the new tasks in it.
+	place  func([]plan.Task) []plan.Task
+	onTask func(plan.Task)
+}
+
+// brief prepares a request with depth levels of breaking down left, its own included.
+func (p *Planner) brief(request *Request, strategy Strategy, depth, limit int) *brief {
+	return &brief{
+		Request: request, strategy: strategy, limit: limit, maxSubtasks: p.withDefaults().MaxSubtasks,
+		menu: menu{tools: p.Tools, scripts: request.Scripts, steps: request.Steps, outlines: depth > 1, phases: strategy == Hierarchical},
+	}
+}
+
+// write returns the new tasks only.
+func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
+	name := "plan"
+	if b.parent != nil {
+		name = "split"
+	}
+	request := llm.Request{
+		Role:     llm.Plan,
+		Messages: p.planMessages(b),
+		Schema:   b.menu.schema(name, reasoningField(), field{tasksKey, listOf(defined("task"))}),
+	}
+	if b.parent == nil {
+		request.OnText, request.OnRestart = p.preview(b)
+	}
+	var draft Draft
+	var impossible string
+	corrections, err := p.ask(ctx, request, func(value jsontext.Value) []string {
+		var reply struct {
+			Reasoning  jsontext.Value   `json:"reasoning"`
+			Tasks      []jsontext.Value `json:"tasks"`
+			Impossible jsontext.Value   `json:"impossible"`
+			Reason     jsontext.Value   `json:"reason"`
+		}
+		if problems := decode(value, &reply); problems != nil {
+			return problems
+		}
+		draft.Reasoning = readReasoning(reply.Reasoning)
+		if len(reply.Tasks) == 0 {
+			impossible = cmp.Or(asText(reply.Reason), asText(reply.Impossible))
+			if reply.Tasks != nil && draft.Reasoning != nil {
+				impossible = cmp.Or(impossible, draft.Reasoning.Understanding)
+			}
+			if impossible == "" {
+				return []string{`"tasks" is missing or empty, and no reason is given`}
+			}
+			return nil
+		}
+		var problems []string
+		if draft.Tasks, problems = p.readTasks(reply.Tasks); problems != nil {
+			return problems
+		}
+		return append(b.problems(draft.Tasks), b.Check(b.place(draft.Tasks))...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if impossible != "" {
+		return nil, &Impossible{Reason: impossible}
+	}
+	draft.Corrections = corrections
+	return &draft, nil
+}
+
+// preview follows a streamed plan. It also ends one that has passed the limit, as a model caught in a loop does.
+func (p *Planner) preview(b *brief) (onText func(string) error, onRestart func()) {
+	var scanner entryScanner
+	count, sent := 0, map[string]bool{}
+	onText = func(delta string) error {
+		for _, entry := range scanner.scan(delta) {
+			if count++; count > b.limit {
+				return fmt.Errorf("%w of %d", errRunaway, b.limit)
+			}
+			// An iterative plan's tasks will be nested, and so are not the tasks of the run.
+			if b.onTask == nil || b.strategy == Iterative {
+				continue
+			}
+			if task, err := p.readTask(entry, plan.MaxNesting); err == nil && !sent[asJSON(task)] {
+				sent[asJSON(task)] = true
+				b.onTask(task)
+			}
+		}
+		return nil
+	}
+	return onText, func() { scanner, count = entryScanner{}, 0 }
+}
+
+func (p *Planner) planMessages(b *brief) []llm.Message {
+	rules := []string{prompt("detail-" + p.withDefaults().Detail), fmt.Sprintf("Write at most %d tasks.", b.limit)}
+	if b.strategy != Auto {
+		rules = slices.Insert(rules, 0, prompt("strategy-"+string(b.strategy)))
+	}
+	if b.menu.phases {
+		rules = append(rules, fmt.Sprintf("A phase has at most %d subtasks.", b.maxSubtasks))
+	}
+	// An example is shown whole or not at all, since a model copies what it sees.
+	var examples []string
+	room := 2 * listBytes
+	for _, example := range b.Examples {
+		shown := fmt.Sprintf("For %q: %s", example.Goal, asJSON(visible(example.Tasks...)))
+		if len(shown) <= room {
+			examples, room = append(examples, shown), room-len(shown)
+		}
+	}
+	return p.messages(llm.Plan, []string{prompt("plan-format"), b.menu.text()},
+		strings.Join(rules, " "),
+		section("Where the tasks run", p.clip(b.Folder, 2*listBytes)),
+		section("Tasks that worked for similar goals", bullets(examples)),
+		section("Lessons from earlier runs", p.list(b.Advice, 0, listBytes)),
+		section("Goal", p.clip(b.Goal, goalBytes)),
+		b.around)
+}
+
+// readReasoning is lenient, since nothing depends on it.
+func readReasoning(value jsontext.Value) *plan.Reasoning {
+	var reasoning plan.Reasoning
+	if json.Unmarshal(value, &reasoning) != nil {
+		reasoning = plan.Reasoning{Understanding: asText(value)}
+	}
+	if reasoning.Understanding == "" && len(reasoning.Steps) == 0 && reasoning.Verification == "" {
+		return nil
+	}
+	return &reasoning
+}

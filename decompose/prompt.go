@@ -1,0 +1,148 @@
+package decompose
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/llm"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+//go:embed prompts/*.txt
+var prompts embed.FS
+
+// Bounds, in bytes, on the parts of a prompt.
+const (
+	goalBytes   = 32 << 10
+	taskBytes   = 4 << 10
+	errorBytes  = 2 << 10
+	tailBytes   = 4 << 10
+	listBytes   = 4 << 10
+	resultBytes = 32 << 10
+	// leastShare is the smallest useful part of one item of a list.
+	leastShare = 200
+)
+
+func prompt(name string) string {
+	text, err := prompts.ReadFile("prompts/" + name + ".txt")
+	if err != nil {
+		panic(err)
+	}
+	return strings.TrimSpace(string(text))
+}
+
+// messages opens a conversation. All that is the same from one goal to the next is in the first message, which servers can cache.
+func (p *Planner) messages(role llm.Role, format []string, user ...string) []llm.Message {
+	instructions := cmp.Or(p.Prompts[role], prompt(string(role)))
+	return []llm.Message{llm.System(paragraphs(append([]string{instructions}, format...))), llm.User(paragraphs(user))}
+}
+
+func paragraphs(parts []string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+}
+
+// section is nothing when it has no body.
+func section(title, body string) string {
+	if body == "" {
+		return ""
+	}
+	return title + ":\n" + body
+}
+
+func bullets(items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return "- " + strings.Join(items, "\n- ")
+}
+
+// quoted marks text as data, in a way that the text cannot end early.
+func quoted(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "<output>\n" + strings.ReplaceAll(text, "</output>", `<\/output>`) + "\n</output>"
+}
+
+// clip keeps both ends of a long text. It masks first, because half a secret would not be recognised.
+func (p *Planner) clip(text string, limit int) string {
+	text = p.Client.Mask(text)
+	if len(text) > limit {
+		text = fmt.Sprintf("%s\n[... %d bytes left out ...]\n%s", text[:limit/2], len(text)-limit, text[len(text)-limit/2:])
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// share returns the size to clip items to so that they fit limit together, short ones whole, and how many of them to show.
+func share(sizes []int, limit int) (size, count int) {
+	count = min(len(sizes), limit/leastShare)
+	for i, size := range slices.Sorted(slices.Values(sizes[:count])) {
+		if even := limit / (count - i); size > even {
+			return even, count
+		}
+		limit -= size
+	}
+	return slices.Max(append(sizes[:count:count], 0)), count
+}
+
+// list shows items within limit, and says how many of total it leaves out.
+func (p *Planner) list(items []string, total, limit int) string {
+	sizes := make([]int, len(items))
+	for i, item := range items {
+		sizes[i] = len(item)
+	}
+	size, count := share(sizes, limit)
+	var shown []string
+	for _, item := range items[:count] {
+		shown = append(shown, p.clip(item, size))
+	}
+	return bullets(shown) + andMore(max(total, len(items))-count)
+}
+
+func andMore(count int) string {
+	if count <= 0 {
+		return ""
+	}
+	return fmt.Sprintf("\n(and %d more, not shown)", count)
+}
+
+// results shows how tasks ended, within limit.
+func (p *Planner) results(inputs []scheduler.Input, limit int) string {
+	sizes := make([]int, len(inputs))
+	for i, input := range inputs {
+		sizes[i] = len(input.Output)
+	}
+	size, count := share(sizes, limit)
+	var shown []string
+	for _, input := range inputs[:count] {
+		title := p.clip(fmt.Sprintf("%s (%s) %s", input.ID, input.Status, input.Description), leastShare)
+		shown = append(shown, strings.TrimSpace(strings.TrimSpace(title)+"\n"+quoted(p.clip(input.Output, size))))
+	}
+	return bullets(shown) + andMore(len(inputs)-count)
+}
+
+// asJSON is for values that came from JSON, and so can go back to it.
+func asJSON(value any) string {
+	data, _ := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	return string(data)
+}
+
+// visible returns tasks without what dagrun keeps for itself, which a model would copy.
+func visible(tasks ...plan.Task) []plan.Task {
+	tasks = slices.Clone(tasks)
+	for i := range tasks {
+		t := &tasks[i]
+		t.Origin, t.Extra = nil, nil
+		t.Subtasks, t.Fallback = visible(t.Subtasks...), visible(t.Fallback...)
+	}
+	return tasks
+}
+
+func showTask(t *plan.Task) string { return asJSON(visible(*t)[0]) }

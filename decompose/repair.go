@@ -1,0 +1,161 @@
+package decompose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/llm"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// Repair returns the model's proposal for an incident, whatever it is: the scheduler holds the rules.
+// advice is lessons from earlier runs.
+func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
+	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts, steps: incident.Steps}
+	decisions := offered(incident)
+	fields := []field{reasoningField(), {"reason", text()}, {"decision", oneOf(decisions...)}, {tasksKey, listOf(defined("task"))}}
+	if len(incident.Region) > 0 {
+		rewire := record(field{"id", text()}, field{"dependencies", listOf(text())})
+		fields = append(fields, field{"update", listOf(either(rewire, defined("task")))}, field{"remove", listOf(text())})
+	}
+	request := llm.Request{
+		Role:     llm.Repair,
+		Messages: p.messages(llm.Repair, []string{prompt("repair-format"), m.text()}, p.describeIncident(incident, advice), choices(incident, decisions)),
+		Schema:   m.schema("repair", fields...),
+	}
+	var patch *plan.Patch
+	if _, err := p.ask(ctx, request, func(reply jsontext.Value) (problems []string) {
+		patch, problems = p.readPatch(reply)
+		return problems
+	}); err != nil {
+		return nil, err
+	}
+	patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID
+	return patch, nil
+}
+
+// usableTools leaves out the tools that need a yes which nobody is there to give.
+func (p *Planner) usableTools(incident *scheduler.Incident) map[string]plan.Tool {
+	tools := maps.Clone(p.Tools)
+	if !incident.Attended {
+		for _, name := range incident.Reserved {
+			delete(tools, name)
+		}
+	}
+	return tools
+}
+
+func offered(incident *scheduler.Incident) []plan.Decision {
+	switch {
+	case len(incident.Decisions) > 0:
+		return incident.Decisions
+	case incident.Cause == plan.CauseMonitor:
+		return []plan.Decision{plan.DecideRevise, plan.DecideAbort}
+	}
+	return []plan.Decision{plan.DecideRetry, plan.DecideFix, plan.DecideReplace, plan.DecideSkip, plan.DecideAbort}
+}
+
+func choices(incident *scheduler.Incident, decisions []plan.Decision) string {
+	var lines []string
+	for _, decision := range decisions {
+		line := prompt("decision-" + string(decision))
+		if decision == plan.DecideReplace && incident.Task.IsStep() {
+			line += " " + prompt("decision-split")
+		}
+		lines = append(lines, line)
+	}
+	return section("Choose one decision", bullets(lines))
+}
+
+func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string) string {
+	task, trouble := "The task that failed", "Its error"
+	if incident.Cause == plan.CauseMonitor {
+		task, trouble = "The task that has just finished", "Why the rest of the plan is in doubt"
+	}
+	var earlier, rejected []string
+	for _, patch := range slices.Backward(incident.Earlier) {
+		earlier = append(earlier, showPatch(patch))
+	}
+	for _, rejection := range slices.Backward(incident.Rejected) {
+		rejected = append(rejected, fmt.Sprintf("%s\n  Refused because: %s",
+			p.clip(showPatch(rejection.Patch), errorBytes/2), strings.Join(p.fewest(rejection.Problems), "; ")))
+	}
+	var reserved string
+	if incident.Attended {
+		reserved = p.clip(strings.Join(incident.Reserved, ", "), errorBytes)
+	}
+	return paragraphs([]string{
+		section("Goal", p.clip(incident.Goal, taskBytes)),
+		section("Results that it could use; these tasks will not run again", p.results(incident.Inputs, listBytes)),
+		section("Tasks that wait for it", p.region(incident)),
+		section(task, p.clip(showTask(incident.Task), taskBytes)),
+		section(trouble, quoted(p.clip(incident.Error, errorBytes))),
+		section("The end of its output", quoted(p.clip(incident.Tail, tailBytes))),
+		section("Tools that need a person's consent", reserved),
+		section("Lessons from earlier runs", p.list(advice, 0, errorBytes)),
+		section("Repairs already made in this run, latest first; do not repeat one or reuse its ids", p.list(earlier, 0, errorBytes)),
+		section("Your refused answers to this, latest first", p.list(rejected, 0, listBytes)),
+	})
+}
+
+func (p *Planner) region(incident *scheduler.Incident) string {
+	var tasks []string
+	for _, t := range incident.Region[:min(len(incident.Region), listBytes/leastShare)] {
+		brief := *t
+		brief.Env = nil // mostly the plan's, and so the same on each
+		tasks = append(tasks, showTask(&brief))
+	}
+	return p.list(tasks, max(incident.RegionSize, len(incident.Region)), listBytes)
+}
+
+func showPatch(patch *plan.Patch) string {
+	if patch == nil {
+		return ""
+	}
+	return fmt.Sprintf("For %q: %s", patch.Task, asJSON(struct {
+		Decision plan.Decision `json:"decision"`
+		Tasks    []plan.Task   `json:"tasks,omitempty"`
+		Update   []plan.Task   `json:"update,omitempty"`
+		Remove   []string      `json:"remove,omitempty"`
+	}{patch.Decision, visible(patch.Tasks...), visible(patch.Update...), patch.Remove}))
+}
+
+// readPatch has its own struct so that a reply cannot set a patch's author or approval.
+func (p *Planner) readPatch(value jsontext.Value) (*plan.Patch, []string) {
+	var reply struct {
+		Reasoning jsontext.Value   `json:"reasoning"`
+		Reason    jsontext.Value   `json:"reason"`
+		Decision  string           `json:"decision"`
+		Tasks     []jsontext.Value `json:"tasks"`
+		Update    []jsontext.Value `json:"update"`
+		Remove    []jsontext.Value `json:"remove"`
+	}
+	if problems := decode(value, &reply); problems != nil {
+		return nil, problems
+	}
+	patch := &plan.Patch{
+		Decision:  plan.Decision(strings.ToLower(strings.TrimSpace(reply.Decision))),
+		Reason:    asText(reply.Reason),
+		Reasoning: readReasoning(reply.Reasoning),
+	}
+	if patch.Decision == "" {
+		return nil, []string{`"decision" is missing`}
+	}
+	for _, id := range reply.Remove {
+		patch.Remove = append(patch.Remove, asText(id))
+	}
+	var inTasks, inUpdate []string
+	patch.Tasks, inTasks = p.readTasks(reply.Tasks)
+	patch.Update, inUpdate = p.readTasks(reply.Update)
+	for _, problem := range inUpdate {
+		inTasks = append(inTasks, `in "update", `+problem)
+	}
+	return patch, inTasks
+}

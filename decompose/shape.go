@@ -1,0 +1,136 @@
+package decompose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/dagrun/plan"
+)
+
+// problems checks what the model was told of the tasks that it may write.
+// Scripts pass even when they were not offered: whether one may run is for a person to say.
+func (b *brief) problems(tasks []plan.Task) []string {
+	var problems []string
+	if count := countTasks(tasks); count > b.limit {
+		problems = append(problems, fmt.Sprintf("there are %d tasks, and the limit is %d: merge or drop some", count, b.limit))
+	}
+	for i := range tasks {
+		tasks[i].Walk(func(t *plan.Task) {
+			if problem := b.taskProblem(t); problem != "" {
+				problems = append(problems, fmt.Sprintf("task %q %s", t.ID, problem))
+			}
+		})
+	}
+	if problem := b.shapeProblem(tasks); problem != "" {
+		problems = append(problems, problem)
+	}
+	return problems
+}
+
+func (b *brief) taskProblem(t *plan.Task) string {
+	_, known := b.menu.tools[t.Tool]
+	switch {
+	case t.Tool != "" && len(b.menu.tools) == 0:
+		return fmt.Sprintf("calls %q, but there are no tools", t.Tool)
+	case t.Tool != "" && !known:
+		return fmt.Sprintf("calls the unknown tool %q; the tools are: %s", t.Tool, strings.Join(b.menu.toolNames(), ", "))
+	case len(t.Subtasks) > b.maxSubtasks:
+		return fmt.Sprintf("has %d subtasks, and the limit is %d", len(t.Subtasks), b.maxSubtasks)
+	case t.Prompt != "" && !b.menu.steps:
+		return `has a "prompt", which is not allowed here`
+	case t.IsStep() && !b.menu.steps && !b.menu.offersOutlines() && b.parent == nil:
+		return "has no action"
+	}
+	return ""
+}
+
+func (b *brief) shapeProblem(tasks []plan.Task) string {
+	needs, ends := edges(tasks)
+	starts := 0
+	for _, n := range needs {
+		if len(n) == 0 {
+			starts++
+		}
+	}
+	switch b.strategy {
+	case Sequential:
+		if !isChain(needs) {
+			return "the tasks must form one chain: each, but for the first, depends on the one before it"
+		}
+	case Parallel:
+		// With no edges at all, the merge is the parent task or the closing answer.
+		if starts < 2 || (len(ends) > 1 && starts < len(tasks)) {
+			return "there must be two or more parts that do not depend on each other, then one task that depends on them all"
+		}
+	case Hierarchical:
+		isPhase := func(t plan.Task) bool { return len(t.Subtasks) > 0 || (b.menu.outlines && !isAtomic(&t)) }
+		if b.parent == nil && !slices.ContainsFunc(tasks, isPhase) {
+			return `the tasks must be grouped into phases, each with "subtasks"`
+		}
+	case Iterative:
+		tested := b.parent != nil && b.parent.Check != nil
+		if !tested && !isCycle(tasks) && (len(tasks) < 2 || !slices.Equal(ends, []int{len(tasks) - 1})) {
+			return "the last task must test the result, and depend on the tasks that do the work"
+		}
+	}
+	return ""
+}
+
+// edges returns the siblings that each task needs, and the tasks that none needs.
+func edges(tasks []plan.Task) (needs [][]int, ends []int) {
+	index := map[string]int{}
+	for i, t := range tasks {
+		index[t.ID] = i
+	}
+	needs = make([][]int, len(tasks))
+	needed := make([]bool, len(tasks))
+	for i := range tasks {
+		for _, id := range tasks[i].Needs() {
+			if j, sibling := index[id]; sibling {
+				needs[i], needed[j] = append(needs[i], j), true
+			}
+		}
+	}
+	for i := range tasks {
+		if !needed[i] {
+			ends = append(ends, i)
+		}
+	}
+	return needs, ends
+}
+
+// isChain reports whether exactly one task is ready at every point.
+func isChain(needs [][]int) bool {
+	done := make([]bool, len(needs))
+	for range needs {
+		var ready []int
+		for i, n := range needs {
+			if !done[i] && !slices.ContainsFunc(n, func(j int) bool { return !done[j] }) {
+				ready = append(ready, i)
+			}
+		}
+		if len(ready) != 1 {
+			return false
+		}
+		done[ready[0]] = true
+	}
+	return true
+}
+
+// isCycle reports whether the model has written the repeat itself.
+func isCycle(tasks []plan.Task) bool {
+	return slices.ContainsFunc(tasks, func(t plan.Task) bool { return t.Rounds > 0 })
+}
+
+// isAtomic reports whether splitting t would not help: it has a command or a tool, or is a small step.
+func isAtomic(t *plan.Task) bool {
+	const trivial, large = 3, 7
+	switch {
+	case !t.IsStep() || unsplittable(t) != "":
+		return true
+	case t.Prompt != "":
+		return t.Complexity < large
+	}
+	return t.Complexity > 0 && t.Complexity <= trivial
+}

@@ -1,0 +1,96 @@
+package decompose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/llm"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// stepBytes is generous, since a step's prompt holds the values that it refers to.
+const stepBytes = 256 << 10
+
+// ErrStop, wrapped in a tool call's error, ends the step instead of going back to the model.
+var ErrStop = errors.New("the step was stopped")
+
+// Step has the model do a task that has a prompt, or only a description.
+// It calls call for each use of one of Tools, concurrently within a round.
+func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, call func(ctx context.Context, tool string, args plan.Args) (string, error)) (string, error) {
+	task := incident.Task
+	work := cmp.Or(task.Prompt, task.Description, task.ID)
+	if len(work) > stepBytes {
+		return "", fmt.Errorf("the step's prompt has %d bytes, and the limit is %d: pass a file's name, not its content", len(work), stepBytes)
+	}
+	request := llm.Request{
+		Role: llm.Step,
+		Messages: p.messages(llm.Step, []string{prompt("step-format")},
+			section("The goal of the whole plan", p.clip(incident.Goal, goalBytes)),
+			section("Results of earlier steps", p.results(incident.Inputs, resultBytes)),
+			section("Why the last round of this work failed", quoted(p.clip(strings.TrimSpace(incident.Error+"\n"+incident.Tail), tailBytes))),
+			section("What is expected", p.clip(task.Expect, errorBytes)),
+			section("Your step", work)),
+		Schema: &llm.Schema{Name: "step", Root: record(field{"output", text()}, field{"status", oneOf(plan.Completed, plan.Failed)})},
+	}
+	var end struct {
+		status plan.Status
+		output string
+	}
+	read := func(value jsontext.Value) []string {
+		var reply struct {
+			Status string         `json:"status"`
+			Output jsontext.Value `json:"output"`
+		}
+		if problems := decode(value, &reply); problems != nil {
+			return problems
+		}
+		end.status, end.output = plan.Status(strings.ToLower(reply.Status)), asText(reply.Output)
+		if end.status != plan.Completed && end.status != plan.Failed {
+			return []string{`"status" must be "completed" or "failed"`}
+		}
+		return nil
+	}
+
+	var reply string
+	var err error
+	if tools := p.usableTools(incident); len(tools) == 0 {
+		reply, err = p.Client.Complete(ctx, request)
+	} else {
+		// Local servers enforce a schema on every token, which would rule out tool calls. So only a correction has it.
+		box := llm.Toolbox{Tools: tools, Rounds: p.withDefaults().MaxSteps, Call: p.toolCaller(call)}
+		reply, request.Messages, err = p.Client.Converse(ctx, llm.Step, request.Messages, box)
+	}
+	if errors.Is(err, llm.ErrRounds) {
+		return "", fmt.Errorf("%w: split the step, or raise --max-steps", err)
+	}
+	if _, err := p.correct(ctx, request, read, reply, err); err != nil {
+		return "", err
+	}
+	if end.status == plan.Failed {
+		return "", fmt.Errorf("the model could not do the step: %s", p.clip(cmp.Or(end.output, "it gave no reason"), errorBytes))
+	}
+	return end.output, nil
+}
+
+func (p *Planner) toolCaller(call func(context.Context, string, plan.Args) (string, error)) func(context.Context, string, jsontext.Value) (string, error) {
+	return func(ctx context.Context, tool string, value jsontext.Value) (string, error) {
+		var output string
+		args, err := readArgs(value, p.Tools[tool])
+		if err == nil {
+			output, err = call(ctx, tool, args)
+		}
+		switch {
+		case err == nil:
+			return p.clip(output, resultBytes), nil
+		case errors.Is(err, ErrStop), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+			return "", err
+		}
+		return "Error: " + p.clip(strings.TrimSpace(err.Error()+"\n"+output), errorBytes), nil
+	}
+}
