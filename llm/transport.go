@@ -3,6 +3,7 @@ package llm
 import (
 	"bufio"
 	"bytes"
+	jsonv1 "encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -97,7 +98,8 @@ func (x *exchange) normalize(response *http.Response, stream bool) (io.Reader, e
 		return nil, err
 	}
 	var whole openai.ChatCompletionResponse
-	err = json.Unmarshal(data, &whole, jsontext.AllowInvalidUTF8(true))
+	// go-openai's types are written for encoding/json.
+	err = jsonv1.NewDecoder(bytes.NewReader(data)).Decode(&whole)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, errBroken
 	}
@@ -105,7 +107,7 @@ func (x *exchange) normalize(response *http.Response, stream bool) (io.Reader, e
 		return nil, fmt.Errorf("the response is not a chat completion, so check the base URL: %.200q", x.client.Mask(string(data)))
 	}
 	if stream {
-		chunk, err := json.Marshal(asChunk(whole), jsontext.AllowInvalidUTF8(true))
+		chunk, err := jsonv1.Marshal(asChunk(whole))
 		return bytes.NewReader(event(chunk)), err
 	}
 	x.signatures = signatures(data, len(whole.Choices[0].Message.ToolCalls))

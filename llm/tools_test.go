@@ -1,0 +1,94 @@
+package llm
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/modeltest"
+	"example.com/dagrun/plan"
+)
+
+func TestCallsOfARoundRunTogether(t *testing.T) {
+	client, server := scripted(t, Config{},
+		modeltest.Calls(
+			modeltest.Call{Name: "git_log", Args: `{"n":1}`}, modeltest.Call{Name: "quiet"},
+			modeltest.Call{Name: "invented", Args: "{}"}, modeltest.Call{Name: "quiet", Args: "{oops"}),
+		modeltest.Text("done"))
+	var both sync.WaitGroup
+	both.Add(2)
+	text, _, err := client.Converse(t.Context(), Step, question().Messages, Toolbox{
+		Tools: map[string]plan.Tool{"git.log": {}, "quiet": {}}, Rounds: 1,
+		Call: func(_ context.Context, tool string, args jsontext.Value) (string, error) {
+			both.Done()
+			both.Wait()
+			if tool == "quiet" {
+				return "", nil
+			}
+			return tool + string(args), nil
+		},
+	})
+	if text != "done" || err != nil {
+		t.Fatalf("got %q, %v", text, err)
+	}
+	second := server.Requests()[1]
+	for i, want := range []string{`git.log{"n":1}`, "(empty)", "The tools are: git_log, quiet.", "not valid JSON"} {
+		if got := second.Messages[2+i]; got.Role != "tool" || !strings.Contains(got.Content, want) {
+			t.Errorf("result %d is %+v, want %q", i, got, want)
+		}
+	}
+	if second.Stream || strings.Contains(second.Body, "oops") {
+		t.Errorf("sent %s", second.Body)
+	}
+}
+
+func TestSignatureAndMissingIDGoBack(t *testing.T) {
+	client, server := scripted(t, Config{Mask: strings.NewReplacer("hunter2", "***").Replace},
+		raw(200, `{"choices":[{"message":{"tool_calls":[{"function":{"name":"a","arguments":"{\"p\":\"hunter2\"}"},"extra_content":{"google":{"thought_signature":"sig"}}}]}}]}`),
+		modeltest.Text("done"))
+	_, _, err := client.Converse(t.Context(), Step, question().Messages, Toolbox{
+		Tools:  map[string]plan.Tool{"a": {Description: "hunter2", Parameters: jsontext.Value(`{"default":"hunter2"}`)}},
+		Rounds: 1, Call: func(context.Context, string, jsontext.Value) (string, error) { return "hunter2", nil },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	body := server.Requests()[1].Body
+	if !strings.Contains(body, `"extra_content":{"google":{"thought_signature":"sig"}}`) || strings.Count(body, "call_0_0") != 2 || strings.Contains(body, "hunter2") {
+		t.Errorf("sent %s", body)
+	}
+}
+
+func TestRoundsAreBounded(t *testing.T) {
+	server := modeltest.New(t, func(modeltest.Request) modeltest.Reply { return modeltest.Calls(modeltest.Call{Name: "a"}) })
+	calls := 0
+	_, _, err := connect(t, server.URL, Config{}).Converse(t.Context(), Step, question().Messages, Toolbox{
+		Tools: map[string]plan.Tool{"a": {}}, Rounds: 3,
+		Call: func(context.Context, string, jsontext.Value) (string, error) { calls++; return "", nil },
+	})
+	if !errors.Is(err, ErrRounds) || calls != 3 {
+		t.Errorf("%v after %d calls", err, calls)
+	}
+}
+
+func TestFunctionNames(t *testing.T) {
+	long := strings.Repeat("x", 70)
+	tools := map[string]plan.Tool{"a.b": {}, "a/b": {}, "a_b": {}, "a_b_2": {}, "é": {}, long: {}, long + "y": {}}
+	names := functionNames(tools)
+	if !slices.Equal(slices.Sorted(maps.Values(names)), slices.Sorted(maps.Keys(tools))) || names["a_b"] != "a_b" || names["a_b_2"] != "a_b_2" {
+		t.Errorf("got %v", names)
+	}
+	legal := regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	for name := range names {
+		if !legal.MatchString(name) {
+			t.Errorf("%q is not legal", name)
+		}
+	}
+}
