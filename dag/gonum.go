@@ -1,0 +1,63 @@
+package dag
+
+import (
+	"slices"
+
+	"gonum.org/v1/gonum/graph"
+	"gonum.org/v1/gonum/graph/iterator"
+	"gonum.org/v1/gonum/graph/simple"
+)
+
+// A Graph is a gonum graph whose edges lead from a dependency to its dependent.
+var _ graph.Directed = (*Graph)(nil)
+
+func (g *Graph) has(id int64) bool { return id >= 0 && id < int64(g.Len()) }
+
+// Node implements graph.Graph.
+func (g *Graph) Node(id int64) graph.Node {
+	if !g.has(id) {
+		return nil
+	}
+	return simple.Node(id)
+}
+
+// Nodes implements graph.Graph.
+func (g *Graph) Nodes() graph.Nodes {
+	return iterator.NewImplicitNodes(0, g.Len(), func(id int) graph.Node { return simple.Node(id) })
+}
+
+// From implements graph.Graph.
+func (g *Graph) From(id int64) graph.Nodes { return g.neighbours(id, g.Dependents) }
+
+// To implements graph.Directed.
+func (g *Graph) To(id int64) graph.Nodes { return g.neighbours(id, g.Deps) }
+
+func (g *Graph) neighbours(id int64, of func(int32) []int32) graph.Nodes {
+	if !g.has(id) {
+		return graph.Empty
+	}
+	ids := of(int32(id))
+	return iterator.NewImplicitNodes(0, len(ids), func(i int) graph.Node { return simple.Node(ids[i]) })
+}
+
+// HasEdgeFromTo implements graph.Directed.
+func (g *Graph) HasEdgeFromTo(from, to int64) bool {
+	if !g.has(from) || !g.has(to) {
+		return false
+	}
+	_, found := slices.BinarySearch(g.Dependents(int32(from)), int32(to))
+	return found
+}
+
+// HasEdgeBetween implements graph.Graph.
+func (g *Graph) HasEdgeBetween(a, b int64) bool {
+	return g.HasEdgeFromTo(a, b) || g.HasEdgeFromTo(b, a)
+}
+
+// Edge implements graph.Graph.
+func (g *Graph) Edge(from, to int64) graph.Edge {
+	if !g.HasEdgeFromTo(from, to) {
+		return nil
+	}
+	return simple.Edge{F: simple.Node(from), T: simple.Node(to)}
+}

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Severity says whether a Diagnostic stops a plan from running.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Diagnostic is one problem in a plan. The position is zero for a plan built in code.
+type Diagnostic struct {
+	Severity Severity `json:"severity"`
+	Code     string   `json:"code"`
+	Task     string   `json:"task"`
+	Message  string   `json:"message"`
+	File     string   `json:"file"`
+	Line     int      `json:"line"`
+	Column   int      `json:"column"`
+	// Source is the text of that line.
+	Source string `json:"-"`
+	Notes  []Note `json:"notes,omitempty"`
+}
+
+// Note points at another place that a Diagnostic involves.
+type Note struct {
+	Message string `json:"message"`
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Column  int    `json:"column"`
+	Source  string `json:"-"`
+}
+
+func (d Diagnostic) String() string {
+	switch {
+	case d.Line > 0:
+		return fmt.Sprintf("%s:%d:%d: %s", d.File, d.Line, d.Column, d.Message)
+	case d.File != "":
+		return d.File + ": " + d.Message
+	}
+	return d.Message
+}
+
+// Diagnostics is the error for a bad plan.
+type Diagnostics []Diagnostic
+
+// MaxDiagnostics is how many problems are collected. Finding a position has a cost, and nobody reads more.
+const MaxDiagnostics = 1000
+
+func (ds Diagnostics) Error() string {
+	const shown = 20
+	var lines []string
+	for _, d := range ds[:min(len(ds), shown)] {
+		lines = append(lines, d.String())
+	}
+	if len(ds) > shown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(ds)-shown))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Err returns ds if any of them is an error, and otherwise nil.
+func (ds Diagnostics) Err() error {
+	if slices.ContainsFunc(ds, func(d Diagnostic) bool { return d.Severity == Error }) {
+		return ds
+	}
+	return nil
+}
+
+// Sorted orders ds by position. Tasks made from one definition share their
+// problems, so only the first of a kind at a place is kept.
+func (ds Diagnostics) Sorted() Diagnostics {
+	slices.SortStableFunc(ds, func(a, b Diagnostic) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+	type key struct {
+		file, code, message string
+		line, column        int
+	}
+	seen := map[key]bool{}
+	return slices.DeleteFunc(ds, func(d Diagnostic) bool {
+		k := key{d.File, d.Code, strings.Replace(d.Message, fmt.Sprintf("%q", d.Task), "", 1), d.Line, d.Column}
+		repeated := seen[k] && d.Line > 0
+		seen[k] = true
+		return repeated
+	})
+}
+
+// Add records a problem at a place, and returns it so that notes can be added.
+func (ds *Diagnostics) Add(severity Severity, code string, at Place, format string, args ...any) *Diagnostic {
+	// Warnings get half of the room, so that they cannot crowd out an error.
+	if len(*ds) > MaxDiagnostics || severity == Warning && len(*ds) >= MaxDiagnostics/2 {
+		return &Diagnostic{}
+	}
+	if len(*ds) == MaxDiagnostics {
+		*ds = append(*ds, Diagnostic{Severity: Error, Code: "limit", Message: fmt.Sprintf("only the first %d problems are listed", MaxDiagnostics)})
+		return &Diagnostic{}
+	}
+	note := at.Note(fmt.Sprintf(format, args...))
+	*ds = append(*ds, Diagnostic{
+		Severity: severity, Code: code, Task: at.task, Message: note.Message,
+		File: note.File, Line: note.Line, Column: note.Column, Source: note.Source,
+	})
+	return &(*ds)[len(*ds)-1]
+}
+
+// Nearest returns the candidate that word is most likely a misspelling of, or "".
+func Nearest(word string, candidates []string) string {
+	const longest = 200 // the distance is quadratic in the length
+	if len(word) > longest {
+		return ""
+	}
+	word = strings.ToLower(word)
+	best, bestDistance := "", min(len(word)/3+2, len(word), 5)
+	for _, candidate := range candidates {
+		if gap := len(candidate) - len(word); gap >= bestDistance || -gap >= bestDistance {
+			continue
+		}
+		if distance := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// Suggest returns `; did you mean "x"?` for the nearest candidate, or "".
+func Suggest(word string, candidates []string) string {
+	if nearest := Nearest(word, candidates); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return ""
+}

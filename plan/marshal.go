@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
+)
+
+// Marshal writes a plan, a task or a patch as indented JSON or as YAML.
+func Marshal(v any, asYAML bool) ([]byte, error) {
+	data, err := json.Marshal(v, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err != nil || !asYAML {
+		return append(data, '\n'), err
+	}
+	root, err := yamlNode(jsontext.NewDecoder(strings.NewReader(string(data))))
+	if err != nil {
+		return nil, err
+	}
+	return yaml.Dump(root, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+}
+
+// yamlNode converts the next JSON value, keeping the order of its keys.
+func yamlNode(dec *jsontext.Decoder) (*yaml.Node, error) {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	node := &yaml.Node{Kind: yaml.ScalarNode}
+	switch token.Kind() {
+	case '{':
+		node.Kind = yaml.MappingNode
+	case '[':
+		node.Kind, node.Style = yaml.SequenceNode, yaml.FlowStyle
+	case '"':
+		node.SetString(token.String())
+		if strings.TrimLeft(node.Value, " \t\n") != node.Value || node.Value == "<<" {
+			node.Style = yaml.DoubleQuotedStyle
+		}
+		return node, nil
+	default:
+		node.Value = token.String()
+		return node, nil
+	}
+	for kind := dec.PeekKind(); kind != '}' && kind != ']'; kind = dec.PeekKind() {
+		child, err := yamlNode(dec)
+		if err != nil {
+			return nil, err
+		}
+		if child.Kind != yaml.ScalarNode {
+			node.Style = 0
+		}
+		node.Content = append(node.Content, child)
+	}
+	_, err = dec.ReadToken()
+	return node, err
+}
+
+// String is the arguments as JSON, with sorted keys.
+func (a Args) String() string {
+	data, _ := json.Marshal(map[string]any(a), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	return string(data)
+}
+
+// ParseValue reads JSON text as a value of Args.
+func ParseValue(text string) (any, error) {
+	if !jsontext.Value(text).IsValid() {
+		return nil, errNotJSON
+	}
+	d := decoder{dec: jsontext.NewDecoder(strings.NewReader(text))}
+	value := d.anything()
+	return value, d.result()
+}
+
+// MarshalJSONTo writes a string or a list.
+func (c Command) MarshalJSONTo(enc *jsontext.Encoder) error {
+	if len(c.Argv) > 0 {
+		return json.MarshalEncode(enc, c.Argv)
+	}
+	return enc.WriteToken(jsontext.String(c.Script))
+}
+
+// MarshalJSONTo writes the axes in their order, which gives the tasks their names.
+func (m *Matrix) MarshalJSONTo(enc *jsontext.Encoder) error {
+	object := []byte{'{'}
+	add := func(key string, value any) {
+		entry, _ := json.Marshal(map[string]any{key: value}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+		if len(object) > 1 {
+			object = append(object, ',')
+		}
+		object = append(object, entry[1:len(entry)-1]...)
+	}
+	for _, axis := range m.Axes {
+		if axis.From != "" {
+			add(axis.Name, axis.From)
+		} else {
+			add(axis.Name, axis.Values)
+		}
+	}
+	if len(m.Exclude) > 0 {
+		add("exclude", m.Exclude)
+	}
+	return enc.WriteValue(append(object, '}'))
+}
+
+type plainPlan Plan
+
+// MarshalJSONTo writes the plan as a plan file has it.
+func (p *Plan) MarshalJSONTo(enc *jsontext.Encoder) error {
+	return json.MarshalEncode(enc, (*plainPlan)(p))
+}
+
+// MarshalJSON is MarshalJSONTo for encoding/json.
+func (p Plan) MarshalJSON() ([]byte, error) { return json.Marshal(&p, json.Deterministic(true)) }
+
+// UnmarshalJSON is UnmarshalJSONFrom for encoding/json.
+func (p *Plan) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, p) }
+
+// UnmarshalJSONFrom reads a recorded plan. Use Parse for text that a person or a model wrote:
+// it keeps positions, and refuses the fields that only dagrun may set.
+func (p *Plan) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, p) }
+
+// UnmarshalJSONFrom reads a recorded task.
+func (t *Task) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, t) }
+
+// UnmarshalJSONFrom reads a recorded tool.
+func (t *Tool) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, t) }
+
+// UnmarshalJSONFrom reads arguments, and keeps whole numbers exact.
+func (a *Args) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, a) }
+
+func unmarshal(dec *jsontext.Decoder, target any) error {
+	d := decoder{dec: dec}
+	d.value(reflect.ValueOf(target).Elem(), "the value")
+	return d.result()
+}
+
+func (d *decoder) result() error {
+	if d.err != nil {
+		return d.err
+	}
+	return d.problems.Err()
+}

@@ -1,0 +1,160 @@
+package scheduler
+
+import (
+	"time"
+
+	"example.com/dagrun/plan"
+)
+
+// EventType names what an Event reports.
+type EventType string
+
+// The types of event.
+const (
+	RunStarted  EventType = "run.started"  // Start; Plan, unless a model is yet to write it
+	RunFinished EventType = "run.finished" // Status, Error, Cause, Duration, Summary
+	// UndoStarted and UndoFinished are the same pair for an undo that happens inside a failed run.
+	UndoStarted  EventType = "undo.started"
+	UndoFinished EventType = "undo.finished"
+
+	PlanStarted EventType = "plan.started" // Text is the goal
+	PlanDelta   EventType = "plan.delta"   // Task and Text describe one task that the model has just written
+	PlanCreated EventType = "plan.created" // Plan, Reasoning, Cached, Start
+	PlanRevised EventType = "plan.revised" // Patch
+
+	TaskStarted   EventType = "task.started"   // Attempt, Slot; Reason says why it is not up to date
+	TaskOutput    EventType = "task.output"    // Stream, Text
+	TaskRetrying  EventType = "task.retrying"  // Attempt that failed, Error, Tail, Delay
+	TaskCompleted EventType = "task.completed" // Output or Withheld, Cached, Duration
+	TaskReplaced  EventType = "task.replaced"  // its stand-ins succeeded; Output or Withheld
+	TaskFailed    EventType = "task.failed"    // Error, Tail, Duration, Recovery
+	TaskSkipped   EventType = "task.skipped"   // Reason
+	TaskBlocked   EventType = "task.blocked"   // Cause
+	TaskCancelled EventType = "task.cancelled" // Reason
+	TaskJudged    EventType = "task.judged"    // Verdict
+
+	CleanupStarted  EventType = "cleanup.started"
+	CleanupFinished EventType = "cleanup.finished" // Error, Tail
+	RepairStarted   EventType = "repair.started"
+	RepairFailed    EventType = "repair.failed" // Reason
+	ToolStarted     EventType = "tool.started"  // Tool, Args
+	ToolFinished    EventType = "tool.finished" // Tool, Error, Duration
+	AnswerDelta     EventType = "answer.delta"  // Text
+	Notice          EventType = "notice"        // Text
+)
+
+// Recovery says what follows a task's failure. Empty means nothing: the run fails.
+type Recovery string
+
+// The kinds of Recovery. RecoverOwner means that a task which this one is part of deals with it.
+const (
+	RecoverFallback Recovery = "fallback"
+	RecoverRound    Recovery = "round"
+	RecoverOptional Recovery = "optional"
+	RecoverOwner    Recovery = "owner"
+	RecoverRepair   Recovery = "repair"
+)
+
+// Event is one fact about a run. The journal and the --json stream are made of them.
+type Event struct {
+	Type EventType `json:"type"`
+	Time time.Time `json:"time"`
+	Run  string    `json:"run"`
+	Task string    `json:"task,omitzero"`
+	// Done of Total tasks have ended. Total grows when a patch adds tasks.
+	Done  int `json:"done"`
+	Total int `json:"total"`
+	// Undo marks the events of an undo.
+	Undo bool `json:"undo,omitzero"`
+
+	Status  plan.Status `json:"status,omitzero"`
+	Attempt int         `json:"attempt,omitzero"`
+	// Slot is the worker, counted from 1.
+	Slot     int           `json:"slot,omitzero"`
+	Duration plan.Duration `json:"duration,omitzero"`
+	Delay    plan.Duration `json:"delay,omitzero"`
+	Cached   bool          `json:"cached,omitzero"`
+	Reason   string        `json:"reason,omitzero"`
+	Error    string        `json:"error,omitzero"`
+	// Tail is the end of what a failed task printed.
+	Tail     string   `json:"tail,omitzero"`
+	Recovery Recovery `json:"recovery,omitzero"`
+	// Cause is the id of the task at the root of a failure.
+	Cause string `json:"cause,omitzero"`
+
+	Output string `json:"output,omitzero"`
+	// OutputBytes stands in for Output, in the journal, when that is not UTF-8.
+	OutputBytes []byte   `json:"output_base64,omitempty"`
+	Withheld    Withheld `json:"withheld,omitzero"`
+
+	// Stream is "stdout" or "stderr". In task.output, Text is one or more whole lines,
+	// each ending in a newline, except for the last piece of a stream or a piece of a huge line.
+	Stream string `json:"stream,omitzero"`
+	Text   string `json:"text,omitzero"`
+
+	Tool      string          `json:"tool,omitzero"`
+	Args      plan.Args       `json:"args,omitempty"`
+	Verdict   *Verdict        `json:"verdict,omitzero"`
+	Reasoning *plan.Reasoning `json:"reasoning,omitzero"`
+	Patch     *plan.Patch     `json:"patch,omitzero"`
+	Start     *Start          `json:"start,omitzero"`
+	Summary   *Summary        `json:",embed"`
+	// Plan is flat, and holds the tasks outside the run too: see Start.Selected.
+	Plan *plan.Plan `json:"plan,omitzero"`
+}
+
+// Withheld says why a task that succeeded has no output to read.
+type Withheld string
+
+// The reasons.
+const (
+	WithheldSecret Withheld = "secret"
+	WithheldSize   Withheld = "size"
+	WithheldNone   Withheld = "none"
+)
+
+// Start is how a run, or one resume of it, was set up.
+type Start struct {
+	// Version is the format of the journal.
+	Version int    `json:"version"`
+	Goal    string `json:"goal,omitzero"`
+	File    string `json:"file,omitzero"`
+	// Digest covers the plan file and its includes.
+	Digest  string            `json:"digest,omitzero"`
+	Dir     string            `json:"dir,omitzero"`
+	Params  map[string]string `json:"params,omitempty"`
+	Targets []string          `json:"targets,omitempty"`
+	Args    []string          `json:"args,omitempty"`
+	// Selected lists the tasks of the run. Nil means every task of the plan.
+	Selected    []string `json:"selected,omitzero"`
+	Parallel    bool     `json:"parallel,omitzero"`
+	Concurrency int      `json:"concurrency"`
+	Schedule    Schedule `json:"schedule,omitzero"`
+	// Estimate is the expected wall time. Zero means unknown.
+	Estimate plan.Duration `json:"estimate,omitzero"`
+	Resumed  bool          `json:"resumed,omitzero"`
+	// Kept lists the tasks whose earlier end a resume keeps, though it was not a success.
+	// Redo lists those that had succeeded and are done again.
+	Kept []string `json:"kept,omitempty"`
+	Redo []string `json:"redo,omitempty"`
+}
+
+// Summary is how a run ended.
+type Summary struct {
+	// Replans counts the patches by a model that were applied.
+	Replans int                    `json:"replans"`
+	Usage   Usage                  `json:"usage"`
+	Answer  string                 `json:"answer"`
+	Tasks   map[string]plan.Status `json:"tasks"`
+	// Planned is how many tasks the run had before any patch.
+	Planned int `json:"planned"`
+}
+
+// Usage is what was spent on a model, in all and by role.
+type Usage struct {
+	Calls            int              `json:"calls"`
+	PromptTokens     int              `json:"prompt_tokens"`
+	CompletionTokens int              `json:"completion_tokens"`
+	TotalTokens      int              `json:"total_tokens"`
+	Roles            map[string]Usage `json:"roles,omitempty"`
+}

@@ -1,0 +1,156 @@
+package scheduler
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"example.com/dagrun/plan"
+)
+
+// JobKind says what a driver is to do with a Job.
+type JobKind string
+
+// The kinds of job. Only the first three take up a slot.
+const (
+	JobProbe   JobKind = "probe"   // run "when", and see whether the task is up to date
+	JobAttempt JobKind = "attempt" // run the action, then the check
+	JobCleanup JobKind = "cleanup" // run the cleanup script
+	JobWait    JobKind = "wait"    // let Delay pass
+	JobAsk     JobKind = "ask"     // put Question to a person
+	JobRepair  JobKind = "repair"  // get a patch for Incident
+	JobJudge   JobKind = "judge"   // get a verdict on Incident
+	JobUndo    JobKind = "undo"    // drive Core.Reverse to its end
+)
+
+// Job is a piece of work that the Core hands to its driver.
+type Job struct {
+	Kind JobKind `json:"kind"`
+	// Task has its references filled in, and the plan's env and the parameters in its Env.
+	// It must not be changed.
+	Task    *plan.Task `json:"task,omitzero"`
+	Attempt int        `json:"attempt,omitzero"`
+	// Slot is the worker, counted from 1, or 0 for a job that takes none.
+	Slot  int           `json:"slot,omitzero"`
+	Delay time.Duration `json:"-"`
+	// Keep says that another task reads the output, so all of it is needed.
+	Keep bool `json:"keep,omitzero"`
+	// Shielded jobs run even after the run has been stopped.
+	Shielded bool `json:"shielded,omitzero"`
+	// Upstream holds the dependencies that generate files, for a task that can be up to date.
+	Upstream []*plan.Task `json:"upstream,omitempty"`
+	// Incident is the context for a model: of a repair, a verdict or a model step.
+	Incident *Incident `json:"incident,omitzero"`
+	Question *Question `json:"question,omitzero"`
+
+	node int32
+}
+
+// Outcome is how a Job ended.
+type Outcome struct {
+	Err error `json:"-"`
+	// Halt says that Err is no fault of the task, such as a spent budget or a full disk:
+	// the run stops, resumably, and nothing tries to recover.
+	Halt     bool     `json:"halt,omitzero"`
+	Output   string   `json:"output,omitzero"`
+	Withheld Withheld `json:"withheld,omitzero"`
+	Tail     string   `json:"tail,omitzero"`
+	// Took is how long the job ran.
+	Took plan.Duration `json:"took,omitzero"`
+	// Skip and Cached are a probe's findings. With neither, Reason says why the task must run.
+	Skip   bool   `json:"skip,omitzero"`
+	Cached bool   `json:"cached,omitzero"`
+	Reason string `json:"reason,omitzero"`
+	// Yes is the answer to a Question.
+	Yes     bool        `json:"yes,omitzero"`
+	Patch   *plan.Patch `json:"patch,omitzero"`
+	Verdict *Verdict    `json:"verdict,omitzero"`
+}
+
+// Question is something that only a person may decide.
+// It is a task's "confirm" when Text is set, and otherwise an approval of a model's work.
+type Question struct {
+	Task string `json:"task,omitzero"`
+	Text string `json:"text,omitzero"`
+	// Owners are the tasks that Task is part of, nearest first. A yes for one of them covers it.
+	Owners []string `json:"owners,omitempty"`
+
+	// Reasons say why approval is needed. One of Patch, Plan and Tool says for what.
+	Reasons []string    `json:"reasons,omitempty"`
+	Patch   *plan.Patch `json:"patch,omitzero"`
+	// Before holds the tasks that Patch changes, as they are now.
+	Before []*plan.Task `json:"before,omitempty"`
+	Plan   *plan.Plan   `json:"plan,omitzero"`
+	Tool   string       `json:"tool,omitzero"`
+	Args   plan.Args    `json:"args,omitempty"`
+}
+
+// Incident is the part of a run that a model may see.
+type Incident struct {
+	Goal string `json:"goal,omitzero"`
+	// Cause is plan.CauseRepair or plan.CauseMonitor, and empty for a model step.
+	Cause plan.Cause `json:"cause,omitzero"`
+	Task  *plan.Task `json:"task"`
+	// Error is the task's failure; for a revision, the judge's doubt; for a step, why the last round failed.
+	Error string `json:"error,omitzero"`
+	// Tail is the end of what the task printed, or of its output if it succeeded.
+	Tail string `json:"tail,omitzero"`
+	// Inputs are the results of the task's dependencies.
+	Inputs []Input `json:"inputs,omitempty"`
+	// Region holds the nearest of the RegionSize tasks that wait behind Task.
+	Region     []*plan.Task `json:"region,omitempty"`
+	RegionSize int          `json:"region_size,omitzero"`
+
+	// Decisions are those that the rules could accept.
+	Decisions []plan.Decision `json:"decisions,omitempty"`
+	// Scripts and Steps say whether new tasks may have "run" and "prompt".
+	Scripts bool `json:"scripts,omitzero"`
+	Steps   bool `json:"steps,omitzero"`
+	// Reserved are the tools that a model may call only if a person agrees. Attended says that one can be asked.
+	Reserved []string `json:"reserved,omitempty"`
+	Attended bool     `json:"attended,omitzero"`
+	// Earlier are the repairs that this run has applied.
+	Earlier []*plan.Patch `json:"earlier,omitempty"`
+	// Rejected are the answers to this incident that were refused, oldest first.
+	Rejected []Rejection `json:"rejected,omitempty"`
+}
+
+// Input is the result of a dependency.
+type Input struct {
+	ID          string      `json:"id"`
+	Description string      `json:"description,omitzero"`
+	Status      plan.Status `json:"status"`
+	Output      string      `json:"output,omitzero"`
+}
+
+// Rejection is a patch that was refused, and why.
+type Rejection struct {
+	Patch    *plan.Patch `json:"patch"`
+	Problems []string    `json:"problems"`
+}
+
+// Verdict is a model's judgement of a task that succeeded.
+type Verdict struct {
+	// Met says that the result is what "expect" describes.
+	Met bool `json:"met"`
+	// Confidence, from 0 to 1, is that the remaining tasks still fit.
+	Confidence float64 `json:"confidence"`
+	Reason     string  `json:"reason,omitzero"`
+}
+
+// Schedule says when a task may start.
+type Schedule string
+
+// The schedules. The zero value is ScheduleReady.
+const (
+	ScheduleReady  Schedule = "ready"  // when its own dependencies are done
+	ScheduleLevels Schedule = "levels" // when the whole level before it is done
+)
+
+// Interrupted is the cause of a context that a signal cancelled. Processes get the same signal.
+type Interrupted struct{ Signal os.Signal }
+
+func (e Interrupted) Error() string { return "stopped by signal: " + e.Signal.String() }
+
+// Unwrap makes an interruption count as a cancellation.
+func (e Interrupted) Unwrap() error { return context.Canceled }

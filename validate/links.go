@@ -1,0 +1,173 @@
+package validate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/dagrun/dag"
+	"example.com/dagrun/plan"
+)
+
+type missingLink struct {
+	node int32
+	id   string
+}
+
+// links checks how tasks name each other. outer finds the tasks that exist beside them.
+func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (dag.Index, *dag.Graph) {
+	index := dag.IndexOf(tasks)
+	find := func(id string) *plan.Task {
+		if i, ok := index[id]; ok {
+			return &tasks[i]
+		}
+		return outer(id)
+	}
+	var missing []missingLink
+	g := index.Graph(tasks, func(node int32, id string) {
+		if link := (missingLink{node, id}); outer(id) == nil && (len(missing) == 0 || missing[len(missing)-1] != link) {
+			missing = append(missing, link)
+		}
+	})
+	for i := range tasks {
+		t := &tasks[i]
+		if first := outer(t.ID); first != nil {
+			c.duplicate(t, first)
+		} else if len(index) < len(tasks) && find(t.ID) != t {
+			c.duplicate(t, find(t.ID))
+		}
+	}
+	for i := range tasks {
+		if t := &tasks[i]; t.Matrix != nil || len(t.Fallback) > 0 {
+			c.latentOf(t, find)
+		}
+	}
+
+	var stuck []int32
+	for _, link := range missing {
+		c.missing(&tasks[link.node], link.id, index)
+		stuck = append(stuck, link.node)
+	}
+	for _, knot := range g.Knots() {
+		c.cycle(tasks, knot.Cycle)
+		stuck = append(stuck, knot.Cycle...)
+	}
+	if len(stuck) > 0 {
+		c.unreachable(tasks, g, stuck)
+	}
+	return index, g
+}
+
+func (c *checker) latentOf(t *plan.Task, find func(id string) *plan.Task) {
+	if t.Matrix != nil {
+		t.EachRef(func(field plan.Field, ref plan.Ref) {
+			if source := find(ref.Name); field.Name == "matrix" && ref.Root == "tasks" && source != nil && source.Secret {
+				c.fail("invalid_reference", t.At("matrix"), "task %q fans out over the secret output of %q, which would put the secret in task ids", t.ID, ref.Name)
+			}
+		})
+	}
+	latent := t.Latent()
+	for i := range latent {
+		if first := c.latent[latent[i].ID]; first != nil {
+			c.duplicate(&latent[i], first)
+		}
+		c.latent[latent[i].ID] = &latent[i]
+	}
+	c.additions(latent, find)
+}
+
+func (c *checker) duplicate(t, first *plan.Task) {
+	if t.ID == "" {
+		return
+	}
+	problem := c.fail("duplicate_id", t.At("id"), "the id %q is used twice; give each task its own", t.ID)
+	if first.Written() {
+		problem.Notes = append(problem.Notes, first.At("id").Note("first used here"))
+	}
+}
+
+// mention is the place where t names id.
+func mention(t *plan.Task, id string) (at plan.Place, found bool) {
+	for _, list := range []struct {
+		key string
+		ids []string
+	}{{"dependencies", t.Dependencies}, {"after", t.After}} {
+		if i := slices.Index(list.ids, id); i >= 0 {
+			return t.At(list.key, fmt.Sprint(i)), true
+		}
+	}
+	at = t.At("id")
+	t.EachRef(func(field plan.Field, ref plan.Ref) {
+		if !found && ref.Root == "tasks" && ref.Name == id {
+			at, found = t.At(field.Name, field.Key), true
+		}
+	})
+	return at, found
+}
+
+func (c *checker) missing(t *plan.Task, id string, index dag.Index) {
+	if len(c.problems) > plan.MaxDiagnostics {
+		return
+	}
+	at, own := mention(t, id)
+	if !own { // one of its fallbacks names it, and has been reported
+		return
+	}
+	if latent := c.latent[id]; latent != nil {
+		c.fail("missing_dependency", at, "task %q needs %q, which exists only if %q adds it; depend on that task instead", t.ID, id, latent.From().Owner)
+		return
+	}
+	hint := suggest(c, id, index)
+	if strings.Contains(id, ",") && !strings.Contains(id, "[") {
+		hint = "; write several ids as a list, [a, b]"
+	}
+	c.fail("missing_dependency", at, "task %q needs %q, which is not a task%s", t.ID, id, hint)
+}
+
+func (c *checker) cycle(tasks []plan.Task, cycle []int32) {
+	first := &tasks[cycle[0]]
+	at, _ := mention(first, tasks[cycle[1%len(cycle)]].ID)
+	c.fail("cycle", at, "%s", DescribeCycle(idsOf(tasks, cycle)))
+}
+
+// DescribeCycle words a loop in which each id depends on the next, and the last on the first.
+func DescribeCycle(ids []string) string {
+	const shown = 30
+	if hidden := len(ids) - shown; hidden > 1 {
+		ids = append(ids[:shown-1:shown-1], fmt.Sprintf("(%d more)", hidden), ids[len(ids)-1])
+	}
+	return fmt.Sprintf("dependency cycle: %s -> %s; each waits for the next, so remove one of these dependencies", strings.Join(ids, " -> "), ids[0])
+}
+
+// unreachable reports what lies behind the tasks that are stuck.
+func (c *checker) unreachable(tasks []plan.Task, g *dag.Graph, stuck []int32) {
+	const listed = 10
+	cause := make([]int32, g.Len()) // the stuck node, plus one
+	for _, i := range stuck {
+		cause[i] = i + 1
+	}
+	var behind []int32
+	for _, i := range g.Descendants(stuck...) {
+		if cause[i] == 0 {
+			deps := g.Deps(i)
+			cause[i] = cause[deps[slices.IndexFunc(deps, func(dep int32) bool { return cause[dep] != 0 })]]
+			behind = append(behind, i)
+		}
+	}
+	for n, i := range behind {
+		t := &tasks[i]
+		if n == listed {
+			c.fail("unreachable", t.At("id"), "task %q and %d more can never start, for the same reasons", t.ID, len(behind)-listed-1)
+			break
+		}
+		c.fail("unreachable", t.At("id"), "task %q can never start, because it waits for %q; fix that task first", t.ID, tasks[cause[i]-1].ID)
+	}
+}
+
+func (c *checker) targets(index dag.Index) {
+	for _, target := range c.plan.Targets {
+		if _, ok := index[target]; !ok {
+			c.fail("missing_dependency", c.plan.At("targets", target), "the target %q is not a task%s", target, suggest(c, target, index))
+		}
+	}
+}

@@ -1,0 +1,130 @@
+// Package validate finds every problem in a plan, as data with positions. It runs nothing.
+package validate
+
+import (
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/dagrun/dag"
+	"example.com/dagrun/plan"
+)
+
+// Options say which tools exist beside those that the plan declares.
+type Options struct {
+	// Tools are the built-in, MCP and Go tools. A built-in or MCP tool that the plan
+	// turns on but that is not listed here is accepted with any arguments.
+	Tools map[string]plan.Tool
+	// AnyTool accepts every name, for a caller that runs tools itself.
+	AnyTool bool
+}
+
+// Report is the result of validating a plan.
+type Report struct {
+	// Plan is the flat plan. Graph's nodes are indexes into its tasks.
+	Plan        *plan.Plan
+	Graph       *dag.Graph
+	Index       dag.Index
+	Diagnostics plan.Diagnostics
+}
+
+// Err returns the diagnostics if any is an error, and otherwise nil.
+func (r *Report) Err() error { return r.Diagnostics.Err() }
+
+// Levels returns the ids of the tasks, by topological level.
+func (r *Report) Levels() [][]string {
+	levels := [][]string{}
+	for _, nodes := range r.Graph.Levels() {
+		levels = append(levels, r.IDs(nodes))
+	}
+	return levels
+}
+
+// IDs returns the id of each node.
+func (r *Report) IDs(nodes []int32) []string { return idsOf(r.Plan.Tasks, nodes) }
+
+func idsOf(tasks []plan.Task, nodes []int32) []string {
+	ids := make([]string, len(nodes))
+	for i, node := range nodes {
+		ids[i] = tasks[node].ID
+	}
+	return ids
+}
+
+// Plan flattens p and checks all of it.
+func Plan(p *plan.Plan, opts Options) *Report {
+	flat, problems := plan.Flatten(p)
+	if flat == nil {
+		return &Report{Plan: &plan.Plan{Flat: true}, Graph: dag.Of(nil), Diagnostics: problems.Sorted()}
+	}
+	links, fields := newChecker(flat, opts), newChecker(flat, opts)
+	r := &Report{Plan: flat}
+	// Links and fields take about as long as each other in a large plan.
+	var group errgroup.Group
+	group.Go(func() error {
+		fields.header()
+		for i := range flat.Tasks {
+			fields.task(&flat.Tasks[i])
+		}
+		return nil
+	})
+	r.Index, r.Graph = links.links(flat.Tasks, func(string) *plan.Task { return nil })
+	_ = group.Wait()
+	links.targets(r.Index)
+	if fields.generates {
+		links.sharedOutputs(r)
+	}
+	r.Diagnostics = slices.Concat(problems, fields.problems, links.problems).Sorted()
+	return r
+}
+
+// Additions checks flat tasks that are to join the flat plan p, whose own tasks find looks up.
+// A cycle that passes through one of those is the caller's to find.
+func Additions(p *plan.Plan, tasks []plan.Task, find func(id string) *plan.Task, opts Options) plan.Diagnostics {
+	c := newChecker(p, opts)
+	c.additions(tasks, find)
+	return c.problems
+}
+
+type checker struct {
+	plan     *plan.Plan
+	opts     Options
+	problems plan.Diagnostics
+
+	// latent holds the tasks that only a fallback or a matrix would add.
+	latent      map[string]*plan.Task
+	schemas     map[string]*argSchema
+	scripts     scriptChecker
+	suggestions int
+	generates   bool
+}
+
+func newChecker(p *plan.Plan, opts Options) *checker {
+	return &checker{plan: p, opts: opts, latent: map[string]*plan.Task{}, schemas: map[string]*argSchema{}}
+}
+
+func (c *checker) additions(tasks []plan.Task, find func(id string) *plan.Task) {
+	for i := range tasks {
+		c.task(&tasks[i])
+	}
+	c.links(tasks, find)
+}
+
+func (c *checker) fail(code string, at plan.Place, format string, args ...any) *plan.Diagnostic {
+	return c.problems.Add(plan.Error, code, at, format, args...)
+}
+
+func (c *checker) warn(code string, at plan.Place, format string, args ...any) *plan.Diagnostic {
+	return c.problems.Add(plan.Warning, code, at, format, args...)
+}
+
+// suggest has a budget, because each search reads every candidate.
+func suggest[M ~map[string]V, V any](c *checker, word string, candidates M) string {
+	if c.suggestions += len(candidates); c.suggestions > plan.MaxTasks {
+		return ""
+	}
+	return plan.Suggest(word, keys(candidates))
+}
+
+func keys[M ~map[string]V, V any](m M) []string { return slices.Sorted(maps.Keys(m)) }
