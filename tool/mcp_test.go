@@ -1,0 +1,139 @@
+//go:build linux || darwin
+
+package tool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"example.com/dagrun/plan"
+)
+
+type addArgs struct {
+	A int `json:"a"`
+	B int `json:"b"`
+}
+
+func serveMCP() error {
+	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	mcp.AddTool(s, &mcp.Tool{Name: "add", Description: "Add two numbers.", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}},
+		func(_ context.Context, _ *mcp.CallToolRequest, args addArgs) (*mcp.CallToolResult, map[string]int, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, map[string]int{"sum": args.A + args.B}, nil
+		})
+	for name, fn := range map[string]func(context.Context) (string, error){
+		"env":  func(context.Context) (string, error) { return os.Getenv("GREETING"), nil },
+		"fail": func(context.Context) (string, error) { return "", errors.New("out of paper") },
+		"hang": func(ctx context.Context) (string, error) { <-ctx.Done(); return "", ctx.Err() },
+		"crash": func(context.Context) (string, error) {
+			fmt.Fprintln(os.Stderr, "fatal flaw")
+			os.Exit(7)
+			return "", nil
+		},
+		"spawn": func(context.Context) (string, error) {
+			child := exec.Command("sleep", "600")
+			if err := child.Start(); err != nil {
+				return "", err
+			}
+			return fmt.Sprintf("pid %d\npid %d\n", os.Getpid(), child.Process.Pid), nil
+		},
+	} {
+		mcp.AddTool(s, &mcp.Tool{Name: name}, func(ctx context.Context, _ *mcp.CallToolRequest, _ map[string]any) (*mcp.CallToolResult, any, error) {
+			text, err := fn(ctx)
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil, err
+		})
+	}
+	return s.Run(context.Background(), &mcp.StdioTransport{})
+}
+
+func serverPlan() *plan.Plan {
+	return &plan.Plan{MCP: map[string]plan.Server{"test": {
+		Run: plan.Command{Argv: []string{self()}}, Env: map[string]string{roleVar: "server", "GREETING": "hello"},
+	}}}
+}
+
+func TestMCP(t *testing.T) {
+	t.Parallel()
+	box := openBox(t, Config{Plan: serverPlan()})
+	spec := box.Specs()["test.add"]
+	if box.Kind("test.add") != "mcp" || spec.ReadOnly || spec.Description != "Add two numbers." || len(spec.Returns) == 0 {
+		t.Errorf("got %+v", spec)
+	}
+	wantResult(t, box, "test.add", plan.Args{"a": int64(2), "b": "3"}, `{"sum":5}`)
+	wantFailure(t, box, "test.add", plan.Args{"a": int64(2)}, "wrong arguments")
+	wantFailure(t, box, "test.fail", nil, "out of paper")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if err := box.Call(ctx, Call{Name: "test.hang"}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a call that hangs gave %v", err)
+	}
+	wantResult(t, box, "test.env", nil, "hello")
+
+	out := new(transcript)
+	must(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
+	pids := out.pids(t, 2)
+	if must(t, box.Close()); len(alive(pids...)) > 0 {
+		t.Error("the server or its child outlived Close")
+	}
+}
+
+func TestMCPServerCrashes(t *testing.T) {
+	t.Parallel()
+	box := openBox(t, Config{Plan: serverPlan()})
+	wantFailure(t, box, "test.crash", nil, "exit status 7", "fatal flaw")
+	wantFailure(t, box, "test.env", nil, "the server has ended")
+}
+
+func TestMCPServerStopsReading(t *testing.T) {
+	t.Parallel()
+	box, out := openBox(t, Config{Plan: serverPlan()}), new(transcript)
+	must(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
+	must(t, syscall.Kill(out.pids(t, 2)[0], syscall.SIGSTOP))
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if err := box.Call(ctx, Call{Name: "test.env", Args: plan.Args{"more than a pipe holds": strings.Repeat("x", 200<<10)}}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMCPServerDoesNotStart(t *testing.T) {
+	t.Parallel()
+	for want, run := range map[string]plan.Command{
+		`"no-such-server" is not on PATH`:         {Argv: []string{"no-such-server"}},
+		"exit status 2; its last output: bad key": {Script: "echo bad key >&2; exit 2"},
+		`MCP server "s" did not start`:            {Script: "echo not JSON; exec cat >/dev/null"},
+	} {
+		_, err := Open(t.Context(), Config{Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: run}}}, Env: os.Environ(), Processes: newProcesses(t, 0)})
+		wantError(t, err, want)
+	}
+}
+
+func TestMCPServerHangsAtStart(t *testing.T) {
+	defer func(limit time.Duration) { serverStartLimit = limit }(serverStartLimit)
+	serverStartLimit = 50 * time.Millisecond
+	p := newProcesses(t, 0)
+	_, err := Open(t.Context(), Config{Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: plan.Command{Script: "sleep 600"}}}}, Env: os.Environ(), Processes: p})
+	if wantError(t, err, "no answer in 50ms"); len(p.cancels) > 0 {
+		t.Error("the server still runs")
+	}
+}
+
+func TestMCPServerDiesWithAKilledRunner(t *testing.T) {
+	t.Parallel()
+	out := new(transcript)
+	cmd := runner(t, "client", out, "sleep 600")
+	must(t, cmd.Start())
+	pids := out.pids(t, 2)
+	must(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	eventually(t, "the server and its child are gone", func() bool { return len(alive(pids...)) == 0 })
+}
