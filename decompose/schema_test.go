@@ -1,0 +1,96 @@
+package decompose
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/plan"
+)
+
+// wantStrict checks OpenAI's rules on a schema as it is sent.
+func wantStrict(t *testing.T, value any) {
+	t.Helper()
+	node, _ := value.(map[string]any)
+	for keyword, inner := range node {
+		switch keyword {
+		case "properties", "$defs":
+			for name, property := range inner.(map[string]any) {
+				if required, _ := node["required"].([]any); keyword == "properties" && !slices.Contains(required, any(name)) {
+					t.Errorf("%s is not required", name)
+				}
+				wantStrict(t, property)
+			}
+		case "anyOf":
+			for _, choice := range inner.([]any) {
+				wantStrict(t, choice)
+			}
+		case "items":
+			wantStrict(t, inner)
+		case "type", "enum", "required", "additionalProperties", "$ref", "pattern", "description":
+		default:
+			t.Errorf("%s is not taken everywhere", keyword)
+		}
+	}
+	if node["type"] == nil && node["anyOf"] == nil && node["$ref"] == nil {
+		t.Errorf("%v has no type", value)
+	}
+	if node["type"] == "object" && (node["additionalProperties"] != false || node["properties"] == nil) {
+		t.Errorf("%v is open", node)
+	}
+}
+
+func TestSchemaIsStrictAndAdmitsWhatItShould(t *testing.T) {
+	tools := testTools()
+	for name, parameters := range map[string]string{
+		"free":     `{"type":"object","properties":{"headers":{"type":"object","additionalProperties":{"type":"string"}}}}`,
+		"composed": `{"allOf":[{"type":"object"}]}`,
+		"untyped":  `{"type":"object","properties":{"a":true,"b":null}}`,
+		"nested":   `{"type":"object","properties":{"rows":{"type":["null","array"],"items":{"type":"object","properties":{"n":{"type":"number"}}}}}}`,
+	} {
+		tools[name] = plan.Tool{Parameters: jsontext.Value(parameters)}
+	}
+	m := menu{tools: tools, scripts: true, steps: true, outlines: true, phases: true}
+	wantParts(t, m.text(), "allOf", "additionalProperties")
+	sent := asJSON(m.schema("plan", field{"task", defined("task")}).Root)
+	var tree any
+	if err := json.Unmarshal([]byte(sent), &tree); err != nil {
+		t.Fatal(err)
+	}
+	wantStrict(t, tree)
+
+	resolved := must(parseSchema(jsontext.Value(sent)).Resolve(nil))(t)
+	for action, valid := range map[string]bool{
+		`"tool":"restart","args":{"name":"api","wait":null}`:                                        true,
+		`"tool":"restart","args":{"name":"${{ tasks.a.output }}","wait":"${{ tasks.a.output.n }}"}`: true,
+		`"tool":"restart","args":{"name":"db","wait":1}`:                                            false,
+		`"tool":"restart","args":{"name":"api","wait":"soon"}`:                                      false,
+		`"tool":"reboot","args":{}`:                                                                 false,
+		`"tool":"git.log","args":{}`:                                                                true,
+		`"tool":"free","args":"{\"headers\":{}}"`:                                                   true,
+		`"tool":"nested","args":{"rows":[{"n":null}]}`:                                              true,
+		`"run":"true"`: true,
+	} {
+		var reply any
+		if err := json.Unmarshal([]byte(`{"task":{"id":"a","description":"","dependencies":[],`+action+`}}`), &reply); err != nil {
+			t.Fatal(err)
+		}
+		if err := resolved.Validate(reply); (err == nil) != valid {
+			t.Errorf("%s: %v", action, err)
+		}
+	}
+}
+
+func TestSchemaForManyToolsKeepsWithinLimits(t *testing.T) {
+	tools := map[string]plan.Tool{}
+	for i := range 700 {
+		tools[fmt.Sprint("tool", i)] = testTools()["restart"]
+	}
+	properties, enums := measure(menu{tools: tools}.schema("plan").Root.Defs["task"])
+	if properties > 5000 || enums != len(tools) {
+		t.Errorf("%d properties and %d enum values", properties, enums)
+	}
+}
