@@ -1,0 +1,130 @@
+package term
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	xterm "golang.org/x/term"
+
+	"example.com/dagrun/scheduler"
+)
+
+// ErrUnattended is returned for a question when there is no terminal to ask at.
+var ErrUnattended = errors.New("there is no terminal to ask at")
+
+// inputPoll is how soon a waiting question notices that its context has ended.
+const inputPoll = 50 * time.Millisecond
+
+// Attended reports whether a person can be asked.
+func (v *View) Attended() bool { return v.attended }
+
+// Ask puts a question and waits for the answer, which is no unless it is "y" or "yes".
+// Questions take turns, and other output is held back meanwhile.
+func (v *View) Ask(ctx context.Context, q scheduler.Question) (bool, error) {
+	if !v.attended {
+		return false, ErrUnattended
+	}
+	body := page{style: v.err.style}
+	prompt, err := body.question(q, v.config.Reasoning)
+	if err != nil {
+		return false, err
+	}
+	giveBack, err := v.takeTerminal(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer giveBack()
+	if err := body.writeTo(v.config.Stderr); err != nil {
+		return false, err
+	}
+	// What was typed before the question was on the screen is no answer to it.
+	if err := discardInput(v.config.Stdin); err != nil {
+		return false, err
+	}
+	if _, err := io.WriteString(v.config.Stderr, body.paint(bold, prompt)+" [y/N] "); err != nil {
+		return false, err
+	}
+	reply, err := v.readLine(ctx)
+	if err != nil {
+		_, _ = io.WriteString(v.config.Stderr, "\n")
+		return false, ctx.Err()
+	}
+	reply = strings.ToLower(strings.TrimSpace(reply))
+	return reply == "y" || reply == "yes", nil
+}
+
+// readLine leaves editing and Ctrl-C to the terminal, and reads only when that will not block.
+func (v *View) readLine(ctx context.Context) (string, error) {
+	var line []byte
+	chunk := make([]byte, 4096)
+	for ctx.Err() == nil {
+		ready, err := waitForInput(v.config.Stdin, inputPoll)
+		if err != nil {
+			return "", err
+		} else if !ready {
+			continue
+		}
+		n, err := v.config.Stdin.Read(chunk)
+		if err != nil {
+			return "", err
+		}
+		if line = append(line, chunk[:n]...); strings.ContainsAny(string(chunk[:n]), "\r\n") {
+			return string(line), nil
+		}
+	}
+	return "", ctx.Err()
+}
+
+// Hand gives the terminal to an interactive task until giveBack is called. It waits for
+// any question or other such task, and undoes the modes that the task leaves set.
+func (v *View) Hand(ctx context.Context) (giveBack func(), err error) {
+	release, err := v.takeTerminal(ctx)
+	if err != nil || !v.attended {
+		return release, err
+	}
+	fd := int(v.config.Stdin.Fd())
+	state, err := xterm.GetState(fd)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return sync.OnceFunc(func() {
+		_ = xterm.Restore(fd, state)
+		if v.live != nil {
+			// A row of spaces wraps only if the task left its last line open, which the footer would erase.
+			columns, _ := v.err.size()
+			_, _ = io.WriteString(v.config.Stderr, strings.Repeat(" ", columns)+"\r\x1b[K")
+		}
+		release()
+	}), nil
+}
+
+func (v *View) takeTerminal(ctx context.Context) (giveBack func(), err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	select {
+	case v.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.endAnswer()
+	// A pipe may well end at this terminal, but a program that reads events must go on getting them.
+	if v.mode != JSON || v.out.terminal != nil {
+		v.out.hold()
+	}
+	v.err.hold()
+	return sync.OnceFunc(func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.out.release()
+		v.err.release()
+		<-v.turn
+	}), nil
+}

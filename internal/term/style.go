@@ -1,0 +1,125 @@
+package term
+
+import (
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/clipperhouse/displaywidth"
+	xterm "golang.org/x/term"
+
+	"example.com/dagrun/plan"
+)
+
+// ink is the parameter of a colour sequence.
+type ink string
+
+const (
+	plain   ink = ""
+	bold    ink = "1"
+	dim     ink = "2"
+	red     ink = "31"
+	green   ink = "32"
+	yellow  ink = "33"
+	blue    ink = "34"
+	magenta ink = "35"
+	cyan    ink = "36"
+)
+
+// style is what a destination can show.
+type style struct {
+	// terminal is nil when the destination is not one.
+	terminal *os.File
+	colour   bool
+}
+
+func styleOf(w io.Writer, getenv func(string) string) style {
+	file, _ := w.(*os.File)
+	if !isTerminal(file) {
+		return style{}
+	}
+	return style{terminal: file, colour: getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"}
+}
+
+func isTerminal(file *os.File) bool { return file != nil && xterm.IsTerminal(int(file.Fd())) }
+
+// size is asked for at each use, which is all that a resize needs.
+func (s style) size() (columns, rows int) {
+	if s.terminal != nil {
+		if columns, rows, err := xterm.GetSize(int(s.terminal.Fd())); err == nil && columns > 0 && rows > 0 {
+			return columns, rows
+		}
+	}
+	return 80, 24
+}
+
+func (s style) paint(colour ink, text string) string {
+	if !s.colour || colour == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(colour) + "m" + text + reset
+}
+
+// mark is the sign of a status. Each has its own shape, for screens with no colour.
+func (s style) mark(status plan.Status) string {
+	switch status {
+	case plan.Completed:
+		return s.paint(green, "✓")
+	case plan.Failed:
+		return s.paint(red, "✗")
+	case plan.Replaced:
+		return s.paint(magenta, "↻")
+	case plan.InProgress:
+		return s.paint(cyan, "▸")
+	case plan.Cancelled, plan.Blocked:
+		return s.paint(yellow, "■")
+	case plan.Skipped:
+		return s.paint(dim, "-")
+	}
+	return s.paint(dim, "·")
+}
+
+// fit cuts clean text to a number of columns.
+func fit(text string, columns int) string {
+	if columns < 1 {
+		return ""
+	}
+	return displaywidth.TruncateString(text, columns, "…")
+}
+
+func pad(text string, columns int) string {
+	return text + strings.Repeat(" ", max(columns-displaywidth.String(text), 0))
+}
+
+func elapsed(d time.Duration) string { return plan.Duration(d).String() }
+
+// page gathers lines of text for one destination.
+type page struct {
+	style
+	text []byte
+}
+
+func newPage(w io.Writer) *page { return &page{style: styleOf(w, os.Getenv)} }
+
+// line adds parts that are already clean, with spaces between those that are not empty.
+func (p *page) line(parts ...string) {
+	start := len(p.text)
+	for _, part := range parts {
+		if part != "" && len(p.text) > start {
+			p.text = append(p.text, ' ')
+		}
+		p.text = append(p.text, part...)
+	}
+	p.text = append(p.text, '\n')
+}
+
+// quote adds any text behind a margin, so that it cannot pass for dagrun's own.
+func (p *page) quote(text string) {
+	p.text = appendLines(p.text, p.paint(dim, "  │ "), text, p.colour)
+}
+
+func (p *page) writeTo(w io.Writer) error {
+	_, err := w.Write(p.text)
+	return err
+}

@@ -1,0 +1,195 @@
+package term
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/report/digest"
+	"example.com/dagrun/plan"
+)
+
+const (
+	// maxItems is how long any list in a summary gets.
+	maxItems  = 5
+	tailLines = 20
+	// maxQuoted bounds a tail that has few line breaks.
+	maxQuoted = 4096
+)
+
+// Summary writes how a run ended. next gives the command that continues it, and may be nil.
+func Summary(w io.Writer, run *journal.Run, next func(runID string) string) error {
+	p := newPage(w)
+	p.overview(run, false)
+	p.failures(run, next)
+	return p.writeTo(w)
+}
+
+// parts are the run and its undo. A view of "dagrun undo" has seen only the second.
+func parts(run *journal.Run) (seen []*journal.Run) {
+	for ; run != nil; run = run.Undo {
+		if run.Status != "" {
+			seen = append(seen, run)
+		}
+	}
+	return seen
+}
+
+func finished(run *journal.Run) bool {
+	seen := parts(run)
+	return len(seen) > 0 && seen[0].Status != plan.InProgress
+}
+
+func shortID(runID string) string { return Clean(journal.Short(runID)) }
+
+// overview adds what ran, how long it took and what it cost.
+func (p *page) overview(whole *journal.Run, alive bool) {
+	for _, run := range parts(whole) {
+		title, status := "Run", run.Status
+		if run != whole {
+			title = "Undo of"
+		}
+		state := string(status) + " in"
+		if status == plan.InProgress && alive {
+			state = "has been running for"
+		} else if status == plan.InProgress {
+			state, status = "was cut short after", plan.Cancelled
+		} else if status != plan.Completed {
+			state = string(status) + " after"
+		}
+		timing := digest.Time(run)
+		headline := fmt.Sprintf("%s %s %s %s", title, shortID(run.ID), Clean(state), elapsed(timing.Wall))
+		if tally := digest.Tally(run, alive); tally != "" {
+			p.line(p.mark(status), p.paint(bold, headline+":"), tally)
+		} else {
+			p.line(p.mark(status), p.paint(bold, headline))
+		}
+		p.timing(timing)
+		p.facts("Ran because", whyTasksRan(run))
+		p.facts("Repaired", repairs(run))
+		p.usage(run)
+	}
+}
+
+func (p *page) fact(label, text string) { p.line(" ", p.paint(dim, pad(label, 13)), text) }
+
+func (p *page) facts(label string, items []string) {
+	for _, item := range items[:min(len(items), maxItems)] {
+		p.fact(label, fit(Clean(item), 200))
+		label = ""
+	}
+	if len(items) > maxItems {
+		p.fact("", fmt.Sprintf("and %d more", len(items)-maxItems))
+	}
+}
+
+func (p *page) timing(t digest.Timing) {
+	if t.Worked < 2 || t.Wall <= 0 {
+		return
+	}
+	p.fact("Work", fmt.Sprintf("%s in all, %.1fx the wall time", elapsed(t.Work), float64(t.Work)/float64(t.Wall)))
+	p.fact("Critical path", Path(t.Path)+" "+p.paint(dim, "("+elapsed(t.PathTime)+")"))
+}
+
+// Path writes a chain of task ids on one line, and leaves out the middle of a long one.
+func Path(ids []string) string {
+	if len(ids) > 8 {
+		ids = slices.Concat(ids[:3], []string{fmt.Sprintf("%d more", len(ids)-6)}, ids[len(ids)-3:])
+	}
+	return Clean(strings.Join(ids, " → "))
+}
+
+func whyTasksRan(run *journal.Run) (reasons []string) {
+	for _, t := range run.Tasks {
+		if len(t.Def.Sources)+len(t.Def.Generates) > 0 && t.Reason != "" && t.Status == plan.Completed && !t.Cached {
+			reasons = append(reasons, t.Def.ID+": "+t.Reason)
+		}
+	}
+	return reasons
+}
+
+func repairs(run *journal.Run) (lines []string) {
+	for _, revision := range digest.Repairs(run) {
+		lines = append(lines, revision.Patch.Task+": "+digest.Describe(revision.Patch))
+	}
+	return lines
+}
+
+func (p *page) usage(run *journal.Run) {
+	s := run.Summary
+	if s == nil || s.Usage.Calls == 0 && s.Replans == 0 {
+		return
+	}
+	p.fact("Model", fmt.Sprintf("%s, %s, %s", digest.Count(s.Usage.Calls, "call"),
+		digest.Count(s.Usage.TotalTokens, "token"), digest.Count(s.Replans, "replan")))
+	for _, role := range slices.Sorted(maps.Keys(s.Usage.Roles)) {
+		u := s.Usage.Roles[role]
+		p.fact("", fmt.Sprintf("%s: %s, %d tokens in, %d out", Clean(role), digest.Count(u.Calls, "call"), u.PromptTokens, u.CompletionTokens))
+	}
+	if run.Plan != nil {
+		p.fact("Steps", fmt.Sprintf("%d planned, %d actual", s.Planned, run.Total))
+	}
+}
+
+// failures adds what went wrong, the root cause last, and then how to go on.
+func (p *page) failures(whole *journal.Run, next func(runID string) string) {
+	seen := parts(whole)
+	for _, run := range slices.Backward(seen) {
+		p.failuresOf(run)
+	}
+	if len(seen) == 0 || next == nil {
+		return
+	}
+	last := seen[len(seen)-1]
+	if last.Status == plan.Completed || last.Plan == nil {
+		return
+	}
+	if len(seen) > 1 {
+		p.line("To finish the undo:", p.paint(bold, "dagrun undo "+shortID(last.ID)))
+	} else if command := next(last.ID); command != "" {
+		p.line("To continue:", p.paint(bold, visible(command)))
+	}
+}
+
+func (p *page) failuresOf(run *journal.Run) {
+	shown := 0
+	for _, t := range run.Tasks {
+		if t.CleanupError != "" && shown < maxItems {
+			p.problem("The cleanup of "+t.Def.ID+" failed:", t.CleanupError, "")
+			shown++
+		}
+	}
+	failed := digest.Failures(run)
+	if more := len(failed) - maxItems; more > 0 {
+		p.line(p.mark(plan.Failed), digest.Count(more, "more task"), "failed; dagrun show lists them")
+		failed = failed[more:]
+	}
+	explained := false
+	for _, t := range failed {
+		title, tail := t.Def.ID+" failed:", lastLines(t.Tail, 3)
+		if t.Def.ID == run.Cause {
+			tail, explained = lastLines(t.Tail, tailLines), true
+		} else if t.Def.Optional {
+			title = t.Def.ID + " (optional) failed:"
+		}
+		p.problem(title, t.Error, tail)
+	}
+	if !explained && run.Error != "" {
+		p.problem("", run.Error, "")
+	}
+}
+
+func (p *page) problem(title, message, tail string) {
+	first, rest, _ := strings.Cut(message, "\n")
+	p.line(p.mark(plan.Failed), p.paint(red+";"+bold, Clean(title)), Clean(first))
+	p.quote(rest)
+	p.quote(tail)
+}
+
+func lastLines(text string, n int) string {
+	lines := strings.Split(strings.TrimRight(text[max(len(text)-maxQuoted, 0):], "\n"), "\n")
+	return strings.Join(lines[max(len(lines)-n, 0):], "\n")
+}
