@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"context"
-	"os"
 	"time"
 
 	"example.com/dagrun/plan"
@@ -35,6 +33,8 @@ type Job struct {
 	Delay time.Duration `json:"-"`
 	// Keep says that another task reads the output, so all of it is needed.
 	Keep bool `json:"keep,omitzero"`
+	// Unfilled says that, in a rehearsal, Task still holds references to outputs that are not known.
+	Unfilled bool `json:"unfilled,omitzero"`
 	// Shielded jobs run even after the run has been stopped.
 	Shielded bool `json:"shielded,omitzero"`
 	// Upstream holds the dependencies that generate files, for a task that can be up to date.
@@ -137,20 +137,3 @@ type Verdict struct {
 	Confidence float64 `json:"confidence"`
 	Reason     string  `json:"reason,omitzero"`
 }
-
-// Schedule says when a task may start.
-type Schedule string
-
-// The schedules. The zero value is ScheduleReady.
-const (
-	ScheduleReady  Schedule = "ready"  // when its own dependencies are done
-	ScheduleLevels Schedule = "levels" // when the whole level before it is done
-)
-
-// Interrupted is the cause of a context that a signal cancelled. Processes get the same signal.
-type Interrupted struct{ Signal os.Signal }
-
-func (e Interrupted) Error() string { return "stopped by signal: " + e.Signal.String() }
-
-// Unwrap makes an interruption count as a cancellation.
-func (e Interrupted) Unwrap() error { return context.Canceled }

@@ -1,0 +1,104 @@
+package scheduler
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"time"
+
+	"example.com/dagrun/plan"
+)
+
+// Config is everything that a Core decides by. It is plain data, so that it can be sent to a cluster.
+type Config struct {
+	// Concurrency defaults to DefaultConcurrency.
+	Concurrency int         `json:"concurrency"`
+	Schedule    Schedule    `json:"schedule,omitzero"`
+	OnFailure   FailureMode `json:"on_failure,omitzero"`
+
+	// Targets are run with what they need, left to right unless Parallel. None means the plan's targets.
+	Targets  []string `json:"targets,omitempty"`
+	Parallel bool     `json:"parallel,omitzero"`
+	// Include adds tasks to the run that the targets may not reach, such as those of earlier patches.
+	Include []string          `json:"include,omitempty"`
+	Params  map[string]string `json:"params,omitempty"`
+	// Args reach the targets' scripts as "$@", and are appended to the argv of a named target.
+	Args []string `json:"args,omitempty"`
+	// Durations are remembered from earlier runs, and rank the tasks.
+	Durations map[string]time.Duration `json:"-"`
+	// Prior is what earlier parts of this run have done.
+	Prior map[string]Prior `json:"prior,omitempty"`
+	Carry *Carry           `json:"carry,omitzero"`
+
+	// Replan lets a model repair failures, Monitor judge results, and Agent do steps.
+	Replan  bool `json:"replan,omitzero"`
+	Monitor bool `json:"monitor,omitzero"`
+	Agent   bool `json:"agent,omitzero"`
+	// MaxReplans caps the incidents put to a model. It defaults to DefaultMaxReplans; a negative one allows none.
+	MaxReplans int `json:"max_replans,omitzero"`
+	// Threshold is the confidence below which the rest is revised.
+	Threshold  float64 `json:"threshold,omitzero"`
+	AllowShell bool    `json:"allow_shell,omitzero"`
+	// Attended says that a person can be asked to approve a model's work.
+	Attended bool `json:"attended,omitzero"`
+	// Tools are those beside the plan's own; AnyTool accepts every name.
+	Tools   map[string]plan.Tool `json:"tools,omitempty"`
+	AnyTool bool                 `json:"any_tool,omitzero"`
+
+	UndoOnFailure bool `json:"undo_on_failure,omitzero"`
+	// KeepOutputs asks for the whole output of every task, not only of those that are read.
+	KeepOutputs bool `json:"keep_outputs,omitzero"`
+	// Rehearsal is for a run that does no work, in which outputs may be unknown.
+	Rehearsal bool `json:"-"`
+}
+
+// Defaults for a model's part in a run.
+const (
+	DefaultMaxReplans = 3
+	DefaultThreshold  = 0.7
+)
+
+// DefaultConcurrency is the CPU count, and at least 4, since many tasks wait more than they compute.
+func DefaultConcurrency() int { return max(runtime.NumCPU(), 4) }
+
+// Prior is what an earlier part of a run did with a task.
+type Prior struct {
+	// Status is how it ended. Empty means that it is to be done (again).
+	Status   plan.Status `json:"status,omitzero"`
+	Output   string      `json:"output,omitzero"`
+	Withheld Withheld    `json:"withheld,omitzero"`
+	// Started says that its action began, and Armed that its cleanup is due.
+	Started bool `json:"started,omitzero"`
+	Armed   bool `json:"armed,omitzero"`
+	// Blocks is the root cause, if the task still holds back its dependents.
+	Blocks string `json:"blocks,omitzero"`
+	// Attempts counts those that a task which is waiting for its next one has made.
+	Attempts int `json:"attempts,omitzero"`
+}
+
+// FailureMode says what else runs after a failure that is not repaired.
+type FailureMode string
+
+// The failure modes. The zero value is Stop.
+const (
+	Stop      FailureMode = ""           // start nothing new, and let running tasks end
+	KeepGoing FailureMode = "keep-going" // run all that does not depend on the failure
+	FailFast  FailureMode = "fail-fast"  // also stop running tasks
+)
+
+// Schedule says when a task may start.
+type Schedule string
+
+// The schedules. The zero value is ScheduleReady.
+const (
+	ScheduleReady  Schedule = "ready"  // when its own dependencies are done
+	ScheduleLevels Schedule = "levels" // when the whole level before it is done
+)
+
+// Interrupted is the cause of a context that a signal cancelled. Processes get the same signal.
+type Interrupted struct{ Signal os.Signal }
+
+func (e Interrupted) Error() string { return "stopped by signal: " + e.Signal.String() }
+
+// Unwrap makes an interruption count as a cancellation.
+func (e Interrupted) Unwrap() error { return context.Canceled }

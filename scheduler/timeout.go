@@ -1,0 +1,45 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"example.com/dagrun/plan"
+)
+
+// Sleep waits for delay, and returns the cause if ctx ends first.
+func Sleep(ctx context.Context, delay time.Duration) error {
+	timer := time.NewTimer(delay)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// WithTimeout bounds one attempt by its task's timeout. finish must be called with the
+// attempt's error, and returns the error to report: an attempt that overran has failed.
+func WithTimeout(ctx context.Context, timeout plan.Duration) (bounded context.Context, finish func(error) error) {
+	if timeout == 0 {
+		return ctx, func(err error) error { return err }
+	}
+	overran := TimeoutError{timeout}
+	bounded, cancel := context.WithTimeoutCause(ctx, time.Duration(timeout), overran)
+	return bounded, func(err error) error {
+		defer cancel()
+		if context.Cause(bounded) == error(overran) { //nolint:errorlint // only this very cause, not one of an outer context
+			return overran
+		}
+		return err
+	}
+}
+
+// TimeoutError says that a task, or the run, took too long.
+type TimeoutError struct{ Limit plan.Duration }
+
+func (e TimeoutError) Error() string { return "timed out after " + e.Limit.String() }
+
+// Unwrap makes it a context.DeadlineExceeded.
+func (e TimeoutError) Unwrap() error { return context.DeadlineExceeded }

@@ -1,0 +1,122 @@
+package scheduler
+
+import (
+	"slices"
+
+	"example.com/dagrun/plan"
+)
+
+// Reverse returns the plan that takes back what the run has started: the "undo" of each such
+// task, dependents first, and the configuration to run it with. The plan is nil if there is nothing to undo.
+func (c *Core) Reverse() (*plan.Plan, Config) {
+	r := reverser{c: c, prior: map[string]Prior{}, sourced: map[string]bool{}}
+	anything := false
+	for i := range int32(len(c.nodes)) {
+		n := &c.nodes[i]
+		if !n.is(inRun) {
+			continue
+		}
+		step := hidden(n.task.ID)
+		if n.task.Undo != "" && c.began(i) {
+			step, anything = r.step(n.task), true
+		}
+		step.Dependencies = r.followers(i)
+		// Stand-ins ran after the task that they stand in for, so they are undone before it.
+		if origin := n.task.From(); origin.Join == plan.JoinReplaced {
+			place := hidden(placeOf(n.task.ID))
+			place.Dependencies, step.Dependencies = step.Dependencies, slices.Concat(origin.Members, []string{place.ID})
+			r.tasks = append(r.tasks, place)
+		}
+		r.tasks = append(r.tasks, step)
+	}
+	if !anything {
+		return nil, Config{}
+	}
+	reversed := *c.plan
+	reversed.Targets, reversed.Tasks = nil, r.tasks
+	params := c.Params()
+	for i := range r.tasks {
+		for name := range r.tasks[i].Params {
+			if value, given := c.cfg.Params[name]; given {
+				params[name] = value
+			}
+		}
+	}
+	return &reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Params: params, Prior: r.prior, Tools: c.cfg.Tools, AnyTool: true}
+}
+
+// began reports whether a task's action started, or that of a task that is part of it.
+func (c *Core) began(i int32) bool {
+	n := &c.nodes[i]
+	if n.is(started) || n.task.From().Join == plan.JoinReplaced {
+		return n.is(started)
+	}
+	return n.task.Group && n.status == plan.Completed ||
+		slices.ContainsFunc(n.task.From().Members, func(id string) bool { return c.began(c.at(id)) })
+}
+
+type reverser struct {
+	c       *Core
+	tasks   []plan.Task
+	prior   map[string]Prior
+	sourced map[string]bool
+}
+
+func hidden(id string) plan.Task {
+	return plan.Task{ID: id, Group: true, Origin: &plan.Origin{Hidden: true}}
+}
+
+func placeOf(id string) string { return "(after) " + id }
+
+// followers are the ids of what must be undone before i.
+func (r *reverser) followers(i int32) (ids []string) {
+	t := r.c.nodes[i].task
+	for _, next := range r.c.nodes[i].dependents {
+		switch follower := r.c.nodes[next].task; {
+		case !r.c.inRun(next):
+		case follower.From().Join == plan.JoinReplaced && slices.Contains(follower.From().Members, t.ID):
+			ids = append(ids, placeOf(follower.ID))
+		default:
+			ids = append(ids, follower.ID)
+		}
+	}
+	return ids
+}
+
+// step runs a task's "undo" in the task's own surroundings.
+func (r *reverser) step(t *plan.Task) plan.Task {
+	step := plan.Task{
+		Description: t.Description, Run: plan.Command{Script: t.Undo}, Timeout: t.Timeout,
+		Env: t.Env, Dir: t.Dir, Shell: t.Shell, Params: t.Params, Secrets: t.Secrets, Pool: t.Pool, Queue: t.Queue,
+	}
+	step = r.detach(&step, t.From())
+	step.ID = t.ID
+	return step
+}
+
+// detach points a task's references at sources in the reversed plan.
+func (r *reverser) detach(t *plan.Task, from *plan.Origin) plan.Task {
+	t.ID, t.Origin = "", &plan.Origin{Model: from.Model, Confined: from.Confined, Home: from.Home, Matrix: from.Matrix}
+	return t.Rename(r.source)
+}
+
+// source adds a task that gives the recorded result of id. A secret was not recorded, so it is fetched again.
+func (r *reverser) source(id string) string {
+	name := "(output) " + id
+	if id == "" || r.sourced[id] {
+		return name
+	}
+	r.sourced[id] = true
+	n := &r.c.nodes[r.c.at(id)]
+	source := hidden(name)
+	if n.info().withheld == WithheldSecret && n.task.HasAction() && !n.task.Once && !n.task.IsStep() {
+		again := *n.task
+		again.Dependencies, again.After, again.Fallback, again.Undo = nil, nil, nil, ""
+		source = r.detach(&again, n.task.From())
+		source.ID = name
+	} else {
+		r.prior[name] = Prior{Status: n.status, Output: n.output, Withheld: n.info().withheld}
+	}
+	r.tasks = append(r.tasks, source)
+	return name
+}

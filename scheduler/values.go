@@ -1,0 +1,249 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"example.com/dagrun/dag"
+	"example.com/dagrun/plan"
+)
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// bindParams checks the given parameters, and demands those that the tasks to be run need.
+func (c *Core) bindParams() error {
+	var problems plan.Diagnostics
+	declared, judged := map[string]bool{}, map[string]bool{}
+	demand := func(t *plan.Task, params map[string]plan.Param, at func(...string) plan.Place) {
+		for _, name := range sortedKeys(params) {
+			value, err := c.param(t, name)
+			if err == nil {
+				err = params[name].Allows(name, value)
+			}
+			if err != nil && !judged[name] {
+				judged[name] = true
+				problems.Add(plan.Error, "invalid_param", at("params", name).Key(), "%v", err)
+			}
+		}
+	}
+	demand(&plan.Task{}, c.plan.Params, c.plan.At)
+	for i := range c.nodes {
+		c.nodes[i].task.Walk(func(t *plan.Task) {
+			if t.Params == nil {
+				return
+			}
+			for name := range t.Params {
+				declared[name] = true
+			}
+			if c.nodes[i].flags&(inRun|restored) == inRun {
+				demand(t, t.Params, t.At)
+			}
+		})
+	}
+	for name := range c.plan.Params {
+		declared[name] = true
+	}
+	for _, name := range sortedKeys(c.cfg.Params) {
+		if !declared[name] {
+			problems.Add(plan.Error, "invalid_param", plan.Place{}, `the plan has no parameter %q%s; declare it under "params"`, name, plan.Suggest(name, sortedKeys(declared)))
+		}
+	}
+	if problems != nil {
+		return problems
+	}
+	shared, err := (&plan.Task{Env: c.plan.Env}).Fill(c.values(&plan.Task{}))
+	if err != nil {
+		return plan.Diagnostics{{Severity: plan.Error, Code: "invalid_reference", Message: "env: " + err.Error()}}
+	}
+	if len(shared.Env)+len(c.plan.Params) > 0 {
+		c.env = map[string]string{}
+		maps.Copy(c.env, shared.Env)
+		maps.Copy(c.env, c.Params())
+	}
+	return nil
+}
+
+// Params returns the value of each of the plan's own parameters.
+func (c *Core) Params() map[string]string {
+	params := map[string]string{}
+	for name := range c.plan.Params {
+		params[name], _ = c.param(&plan.Task{}, name)
+	}
+	return params
+}
+
+// Env returns the plan's env and parameters, filled in. It must not be changed.
+func (c *Core) Env() map[string]string { return c.env }
+
+func (c *Core) param(t *plan.Task, name string) (string, error) {
+	if value, given := c.cfg.Params[name]; given {
+		return value, nil
+	}
+	if value := cmp.Or(t.Params[name].Default, c.plan.Params[name].Default); value != nil {
+		return *value, nil
+	}
+	return "", fmt.Errorf("the parameter %s is required; give it with --set %s=VALUE", name, name)
+}
+
+func (c *Core) values(t *plan.Task) plan.Values {
+	return func(ref plan.Ref) (string, error) {
+		switch ref.Root {
+		case "params":
+			return c.param(t, ref.Name)
+		case "matrix":
+			if value, ok := t.From().Matrix[ref.Name]; ok {
+				return value, nil
+			}
+		case "tasks":
+			if i, ok := c.lookup(ref.Name); ok && readsOutput(ref) {
+				return c.output(i)
+			} else if ok {
+				return string(c.nodes[i].status), nil
+			}
+		}
+		return "", errors.New("it has no value here")
+	}
+}
+
+func (c *Core) output(i int32) (string, error) {
+	n := &c.nodes[i]
+	if n.status != plan.Completed && n.status != plan.Replaced {
+		return "", fmt.Errorf("task %q gave no output: its status is %s", n.task.ID, n.status)
+	}
+	switch n.info().withheld {
+	case WithheldSecret:
+		return "", fmt.Errorf("the output of task %q held a secret, and was not stored; resume with --rerun %s", n.task.ID, n.task.ID)
+	case WithheldSize:
+		return "", fmt.Errorf("the output of task %q was too large to keep (the limit is %d MiB); pass it in a file", n.task.ID, plan.MaxOutputBytes>>20)
+	case WithheldNone:
+		return "", fmt.Errorf("task %q gives no output", n.task.ID)
+	}
+	return n.output, nil
+}
+
+// joinOutput is the output of a task that stands for others: a JSON object for a matrix, and else its last member's.
+func (c *Core) joinOutput(i int32) (string, Withheld) {
+	origin := c.nodes[i].task.From()
+	members := origin.Members
+	if origin.Join != plan.JoinMatrix {
+		members = members[max(len(members)-1, 0):]
+	}
+	byKey := map[string]string{}
+	for _, id := range members {
+		member := &c.nodes[c.at(id)]
+		withheld := member.info().withheld
+		if withheld == WithheldSecret || withheld == WithheldSize {
+			return "", withheld
+		}
+		output, err := c.output(c.at(id))
+		if err == nil && origin.Join != plan.JoinMatrix {
+			return output, ""
+		} else if err == nil {
+			byKey[member.task.From().Key] = output
+		}
+	}
+	if origin.Join != plan.JoinMatrix {
+		return "", WithheldNone
+	}
+	object, err := json.Marshal(byKey, json.Deterministic(true))
+	if err != nil {
+		return "", WithheldNone
+	}
+	if len(object) > plan.MaxOutputBytes {
+		return "", WithheldSize
+	}
+	return string(object), ""
+}
+
+// fill returns a task as it is to run. Most tasks of a large plan need no copy.
+func (c *Core) fill(i int32) (*plan.Task, error) {
+	n := &c.nodes[i]
+	t := n.task
+	if !n.is(hasRefs) && c.env == nil && t.Params == nil && t.From().Home == "" && c.cfg.Args == nil {
+		return t, nil
+	}
+	filled, err := t.Fill(c.values(t))
+	if err != nil {
+		return t, err
+	}
+	if len(filled.Env)+len(t.Params) == 0 {
+		filled.Env = c.env
+	} else {
+		env := make(map[string]string, len(c.env)+len(filled.Env))
+		maps.Copy(env, c.env)
+		for name := range t.Params {
+			env[name], _ = c.param(t, name) // demanded before the run
+		}
+		maps.Copy(env, filled.Env)
+		filled.Env = env
+	}
+	if c.takesArgs(i) {
+		filled = filled.With(func(o *plan.Origin) { o.Args = c.cfg.Args })
+	}
+	return filled, nil
+}
+
+func (c *Core) takesArgs(i int32) bool {
+	t := c.nodes[i].task
+	return c.cfg.Args != nil && !t.From().Model && (t.Run.Script != "" || len(c.cfg.Targets) > 0) &&
+		c.nearest(i, func(n *node) bool { return n.is(target) }) != none
+}
+
+// upstream returns the dependencies that generate files, looking through those that only stand for others.
+func (c *Core) upstream(i int32) (tasks []*plan.Task) {
+	for _, dep := range c.through(i, func(t *plan.Task) bool { return !t.HasAction() }) {
+		if n := &c.nodes[dep]; len(n.task.Generates) > 0 {
+			if filled, err := c.fill(dep); err == nil {
+				tasks = append(tasks, filled)
+			}
+		}
+	}
+	return tasks
+}
+
+// inputsOf returns the dependencies whose results a model is shown.
+func (c *Core) inputsOf(i int32) []int32 {
+	isGroup := func(t *plan.Task) bool { return t.Group }
+	return slices.DeleteFunc(c.through(i, isGroup), func(dep int32) bool { return isGroup(c.nodes[dep].task) })
+}
+
+// through returns a task's dependencies in the run, and theirs where transparent says so.
+func (c *Core) through(i int32, transparent func(*plan.Task) bool) []int32 {
+	found := slices.Clone(c.nodes[i].deps)
+	var seen map[int32]bool
+	for head := 0; head < len(found); head++ {
+		dep := &c.nodes[found[head]]
+		if !transparent(dep.task) {
+			continue
+		}
+		if seen == nil {
+			seen = map[int32]bool{}
+			for _, known := range found {
+				seen[known] = true
+			}
+		}
+		for _, next := range dep.deps {
+			if !seen[next] {
+				seen[next] = true
+				found = append(found, next)
+			}
+		}
+	}
+	return slices.DeleteFunc(found, func(dep int32) bool { return !c.inRun(dep) })
+}
+
+// region returns the tasks that wait behind i and have not ended, nearest first.
+func (c *Core) region(i int32) []int32 {
+	behind := dag.Reach(len(c.nodes), func(i int32) []int32 {
+		if !c.inRun(i) {
+			return nil
+		}
+		return c.nodes[i].dependents
+	}, i)
+	return slices.DeleteFunc(behind, func(i int32) bool { return c.nodes[i].flags&(inRun|restored) != inRun })
+}
