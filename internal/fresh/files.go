@@ -1,0 +1,204 @@
+package fresh
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
+)
+
+// file is the content of a file at one time. Its name is relative to the plan's folder if it is in it.
+type file struct {
+	name  string
+	hash  xxh3.Uint128
+	stamp stamp
+}
+
+// stamp is a hash of a file's size, times, inode and mode. While it stays the same, so does the content.
+// It is zero if that cannot be promised.
+type stamp uint64
+
+// status is what the file system says of a path, with symlinks followed.
+type status struct {
+	folder, regular, executable bool
+	stamp                       stamp
+	// changed is the time of the last change of any kind, which a program cannot set.
+	changed time.Time
+}
+
+// settled reports whether any edit from now on must change the stamp. One within the same tick
+// of the file system's clock might not, and that clock may count in steps of up to two seconds.
+func (s status) settled(now time.Time) bool {
+	tick := 50 * time.Millisecond
+	if s.changed.Nanosecond() == 0 {
+		tick += 2 * time.Second
+	}
+	return now.Sub(s.changed) > tick
+}
+
+// tree reads the files of one plan.
+type tree struct {
+	dir, stateDir string
+	now           func() time.Time
+	// hashed holds the files that this run has read, by name, so that tasks share the work.
+	hashed sync.Map
+}
+
+func newTree(dir, stateDir string) *tree { return &tree{dir: dir, stateDir: stateDir, now: time.Now} }
+
+func (t *tree) name(full string) string {
+	if rel, ok := below(t.dir, full); ok && rel != "" {
+		return rel
+	}
+	return full
+}
+
+func (t *tree) path(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return t.dir + "/" + name
+}
+
+func (t *tree) readError(full string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot read %s: %w", t.name(full), err)
+}
+
+// examine returns, sorted and once each, those of names that are regular files. known is sorted.
+func (t *tree) examine(names []string, known []file) ([]file, error) {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	files := make([]file, len(names))
+	err := inParallel(len(names), func(i int) (err error) {
+		var last file
+		if i < len(known) && known[i].name == names[i] {
+			last = known[i]
+		} else if at, ok := slices.BinarySearchFunc(known, file{name: names[i]}, byName); ok {
+			last = known[at]
+		}
+		if files[i], err = t.look(names[i], last); err != nil && !absent(err) {
+			return t.readError(names[i], err)
+		}
+		return nil
+	})
+	return slices.DeleteFunc(files, func(f file) bool { return f.name == "" }), err
+}
+
+func inParallel(n int, do func(i int) error) error {
+	const batch = 32
+	run := func(from int) error {
+		for i := from; i < min(from+batch, n); i++ {
+			if err := do(i); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if n <= batch {
+		return run(0)
+	}
+	var workers errgroup.Group
+	count := runtime.GOMAXPROCS(0)
+	for worker := range count {
+		workers.Go(func() (err error) {
+			for from := worker * batch; from < n && err == nil; from += count * batch {
+				err = run(from)
+			}
+			return err
+		})
+	}
+	return workers.Wait()
+}
+
+// look returns a file as it is now, and reads it only if its stamp is new. What is no regular file has no name.
+func (t *tree) look(name string, last file) (file, error) {
+	full := t.path(name)
+	s, err := stat(full)
+	if err != nil || !s.regular {
+		return file{}, err
+	}
+	if s.stamp != 0 && s.stamp == last.stamp {
+		return last, nil
+	}
+	if seen, ok := t.hashed.Load(name); ok && seen.(file).stamp == s.stamp {
+		return seen.(file), nil
+	}
+	f := file{name: name}
+	if s.settled(t.now()) { // judged before the read, so that what is read is no older than the promise
+		f.stamp = s.stamp
+	}
+	if f.hash, err = hashFile(full); err != nil {
+		return file{}, err
+	}
+	if s.executable {
+		f.hash.Lo = ^f.hash.Lo
+	}
+	if f.stamp != 0 {
+		t.hashed.Store(name, f)
+	}
+	return f, nil
+}
+
+type hasher struct {
+	xxh3.Hasher
+	buffer [64 << 10]byte
+}
+
+var hashers = sync.Pool{New: func() any { return new(hasher) }}
+
+func hashFile(full string) (xxh3.Uint128, error) {
+	f, err := os.Open(full)
+	if err != nil {
+		return xxh3.Uint128{}, err
+	}
+	defer f.Close()
+	h := hashers.Get().(*hasher)
+	defer hashers.Put(h)
+	h.Reset()
+	// The wrapper hides the file's WriteTo, which would bring a buffer of its own.
+	_, err = io.CopyBuffer(h, struct{ io.Reader }{f}, h.buffer[:])
+	return h.Sum128(), err
+}
+
+func byName(a, b file) int { return cmp.Compare(a.name, b.name) }
+
+func sortFiles(files []file) []file {
+	slices.SortFunc(files, byName)
+	return slices.CompactFunc(files, func(a, b file) bool { return a.name == b.name })
+}
+
+func namesOf(files []file) []string {
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i] = f.name
+	}
+	return names
+}
+
+// fileChange describes the first difference between two sorted lists, or returns "".
+func fileChange(last, now []file, gone string) string {
+	for i := range max(len(last), len(now)) {
+		switch {
+		case i == len(now) || i < len(last) && last[i].name < now[i].name:
+			return last[i].name + " " + gone
+		case i == len(last) || last[i].name > now[i].name:
+			return now[i].name + " is new"
+		case last[i].hash != now[i].hash:
+			return now[i].name + " changed"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,34 @@
+//go:build unix
+
+package fresh
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+)
+
+func stat(full string) (status, error) {
+	var st unix.Stat_t
+	err := unix.Stat(full, &st)
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Stat(full, &st)
+	}
+	if err != nil {
+		return status{}, err
+	}
+	facts := make([]byte, 0, 48)
+	for _, fact := range [...]int64{st.Size, st.Mtim.Nano(), st.Ctim.Nano(), int64(st.Ino), int64(st.Dev), int64(st.Mode)} {
+		facts = binary.LittleEndian.AppendUint64(facts, uint64(fact))
+	}
+	return status{
+		folder:     st.Mode&unix.S_IFMT == unix.S_IFDIR,
+		regular:    st.Mode&unix.S_IFMT == unix.S_IFREG,
+		executable: st.Mode&unix.S_IXUSR != 0,
+		stamp:      stamp(xxh3.Hash(facts)),
+		changed:    time.Unix(st.Ctim.Unix()),
+	}, nil
+}

@@ -1,0 +1,159 @@
+package fresh
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// maxLinkedFolders ends a walk through symlinks that lead to one another, whose paths can be countless.
+const maxLinkedFolders = 100_000
+
+// files returns what a list of globs selects and except does not, sorted. known may spare reading them.
+func (t *tree) files(list, except []glob, known []file) (_ []file, err error) {
+	var names []string
+	for i, g := range list {
+		if !g.excludes {
+			if names, err = t.expand(names, list, i, except); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return t.examine(names, known)
+}
+
+// expand appends the names that list[i] matches, less those of the exclusions after it and of except.
+func (t *tree) expand(names []string, list []glob, i int, except []glob) ([]string, error) {
+	for _, p := range list[i].patterns {
+		w := &walk{tree: t, pattern: p, later: list[i+1:], except: except, names: names}
+		if err := w.run(); err != nil {
+			return nil, err
+		}
+		names = w.names
+	}
+	return names, nil
+}
+
+// walk finds the files that one pattern matches.
+type walk struct {
+	tree          *tree
+	pattern       pattern
+	later, except []glob
+
+	state   fs.FileInfo
+	workers errgroup.Group
+	linked  atomic.Int64
+	mu      sync.Mutex
+	names   []string
+}
+
+// ancestry is a folder and those that the walk came through, by which it knows a loop of symlinks.
+type ancestry struct {
+	info   fs.FileInfo
+	parent *ancestry
+}
+
+func (w *walk) run() error {
+	root := w.pattern.root
+	status, err := stat(root)
+	switch {
+	case absent(err):
+		return nil
+	case err != nil:
+		return w.tree.readError(root, err)
+	case !status.folder:
+		if w.wants(root) {
+			w.names = append(w.names, w.tree.name(root))
+		}
+		return nil
+	}
+	if !w.pattern.spells(path.Base(w.tree.stateDir)) {
+		w.state, _ = os.Stat(w.tree.stateDir) // if it is missing there is nothing to keep out of
+	}
+	w.workers.SetLimit(runtime.GOMAXPROCS(0))
+	return errors.Join(w.visit(root, nil), w.workers.Wait())
+}
+
+func (w *walk) excluded(test func(pattern, string) bool, full string) bool {
+	return slices.ContainsFunc(w.later, func(g glob) bool { return g.excludes && g.any(test, full) })
+}
+
+func (w *walk) wants(full string) bool {
+	return w.pattern.matches(full) && !w.excluded(pattern.matches, full) && !selects(w.except, full)
+}
+
+func (w *walk) visit(dir string, parent *ancestry) error {
+	entries, here, err := w.read(dir, parent)
+	if err != nil && !absent(err) {
+		return w.tree.readError(dir, err)
+	}
+	var names []string
+	prefix := strings.TrimSuffix(dir, "/") + "/"
+	for _, entry := range entries {
+		if entry.Name() == ".git" && !w.pattern.spells(".git") {
+			continue
+		}
+		full, folder := prefix+entry.Name(), entry.IsDir()
+		if entry.Type() == fs.ModeSymlink {
+			target, _ := stat(full) // a broken link that is wanted is examined like any file
+			if folder = target.folder; folder && w.linked.Add(1) > maxLinkedFolders {
+				return fmt.Errorf("%s holds more than %d links to folders", w.tree.name(w.pattern.root), maxLinkedFolders)
+			}
+		}
+		if !folder && w.wants(full) {
+			names = append(names, w.tree.name(full))
+		}
+		if folder && w.pattern.reaches(full) && !w.excluded(pattern.covers, full) {
+			if visit := func() error { return w.visit(full, here) }; !w.workers.TryGo(visit) {
+				if err := visit(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.names = append(w.names, names...)
+	return nil
+}
+
+// read lists a folder, unless it is the state folder or one that the walk is already in.
+func (w *walk) read(dir string, parent *ancestry) ([]fs.DirEntry, *ancestry, error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer folder.Close()
+	info, err := folder.Stat()
+	if err != nil || parent != nil && os.SameFile(info, w.state) {
+		return nil, nil, err
+	}
+	for a := parent; a != nil; a = a.parent {
+		if os.SameFile(info, a.info) {
+			return nil, nil, nil
+		}
+	}
+	entries, err := folder.ReadDir(-1)
+	return entries, &ancestry{info, parent}, err
+}
+
+// absent reports whether err says that a path leads to nothing.
+func absent(err error) bool {
+	return err != nil && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP))
+}
+
+func sameFile(a, b string) bool {
+	infoA, _ := os.Stat(a)
+	infoB, _ := os.Stat(b)
+	return os.SameFile(infoA, infoB)
+}

@@ -1,0 +1,146 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"time"
+
+	"github.com/google/uuid"
+
+	"example.com/dagrun/plan"
+)
+
+// The statuses that an Entry may have, beside those that a run finishes with.
+const (
+	Running      plan.Status = "running"
+	Crashed      plan.Status = "crashed"
+	Undone       plan.Status = "undone"
+	PartlyUndone plan.Status = "partly_undone"
+	Unreadable   plan.Status = "unreadable" // Read says why
+)
+
+// Entry is one line of the list of runs.
+type Entry struct {
+	ID    string    `json:"id"`
+	Began time.Time `json:"began"`
+	// Ended is the time of the last event, and zero while the run is alive.
+	Ended   time.Time   `json:"ended,omitzero"`
+	Status  plan.Status `json:"status"`
+	Goal    string      `json:"goal,omitzero"`
+	File    string      `json:"file,omitzero"`
+	Targets []string    `json:"targets,omitempty"`
+	Done    int         `json:"done"`
+	Total   int         `json:"total"`
+}
+
+// List returns the latest runs, newest first. A limit of 0 means all.
+func (s Store) List(limit int) ([]Entry, error) {
+	entries, err := s.entries()
+	var list []Entry
+	for e := range entries {
+		if list = append(list, e); len(list) == limit {
+			break
+		}
+	}
+	return list, err
+}
+
+// Last returns the latest run of a plan file, which is named as in Start.File.
+func (s Store) Last(file string) (runID string, err error) {
+	entries, err := s.entries()
+	if err != nil {
+		return "", err
+	}
+	for e := range entries {
+		if e.File == file {
+			return e.ID, nil
+		}
+	}
+	return "", fmt.Errorf("%w of %s is recorded in %s", ErrNoRun, file, s.Dir)
+}
+
+// Prune deletes the runs that are not among the latest keep and that ended more than olderThan ago,
+// and returns them. It passes over a run that is alive.
+func (s Store) Prune(keep int, olderThan time.Duration, dryRun bool) ([]Entry, error) {
+	entries, err := s.entries()
+	var pruned []Entry
+	for e := range entries {
+		if keep--; keep >= 0 || olderThan > 0 && time.Since(e.Ended) < olderThan || s.Alive(e.ID) {
+			continue
+		}
+		if !dryRun {
+			if failure := s.remove(e.ID); errors.Is(failure, ErrAlive) || errors.Is(failure, fs.ErrNotExist) {
+				continue
+			} else if failure != nil {
+				err = errors.Join(err, failure)
+				continue
+			}
+		}
+		pruned = append(pruned, e)
+	}
+	return pruned, err
+}
+
+func (s Store) remove(runID string) error {
+	lock, err := s.own(runID)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// The bulk goes while the run is still listed, so that an interrupted prune can be repeated.
+	for _, name := range []string{logsFolder, undoFolder, journalFile, ""} {
+		if err := os.RemoveAll(s.runFile(runID, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s Store) entries() (iter.Seq[Entry], error) {
+	ids, err := s.runIDs()
+	return func(yield func(Entry) bool) {
+		for _, id := range ids {
+			if e, exists := s.entry(id); exists && !yield(e) {
+				return
+			}
+		}
+	}, err
+}
+
+func (s Store) entry(runID string) (e Entry, exists bool) {
+	t, err := s.tally(runID)
+	alive := false
+	if t.unfinished() {
+		if alive = s.Alive(runID); !alive {
+			t, err = s.tally(runID) // it may have finished in between
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrNoRun) {
+		return e, false
+	}
+	if t.Began.IsZero() {
+		t.Began = time.Unix(uuid.MustParse(runID).Time().UnixTime())
+		t.Last = t.Began
+	}
+	e = Entry{ID: runID, Began: t.Began, Ended: t.Last, Status: t.Status, Goal: t.Goal, File: t.File, Targets: t.Targets, Done: t.Done, Total: t.Total}
+	switch {
+	case alive:
+		e.Status, e.Ended = Running, time.Time{}
+	case err != nil:
+		e.Status = Unreadable
+	case t.Undo == plan.Completed:
+		e.Status = Undone
+	case t.Undo != "":
+		e.Status = PartlyUndone
+	case t.unfinished():
+		e.Status = Crashed
+	}
+	return e, true
+}
+
+func (t *tally) unfinished() bool {
+	return t.Status == "" || t.Status == plan.InProgress || t.Undo == plan.InProgress
+}

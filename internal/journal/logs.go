@@ -1,0 +1,220 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// maxOpenLogs leaves descriptors for the tasks themselves, however many run at once.
+const maxOpenLogs = 64
+
+// LogPath returns where a task's output is kept. A task that printed nothing has no file.
+func (s Store) LogPath(runID, task string, undo bool) string {
+	folder := logsFolder
+	if undo {
+		folder = undoFolder
+	}
+	return filepath.Join(s.RunDir(runID), folder, fileName(task)+".log")
+}
+
+// CopyLog writes a task's log to w. With follow it goes on until the task ends or the run is no longer alive.
+func (s Store) CopyLog(ctx context.Context, w io.Writer, runID, task string, undo, follow bool) error {
+	r, err := s.openReader(runID, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer r.file.Close()
+	var run Run
+	var copied int64
+	follow = follow && s.Alive(runID)
+	return s.watch(ctx, runID, func() (bool, error) {
+		if follow {
+			if err := r.applyTo(run.Apply); err != nil {
+				return false, err
+			}
+		}
+		n, err := copyFrom(w, s.LogPath(runID, task, undo), copied)
+		copied += n
+		return follow && !hasEnded(&run, task, undo), err
+	})
+}
+
+func hasEnded(run *Run, task string, undo bool) bool {
+	if undo {
+		run = run.Undo
+	}
+	if run == nil || run.Task(task) == nil {
+		return false
+	}
+	t := run.Task(task)
+	return t.Status.Done() || t.Status == plan.Cancelled || t.Status == plan.Blocked ||
+		t.Status == plan.Failed && t.Recovery != scheduler.RecoverRepair
+}
+
+func copyFrom(w io.Writer, path string, offset int64) (int64, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return 0, err
+	}
+	return io.Copy(w, file)
+}
+
+type logKey struct {
+	task string
+	undo bool
+}
+
+// logs writes the log files of one run.
+type logs struct {
+	store Store
+	runID string
+
+	mu   sync.Mutex
+	open map[logKey]*os.File
+	// spare is given up when the process has run out of descriptors.
+	spare *os.File
+	// held is the output for which not even that was enough. It waits for a descriptor.
+	held   map[logKey][]byte
+	closed bool
+}
+
+func newLogs(s Store, runID string) *logs {
+	spare, _ := os.Open(os.DevNull) // without one, output is held
+	return &logs{store: s, runID: runID, spare: spare, open: map[logKey]*os.File{}, held: map[logKey][]byte{}}
+}
+
+func (l *logs) write(key logKey, text string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return fs.ErrClosed
+	}
+	file, err := l.file(key)
+	if outOfFiles(err) {
+		l.held[key] = append(l.held[key], text...)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return err
+}
+
+// file returns a log that is open and has all the output that was held for it.
+func (l *logs) file(key logKey) (*os.File, error) {
+	if file := l.open[key]; file != nil {
+		return file, nil
+	}
+	if len(l.open) >= maxOpenLogs {
+		if err := l.closeOne(); err != nil {
+			return nil, err
+		}
+	}
+	path := l.store.LogPath(l.runID, key.task, key.undo)
+	file, err := openLog(path)
+	if outOfFiles(err) {
+		if err := l.closeOne(); err != nil {
+			return nil, err
+		}
+		file, err = openLog(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.open[key] = file
+	if held := l.held[key]; held != nil {
+		delete(l.held, key)
+		_, err = file.Write(held)
+	}
+	return file, err
+}
+
+func openLog(path string) (*os.File, error) {
+	const flag = os.O_CREATE | os.O_WRONLY | os.O_APPEND
+	file, err := os.OpenFile(path, flag, privateFile)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	}
+	// Not MkdirAll: a state folder that was deleted must be noticed.
+	if err := os.Mkdir(filepath.Dir(path), privateFolder); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(path, flag, privateFile)
+}
+
+// closeOne frees a descriptor if it has one: that of any log, or else the spare.
+func (l *logs) closeOne() error {
+	for key, file := range l.open {
+		delete(l.open, key)
+		return file.Close()
+	}
+	if spare := l.spare; spare != nil {
+		l.spare = nil
+		return spare.Close()
+	}
+	return nil
+}
+
+func (l *logs) makeRoom() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.closeOne()
+}
+
+// end closes a task's log. More output opens it again.
+func (l *logs) end(key logKey) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	file := l.open[key]
+	if file == nil {
+		return nil
+	}
+	delete(l.open, key)
+	err := file.Close()
+	l.keepSpare()
+	return err
+}
+
+func (l *logs) keepSpare() {
+	if l.spare == nil {
+		l.spare, _ = os.Open(os.DevNull)
+	}
+}
+
+// catchUp writes the output that is held.
+func (l *logs) catchUp() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key := range l.held {
+		if _, err := l.file(key); err != nil {
+			return err
+		}
+	}
+	l.keepSpare()
+	return nil
+}
+
+func (l *logs) close() error {
+	err := l.catchUp()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.open) > 0 || l.spare != nil {
+		err = errors.Join(err, l.closeOne())
+	}
+	l.closed = true
+	return err
+}

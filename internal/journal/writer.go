@@ -1,0 +1,249 @@
+package journal
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"example.com/dagrun/scheduler"
+)
+
+const (
+	// syncEvery bounds what a power loss can take.
+	syncEvery = 250 * time.Millisecond
+	// bufferBytes is how much may wait for the next write.
+	bufferBytes = 64 << 10
+)
+
+// Writer appends to the record of one run, and holds its lock. It is safe for concurrent use.
+type Writer struct {
+	store Store
+	lock  *flock.Flock
+	file  *os.File
+	logs  *logs
+
+	mu       sync.Mutex
+	buffer   []byte
+	index    index
+	unsynced bool
+	err      error
+
+	// syncing is apart from mu so that a slow disk does not hold up Append.
+	syncing sync.Mutex
+	folders []string // whose entries are not yet durable
+
+	stop, stopped chan struct{}
+	closeOnce     func() error
+}
+
+// Create starts the record of a new run.
+func (s Store) Create(runID string) (*Writer, error) {
+	dir := s.RunDir(runID)
+	folders := []string{dir, filepath.Dir(dir)}
+	if _, err := os.Stat(filepath.Dir(dir)); err != nil {
+		if err := s.prepare(runsFolder); err != nil {
+			return nil, err
+		}
+		folders = append(folders, s.Dir, filepath.Join(s.Dir, ".."))
+	}
+	if err := os.Mkdir(dir, privateFolder); err != nil {
+		return nil, s.writeError(err)
+	}
+	lock, err := s.own(runID)
+	if err != nil {
+		return nil, err
+	}
+	// The journal comes after the lock, so that nobody takes a run that is starting for one that crashed.
+	file, err := os.OpenFile(s.runFile(runID, journalFile), os.O_CREATE|os.O_EXCL|os.O_WRONLY|os.O_APPEND, privateFile)
+	if err != nil {
+		return nil, errors.Join(s.writeError(err), lock.Unlock())
+	}
+	return s.newWriter(runID, lock, file, tally{}, folders), nil
+}
+
+// Reopen continues the record of a run that is not alive, after cutting off a torn tail.
+func (s Store) Reopen(runID string) (_ *Writer, _ *Run, err error) {
+	r, err := s.openReader(runID, os.O_RDWR|os.O_APPEND)
+	if errors.Is(err, ErrNoRun) {
+		return nil, nil, err
+	} else if err != nil {
+		return nil, nil, s.writeError(err)
+	}
+	lock, err := s.own(runID)
+	if err != nil {
+		_ = r.file.Close()
+		return nil, nil, err
+	}
+	run, err := r.fold(runID)
+	if err == nil {
+		err = s.writeError(r.file.Truncate(r.offset))
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, r.file.Close(), lock.Unlock())
+	}
+	dir := s.RunDir(runID)
+	return s.newWriter(runID, lock, r.file, tallyOf(run, r.offset), []string{dir, filepath.Dir(dir), s.Dir}), run, nil
+}
+
+func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, sofar tally, folders []string) *Writer {
+	w := &Writer{
+		store: s, lock: lock, file: file, folders: folders,
+		logs: newLogs(s, runID), index: openIndex(s.runFile(runID, entryFile), sofar),
+		stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	w.closeOnce = sync.OnceValue(w.close)
+	go w.tick()
+	return w
+}
+
+// Append records an event. When it returns, the death of this process cannot lose the event,
+// unless losing it repeats no work.
+func (w *Writer) Append(e *scheduler.Event) error {
+	switch e.Type {
+	case scheduler.PlanDelta, scheduler.AnswerDelta:
+		return w.Err()
+	case scheduler.TaskOutput:
+		return w.fail(w.logs.write(logKey{e.Task, e.Undo}, e.Text))
+	}
+	var logErr error
+	if _, ends := endStatus[e.Type]; ends || e.Type == scheduler.CleanupFinished {
+		logErr = w.logs.end(logKey{e.Task, e.Undo})
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err != nil {
+		return w.err
+	}
+	if w.buffer, w.err = Encode(w.buffer, e); w.err != nil {
+		return w.err
+	}
+	w.index.apply(e)
+	if !mayWait(e) || len(w.buffer) >= bufferBytes {
+		w.flush()
+	}
+	if e.Start != nil && w.err == nil {
+		w.index.save() // so that no listing has to read the plan
+	}
+	return w.failLocked(logErr)
+}
+
+func mayWait(e *scheduler.Event) bool {
+	switch e.Type {
+	case scheduler.TaskCompleted:
+		return e.Cached || e.Duration == 0 && e.Attempt == 0
+	case scheduler.TaskSkipped, scheduler.TaskBlocked, scheduler.TaskCancelled:
+		return true
+	}
+	return false
+}
+
+func (w *Writer) flush() {
+	if len(w.buffer) == 0 || w.err != nil {
+		return
+	}
+	n, err := w.file.Write(w.buffer)
+	w.index.Bytes += int64(n)
+	w.err, w.unsynced, w.buffer = w.store.writeError(err), true, w.buffer[:0]
+	if cap(w.buffer) > 4*bufferBytes {
+		w.buffer = nil
+	}
+}
+
+// Err returns the first error in writing. Nothing is added to the journal after it.
+func (w *Writer) Err() error { return w.fail(nil) }
+
+func (w *Writer) fail(err error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failLocked(err)
+}
+
+func (w *Writer) failLocked(err error) error {
+	if w.err == nil {
+		w.err = w.store.writeError(err)
+	}
+	return w.err
+}
+
+// Sync makes every event so far survive a power loss.
+func (w *Writer) Sync() error { return w.fail(w.sync()) }
+
+func (w *Writer) sync() error {
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	w.mu.Lock()
+	w.flush()
+	unsynced := w.unsynced
+	if w.unsynced = false; unsynced && w.err == nil {
+		w.index.save()
+	}
+	w.mu.Unlock()
+
+	if _, err := os.Stat(w.file.Name()); errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if unsynced {
+		if err := w.file.Sync(); err != nil {
+			return err
+		}
+	}
+	for ; len(w.folders) > 0; w.folders = w.folders[1:] {
+		if err := w.syncFolder(w.folders[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// syncFolder fails only for want of a descriptor, since some file systems cannot sync a folder at all.
+func (w *Writer) syncFolder(dir string) error {
+	folder, err := os.Open(dir)
+	if outOfFiles(err) {
+		if err := w.logs.makeRoom(); err != nil {
+			return err
+		}
+		if folder, err = os.Open(dir); outOfFiles(err) {
+			return err
+		}
+	}
+	if err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+	return nil
+}
+
+func (w *Writer) tick() {
+	defer close(w.stopped)
+	ticker := time.NewTicker(syncEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-w.stop:
+			return
+		case <-ticker.C:
+			for _, err := range []error{w.sync(), w.logs.catchUp()} {
+				if !outOfFiles(err) { // the next tick tries again
+					_ = w.fail(err)
+				}
+			}
+		}
+	}
+}
+
+// Close syncs the journal and gives up the run's lock. It returns the first error in writing.
+func (w *Writer) Close() error { return w.closeOnce() }
+
+func (w *Writer) close() error {
+	close(w.stop)
+	<-w.stopped
+	logErr := w.logs.close()
+	_ = w.Sync()
+	w.index.close()
+	return w.fail(errors.Join(logErr, w.file.Close(), w.lock.Unlock()))
+}
