@@ -4,6 +4,7 @@ package tool
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -69,6 +70,11 @@ func play(role string) error {
 			group.Go(func() error { return p.Run(ctx, c) })
 		}
 		return group.Wait()
+	case "starved":
+		c.Stdout = writerFunc(func([]byte) (int, error) {
+			return 0, errors.Join(errors.New("stop"), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 3, Max: 3}))
+		})
+		p.config.Grace = 50 * time.Millisecond
 	case "client":
 		box, err := Open(ctx, Config{Plan: serverPlan(), Env: os.Environ(), Processes: p})
 		if err != nil {
@@ -124,7 +130,7 @@ func (o *transcript) pids(t *testing.T, count int) (pids []int) {
 		}
 		return len(pids) >= count
 	})
-	started := takeSnapshot()
+	started := takeSnapshot(os.Getpid())
 	t.Cleanup(func() {
 		for _, p := range alive(pids...) {
 			if was := started.byPid[p.pid]; was != nil && was.start == p.start {
@@ -136,7 +142,7 @@ func (o *transcript) pids(t *testing.T, count int) (pids []int) {
 }
 
 func alive(pids ...int) (found []*process) {
-	all := takeSnapshot()
+	all := takeSnapshot(os.Getpid())
 	for _, pid := range pids {
 		if p := all.byPid[pid]; p != nil {
 			found = append(found, p)

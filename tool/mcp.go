@@ -2,6 +2,7 @@ package tool
 
 import (
 	"context"
+	"encoding/json" // the SDK's values hold its Number and RawMessage
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
 
@@ -83,10 +83,10 @@ func (b *Box) startServers(ctx context.Context) error {
 func (b *Box) addServerTool(s *server, t *mcp.Tool) (err error) {
 	spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
 	if t.InputSchema != nil {
-		spec.Parameters, err = json.Marshal(t.InputSchema, json.Deterministic(true))
+		spec.Parameters, err = json.Marshal(t.InputSchema)
 	}
 	if t.OutputSchema != nil && err == nil {
-		spec.Returns, err = json.Marshal(t.OutputSchema, json.Deterministic(true))
+		spec.Returns, err = json.Marshal(t.OutputSchema)
 	}
 	if err != nil {
 		return fmt.Errorf("MCP server %q gave a bad schema for %q: %w", s.name, t.Name, err)
@@ -162,8 +162,11 @@ func (s *server) call(ctx context.Context, t *mcp.Tool, call Call) error {
 // resultText prefers the structured result of a tool that promised one, so that its fields can be referred to.
 func resultText(result *mcp.CallToolResult, promised bool) (string, error) {
 	if result.StructuredContent != nil && (promised && !result.IsError || len(result.Content) == 0) {
-		text, err := json.Marshal(result.StructuredContent, json.Deterministic(true))
-		return string(text), err
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		err := encoder.Encode(result.StructuredContent)
+		return strings.TrimSuffix(text.String(), "\n"), err
 	}
 	var parts []string
 	for _, content := range result.Content {

@@ -18,6 +18,8 @@ const (
 	// A pipe that is found full, at usualPipeBytes, is grown to largePipeBytes.
 	usualPipeBytes = 64 << 10
 	largePipeBytes = 1 << 20
+	// brief is how long a command may hold a thread.
+	brief = 20 * time.Millisecond
 	// linger is how long a pipe may stay open after its command has ended, for the likes of `> >(tee log)`.
 	linger = 100 * time.Millisecond
 )
@@ -28,7 +30,7 @@ var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 type output struct {
 	streams []*stream
 	copying sync.WaitGroup
-	fail    func(error)
+	fail    func(error) // gets a writer's first error, after which output is dropped
 
 	mu  sync.Mutex // held while a writer is called
 	err error
@@ -36,7 +38,7 @@ type output struct {
 
 type stream struct {
 	to       io.Writer
-	pipe     *os.File
+	pipe     *os.File // fd, once it is read in the background
 	fd       int
 	writeEnd int
 	grown    bool
@@ -45,7 +47,6 @@ type stream struct {
 
 // open makes a pipe for each writer, and puts its write end in files.
 func (o *output) open(files []uintptr, writers ...io.Writer) error {
-	o.streams = nil
 	for i, to := range writers {
 		if to == nil {
 			continue
@@ -54,11 +55,7 @@ func (o *output) open(files []uintptr, writers ...io.Writer) error {
 		if err != nil {
 			return err
 		}
-		_, err = unix.FcntlInt(uintptr(ends[0]), unix.F_SETFL, unix.O_NONBLOCK)
-		o.streams = append(o.streams, &stream{to: to, pipe: os.NewFile(uintptr(ends[0]), ""), fd: ends[0], writeEnd: ends[1]})
-		if err != nil {
-			return err
-		}
+		o.streams = append(o.streams, &stream{to: to, fd: ends[0], writeEnd: ends[1]})
 		files[i] = uintptr(ends[1])
 	}
 	return nil
@@ -72,15 +69,48 @@ func (o *output) closeWriteEnds() {
 
 func (o *output) close() {
 	for _, s := range o.streams {
-		s.pipe.Close()
+		if s.pipe != nil {
+			s.pipe.Close()
+		} else {
+			syscall.Close(s.fd)
+		}
 	}
 	o.streams = nil
 }
 
-// copy starts reading. A writer's first error goes to fail, and later output is dropped.
-func (o *output) copy(fail func(error)) {
-	o.fail = fail
+// copyBriefly reads on this thread, which is the cheapest way for a command that ends at once.
+// It reports whether the pipes ended in that time.
+func (o *output) copyBriefly() bool {
+	polled := make([]unix.PollFd, len(o.streams))
+	for i, s := range o.streams {
+		polled[i] = unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN}
+	}
+	open := len(polled)
+	for begun := time.Now(); open > 0 && time.Since(begun) < brief; {
+		if ready, _ := unix.Poll(polled, int(brief.Milliseconds())); ready <= 0 {
+			continue
+		}
+		for i, s := range o.streams {
+			if s.ended || polled[i].Revents == 0 {
+				continue
+			}
+			if s.ended = polled[i].Revents == unix.POLLHUP; !s.ended {
+				o.read(s)
+			}
+			if s.ended {
+				polled[i].Fd = -1
+				open--
+			}
+		}
+	}
+	return len(polled) > 0 && open == 0
+}
+
+// copyInBackground reads through the runtime's poller, so that thousands of commands need no thread each.
+func (o *output) copyInBackground() {
 	for _, s := range o.streams {
+		_ = syscall.SetNonblock(s.fd, true) // fails only for a bad descriptor
+		s.pipe = os.NewFile(uintptr(s.fd), "")
 		o.copying.Go(func() {
 			conn, err := s.pipe.SyscallConn()
 			for err == nil && !s.ended {
@@ -96,7 +126,7 @@ func (o *output) read(s *stream) int {
 	defer readBuffers.Put(buffer)
 	n, err := syscall.Read(s.fd, buffer[:])
 	if n <= 0 {
-		s.ended = !errors.Is(err, syscall.EAGAIN)
+		s.ended = !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
 		return 0
 	}
 	if n >= usualPipeBytes && !s.grown {
@@ -117,7 +147,9 @@ func (o *output) read(s *stream) int {
 func (o *output) finish() error {
 	deadline := time.Now().Add(linger)
 	for _, s := range o.streams {
-		_ = s.pipe.SetReadDeadline(deadline)
+		if s.pipe != nil {
+			_ = s.pipe.SetReadDeadline(deadline)
+		}
 	}
 	o.copying.Wait()
 	for _, s := range o.streams {

@@ -23,7 +23,6 @@ const (
 // child is a started command.
 type child struct {
 	pid    int
-	pidfd  int // or -1
 	slot   int
 	output output
 }
@@ -89,7 +88,6 @@ func (p *Processes) spawn(l *launch, argv []string, path string) (err error) {
 	if l.pid, err = syscall.ForkExec(path, argv, attr); err != nil {
 		return err
 	}
-	l.pidfd = openPidfd(l.pid)
 	if err := p.system.record(l.slot, l.mark, l.pid); err != nil {
 		l.cancel(err)
 	}
@@ -104,8 +102,13 @@ func (p *Processes) wait(ctx context.Context, l *launch) error {
 		p.stop(l, context.Cause(ctx))
 	}
 	disarm := context.AfterFunc(ctx, stop)
-	l.output.copy(l.cancel)
-	err := reap(l.pid, l.pidfd)
+	l.output.fail = l.cancel
+	pidfd := -1
+	if !l.output.copyBriefly() {
+		l.output.copyInBackground()
+		pidfd = openPidfd(l.pid)
+	}
+	err := reap(l.pid, pidfd)
 	if exit, ok := errors.AsType[*ExitError](err); ok && l.Terminal && exit.Code == 128+int(syscall.SIGINT) {
 		select {
 		case <-ctx.Done():

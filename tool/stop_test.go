@@ -84,6 +84,14 @@ func TestStoppedProcessGetsItsSignal(t *testing.T) {
 	}
 }
 
+func TestStoppingWithNoDescriptorLeft(t *testing.T) {
+	t.Parallel()
+	out := new(transcript)
+	if err := runner(t, "starved", out, "trap '' TERM; echo ready; exec sleep 6000").Run(); err == nil || out.String() != "error: stop" {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
 func TestKill(t *testing.T) {
 	t.Parallel()
 	p := newProcesses(t, time.Hour)

@@ -88,7 +88,7 @@ func (l *launch) send(signal syscall.Signal, members []*process, sparedGroup int
 	ownSession, _ := unix.Getsid(0)
 	targets := map[int]bool{}
 	if !l.Terminal {
-		targets[-l.pid] = true // even if the system would not list its processes
+		targets[-l.pid] = true // it may hold a process that the snapshot missed
 	}
 	for _, m := range members {
 		switch {

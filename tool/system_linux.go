@@ -26,12 +26,17 @@ func openPidfd(pid int) int {
 	return fd
 }
 
+// listProcesses returns all or none.
 func listProcesses() []*process {
 	entries, _ := os.ReadDir("/proc")
 	var processes []*process
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p := readProcess(pid); p != nil {
+			stat, err := procFile(pid, "stat")
+			if isShortage(err) {
+				return nil
+			}
+			if p := parseProcess(pid, stat); p != nil {
 				processes = append(processes, p)
 			}
 		}
@@ -39,10 +44,9 @@ func listProcesses() []*process {
 	return processes
 }
 
-func readProcess(pid int) *process {
+func parseProcess(pid int, stat string) *process {
 	// Fields as proc_pid_stat(5) numbers them. The name before them may hold any character.
 	const state, parent, group, session, threads, start, ignored = 3, 4, 5, 6, 20, 22, 33
-	stat := procFile(pid, "stat")
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= ignored-state {
 		return nil
@@ -62,12 +66,15 @@ func readProcess(pid int) *process {
 	}
 }
 
-func environOf(pid int) string { return procFile(pid, "environ") }
+// environOf returns "" for a process that has ended or is another user's.
+func environOf(pid int) string {
+	text, _ := procFile(pid, "environ")
+	return text
+}
 
-// procFile returns "" for a process that has ended or is another user's.
-func procFile(pid int, name string) string {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
-	return string(text)
+func procFile(pid int, name string) (string, error) {
+	text, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name)
+	return string(text), err
 }
 
 func (p *process) startTime() time.Time {

@@ -145,7 +145,7 @@ func Survivors(table, runID string) []int {
 			continue
 		}
 		if all == nil {
-			all = takeSnapshot()
+			all = takeSnapshot(0)
 		}
 		// The number may have gone to another process, so it counts only with a second sign.
 		ofRun := func(p *process) bool { return runID != "" && p.getenv(runIDVar) == runID }

@@ -3,9 +3,13 @@
 package tool
 
 import (
+	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // process is a live process, not a zombie, as the system lists it.
@@ -26,14 +30,23 @@ type snapshot struct {
 	byPid               map[int]*process
 	byParent, bySession map[int][]*process
 	byMark              map[string][]*process
+	// blind says that the list could not be read, as when descriptors are short.
+	blind bool
 }
 
-func takeSnapshot() *snapshot {
-	all := &snapshot{map[int]*process{}, map[int][]*process{}, map[int][]*process{}, map[string][]*process{}}
-	for _, p := range listProcesses() {
+// takeSnapshot looks for marks only in processes younger than ancestor, or in all if that is 0.
+func takeSnapshot(ancestor int) *snapshot {
+	processes := listProcesses()
+	all := &snapshot{map[int]*process{}, map[int][]*process{}, map[int][]*process{}, map[string][]*process{}, len(processes) == 0}
+	for _, p := range processes {
 		all.byPid[p.pid] = p
 		all.byParent[p.parent] = append(all.byParent[p.parent], p)
 		all.bySession[p.session] = append(all.bySession[p.session], p)
+	}
+	for _, p := range processes {
+		if oldest := all.byPid[ancestor]; oldest != nil && p.start < oldest.start {
+			continue
+		}
 		if mark := p.getenv(markVar); mark != "" {
 			all.byMark[mark] = append(all.byMark[mark], p)
 		}
@@ -55,7 +68,7 @@ func (c *census) take() *snapshot {
 	defer c.mu.Unlock()
 	if !c.begun.After(asked) {
 		c.begun = time.Now()
-		c.last = takeSnapshot()
+		c.last = takeSnapshot(os.Getpid())
 	}
 	return c.last
 }
@@ -71,6 +84,9 @@ type tree struct {
 func newTree(leader int, mark string) *tree { return &tree{leader: leader, mark: mark} }
 
 func (t *tree) members(all *snapshot) []*process {
+	if all.blind {
+		return t.guess()
+	}
 	var members []*process
 	seen := map[int]bool{}
 	add := func(processes ...*process) {
@@ -99,4 +115,14 @@ func (t *tree) members(all *snapshot) []*process {
 		t.leader = 0 // its number is free for another process
 	}
 	return members
+}
+
+// guess errs towards too many, so that a tree is never taken for gone because it could not be seen.
+func (t *tree) guess() []*process {
+	group, err := unix.Getpgid(t.leader)
+	if t.leader == 0 || err != nil {
+		return t.known
+	}
+	session, _ := unix.Getsid(t.leader)
+	return append(slices.Clip(t.known), &process{pid: t.leader, group: group, session: session})
 }
