@@ -49,6 +49,9 @@ func (t *tree) parse(dir string, texts []string) ([]glob, error) {
 			return nil, fmt.Errorf("the braces of the glob %q stand for more than %d patterns; use a wildcard", text, maxAlternatives)
 		}
 		for _, form := range forms {
+			if wildcard := strings.IndexAny(form, "*?["); wildcard >= 0 && strings.Contains(form[wildcard:]+"/", "/../") {
+				return nil, fmt.Errorf(`the glob %q has ".." after a wildcard; put it at the start`, text)
+			}
 			list[i].patterns = appendPatterns(list[i].patterns, dir, form)
 			// A path such as pages/[id].tsx is far more often meant as it stands than as a choice of letters.
 			if strings.Contains(form, "[") && !strings.Contains(form, `\`) {
@@ -68,10 +71,12 @@ func appendPatterns(patterns []pattern, dir, form string) []pattern {
 	switch {
 	case p.rest == ".":
 		p.rest = ""
+	case path.Base(p.rest) == "**":
+		p.rest += "/*" // or it would also match a file in the folder's place
 	case strings.HasSuffix(form, "/"):
 		p.rest += "/**/*"
 	case !strings.ContainsAny(path.Base(p.rest), "*?"):
-		patterns = append(patterns, pattern{p.root, p.rest + "/**"}) // it may name folders
+		patterns = append(patterns, pattern{p.root, p.rest + "/**/*"}) // it may name folders
 	}
 	return append(patterns, p)
 }
@@ -138,7 +143,10 @@ func (p pattern) matches(full string) bool {
 
 // covers reports whether p matches everything in a folder.
 func (p pattern) covers(folder string) bool {
-	return (p.rest == "" || path.Base(p.rest) == "**") && p.matches(folder)
+	if p.rest == "" || strings.HasSuffix("/"+p.rest, "/**/*") {
+		return pattern{p.root, strings.TrimSuffix(p.rest, "/*")}.matches(folder)
+	}
+	return false
 }
 
 // reaches reports whether p can match anything in a folder below its root.

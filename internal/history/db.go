@@ -35,6 +35,8 @@ type Options struct {
 type DB struct {
 	path    string
 	options Options
+	// patience is how long to wait for another process to finish its transaction.
+	patience time.Duration
 
 	mu   sync.Mutex
 	conn *sql.DB
@@ -55,7 +57,7 @@ func Open(dir string, options Options) *DB {
 		options.Warn = func(string) {}
 	}
 	path, err := filepath.Abs(filepath.Join(dir, fileName))
-	return &DB{path: path, options: options, off: err}
+	return &DB{path: path, options: options, patience: 5 * time.Second, off: err}
 }
 
 // Close ends the use of the DB. Everything has been written before.
@@ -167,16 +169,13 @@ func (db *DB) open(create bool) (err error) {
 	}
 	// The rollback journal makes a killed process harmless. Only a power loss needs fsync, and history is not worth the wait.
 	address := url.URL{Scheme: "file", Path: filepath.ToSlash(db.path), OmitHost: true,
-		RawQuery: "mode=" + mode + "&_txlock=immediate&_busy_timeout=" + strconv.Itoa(busyMillis) + "&_synchronous=OFF"}
+		RawQuery: "mode=" + mode + "&_txlock=immediate&_busy_timeout=" + strconv.FormatInt(db.patience.Milliseconds(), 10) + "&_synchronous=OFF"}
 	if db.conn, err = sql.Open("sqlite", address.String()); err != nil {
 		return err
 	}
 	db.conn.SetMaxOpenConns(1)
 	return ensureRunTables(db.conn, create)
 }
-
-// busyMillis is how long to wait for another process to finish its transaction.
-var busyMillis = 5000
 
 // createPrivate makes the file itself, because SQLite would let everyone read it.
 func createPrivate(path string) (fs.FileInfo, error) {

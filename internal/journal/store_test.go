@@ -1,0 +1,182 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+func TestFolderIsPrivateAndIgnored(t *testing.T) {
+	s := newStore(t)
+	record(t, s, started("p", "a"), output("a", "x"))
+	must(s.Lock(t.Context(), "pool", 1, nil))()
+	check(t, filepath.WalkDir(s.Dir, func(path string, d fs.DirEntry, err error) error {
+		if mode := must(d.Info()).Mode(); mode&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, mode)
+		}
+		return err
+	}))
+	if got := string(must(os.ReadFile(filepath.Join(s.Dir, ".gitignore")))); got != "*\n" {
+		t.Errorf(".gitignore = %q", got)
+	}
+}
+
+func TestSharedFolderIsLeftAsItIs(t *testing.T) {
+	s := Store{Dir: t.TempDir()}
+	check(t, os.Chmod(s.Dir, 0o755))
+	theirs := filepath.Join(s.Dir, runsFolder, newID())
+	check(t, os.MkdirAll(theirs, 0o755))
+	record(t, s, started("p", "a"))
+	if pruned := must(s.Prune(0, 0, false)); len(pruned) != 1 {
+		t.Errorf("pruned %v", pruned)
+	}
+	if mode := must(os.Stat(s.Dir)).Mode().Perm(); mode != 0o755 {
+		t.Errorf("mode = %v", mode)
+	}
+	if left := must(filepath.Glob(s.Dir + "/*/*")); !slices.Equal(left, []string{theirs}) || len(must(os.ReadDir(s.Dir))) != 1 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestUnusableFolderSaysHowToMoveIt(t *testing.T) {
+	s := newStore(t)
+	check(t, os.WriteFile(s.Dir, nil, privateFile))
+	_, err := s.Create(newID())
+	wantError(t, err, "set DAGRUN_STATE_DIR")
+}
+
+func TestOnlyOneWriter(t *testing.T) {
+	s := newStore(t)
+	id, w := begin(t, s, started("p", "a"))
+	if _, _, err := s.Reopen(id); !errors.Is(err, ErrAlive) || !s.Alive(id) {
+		t.Fatalf("Reopen of a live run: %v", err)
+	}
+	check(t, w.Close())
+
+	ctx, stop := context.WithCancel(t.Context())
+	var looker sync.WaitGroup
+	defer looker.Wait()
+	defer stop()
+	looker.Go(func() {
+		for ctx.Err() == nil {
+			s.Alive(id)
+		}
+	})
+	for range 30 {
+		w, _, err := s.Reopen(id)
+		check(t, err)
+		check(t, w.Close())
+	}
+}
+
+func TestFind(t *testing.T) {
+	s := newStore(t)
+	if _, err := s.Find(""); !errors.Is(err, ErrNoRun) {
+		t.Errorf("in an empty folder: %v", err)
+	}
+	first, second := record(t, s, started("a.yaml")), record(t, s, started("b.yaml"))
+	for part, want := range map[string]string{"": second, "last": second, Short(first): first, first: first, first[:30]: first} {
+		if got := must(s.Find(part)); got != want {
+			t.Errorf("Find(%q) = %s", part, got)
+		}
+	}
+	_, err := s.Find("0")
+	wantError(t, err, "more than one")
+	_, err = s.Find("../x")
+	wantError(t, err, "dagrun runs")
+	if got := must(s.Last("a.yaml")); got != first {
+		t.Errorf("Last = %s", got)
+	}
+	if _, err := s.Last("c.yaml"); !errors.Is(err, ErrNoRun) {
+		t.Errorf("Last of a plan that never ran: %v", err)
+	}
+}
+
+func TestListDoesNotDependOnTheIndex(t *testing.T) {
+	s := newStore(t)
+	start, progress := started("p", "a", "b"), completed("a", "")
+	progress.Done, progress.Total = 1, 2
+	record(t, s, start, progress, finished(plan.Completed))
+	record(t, s, start, progress)
+	record(t, s, start, progress, undone(started("p", "a")), undone(finished(plan.Failed)), finished(plan.Failed))
+	w, _, err := s.Reopen(record(t, s, start, progress, finished(plan.Failed)))
+	check(t, err)
+	add(t, w, undone(started("p", "a")), undone(finished(plan.Completed)))
+	check(t, w.Close())
+	begin(t, s, start, progress)
+	damaged := record(t, s, start)
+	check(t, os.WriteFile(s.runFile(damaged, journalFile), []byte("?\n{\"run\":\"\"}\n"), privateFile))
+
+	want := []plan.Status{Unreadable, Running, Undone, PartlyUndone, Crashed, plan.Completed}
+	for _, index := range []string{"as written", "damaged"} {
+		list := must(s.List(0))
+		if len(list) != len(want) {
+			t.Fatalf("%d runs", len(list))
+		}
+		for i, e := range list {
+			if e.Status != want[i] || i > 0 && (e.Goal != "ship" || e.File != "p" || e.Done != 1 || e.Total != 2 || !e.Began.Equal(epoch)) {
+				t.Errorf("index %s: entry %d = %+v", index, i, e)
+			}
+			check(t, os.WriteFile(s.runFile(e.ID, entryFile), []byte("{"), privateFile))
+		}
+	}
+	if got := len(must(s.List(2))); got != 2 {
+		t.Errorf("List(2) has %d", got)
+	}
+}
+
+func TestPrune(t *testing.T) {
+	s := newStore(t)
+	live, _ := begin(t, s, started("p"))
+	old := record(t, s, started("p", "a"), output("a", "x"))
+	recent := record(t, s, started("p"), event{Type: scheduler.RunFinished, Time: time.Now()})
+	kept := record(t, s, started("p"))
+	ids := func(entries []Entry, err error) (ids []string) {
+		for _, e := range must(entries, err) {
+			ids = append(ids, e.ID)
+		}
+		return ids
+	}
+	if got := ids(s.Prune(0, 0, true)); !slices.Equal(got, []string{kept, recent, old}) {
+		t.Errorf("dry run = %v", got)
+	}
+	if got := ids(s.Prune(1, time.Since(epoch)/2, false)); !slices.Equal(got, []string{old}) {
+		t.Errorf("pruned %v", got)
+	}
+	if got := ids(s.List(0)); !slices.Equal(got, []string{kept, recent, live}) {
+		t.Errorf("left %v", got)
+	}
+	if _, err := os.Stat(s.RunDir(old)); err == nil {
+		t.Error("the pruned folder is still there")
+	}
+}
+
+func TestLockCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t)
+		waits := 0
+		lock := func(ctx context.Context, name string) (func(), error) {
+			return s.Lock(ctx, name, 2, func() { waits++ })
+		}
+		release := must(lock(t.Context(), "../db"))
+		defer must(lock(t.Context(), "../db"))()
+		defer must(lock(t.Context(), "../DB"))()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := lock(ctx, "../db"); !errors.Is(err, context.DeadlineExceeded) || waits != 1 {
+			t.Fatalf("a third holder: %v after %d waits", err, waits)
+		}
+		time.AfterFunc(time.Second, release)
+		must(lock(t.Context(), "../db"))()
+	})
+}
