@@ -22,12 +22,12 @@ func Diagnostics(w io.Writer, diagnostics []plan.Diagnostic) error {
 	p := newPage(w)
 	for _, d := range diagnostics[:min(len(diagnostics), maxDiagnostics)] {
 		colour := red
-		if d.Severity == "warning" {
+		if d.Severity == plan.Warning {
 			colour = yellow
 		}
 		first, rest, _ := strings.Cut(d.Message, "\n")
 		p.line(p.paint(bold, place(d.File, d.Line, d.Column)), p.paint(colour+";"+bold, string(d.Severity)+":"),
-			visible(first), p.paint(dim, "["+string(d.Code)+"]"))
+			visible(first), p.paint(dim, "["+d.Code+"]"))
 		p.text = appendLines(p.text, "    ", rest, false)
 		p.source(d.Source, d.Line, d.Column, colour)
 		for _, note := range d.Notes {
@@ -60,14 +60,16 @@ func (p *page) source(text string, line, column int, colour ink) {
 	if text == "" {
 		return
 	}
-	characters := []rune(strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\t", " "))
-	at := min(max(column-1, 0), len(characters))
-	from, to := max(at-sourceWindow, 0), min(at+sourceWindow, len(characters))
-	before, after := visible(string(characters[from:at])), visible(string(characters[at:to]))
+	text = strings.TrimRight(text, "\r\n")
+	from := skip(text, 0, column-1-sourceWindow)
+	at := skip(text, from, min(column-1, sourceWindow))
+	to := skip(text, at, sourceWindow)
+	show := func(part string) string { return visible(strings.ReplaceAll(part, "\t", " ")) }
+	before, after := show(text[from:at]), show(text[at:to])
 	if from > 0 {
 		before = "…" + before
 	}
-	if to < len(characters) {
+	if to < len(text) {
 		after += "…"
 	}
 	number := fmt.Sprintf("%5d", line)
@@ -75,4 +77,14 @@ func (p *page) source(text string, line, column int, colour ink) {
 	if column > 0 {
 		p.line(p.paint(dim, pad("", len(number))+" |"), pad("", displaywidth.String(before))+p.paint(colour, "^"))
 	}
+}
+
+// skip returns the offset that lies some characters past another.
+func skip(text string, offset, characters int) int {
+	for i := range text[offset:] {
+		if characters--; characters < 0 {
+			return offset + i
+		}
+	}
+	return len(text)
 }

@@ -1,0 +1,75 @@
+package report
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/clipperhouse/displaywidth"
+	"github.com/d2lang/dagro"
+)
+
+// Sizes are in pixels.
+const (
+	characterWidth = 7.3
+	nodeHeight     = 40
+	nodeGap        = 14
+	levelGap       = 44
+	margin         = 12
+	maxLabel       = 36
+)
+
+// maxRouted bounds the work of a layered layout: its nodes, plus the levels that its edges
+// cross. A graph beyond it is too dense for routing to help, and is set out on a grid.
+const maxRouted = 3000
+
+func (n *node) shortLabel() string { return displaywidth.TruncateString(n.label, maxLabel, "…") }
+
+func (n *node) width() float64 {
+	return 20 + characterWidth*float64(max(displaywidth.String(n.shortLabel()), len(n.caption())*7/8, 3))
+}
+
+// layout places nodes by their centres, and routes edges in the order given.
+func (f *figure) layout(edges []edge) dagro.LayoutOutput {
+	work := len(f.nodes)
+	for _, e := range edges {
+		work += int(f.graph.Level(e.to) - f.graph.Level(e.from))
+	}
+	if work > maxRouted {
+		return f.grid(edges)
+	}
+	in := dagro.DefaultLayoutInput()
+	in.RankDir, in.RankSep, in.NodeSep, in.EdgeSep, in.MarginX, in.MarginY = "LR", levelGap, nodeGap, nodeGap/2, margin, margin
+	for i := range f.nodes {
+		in.Nodes = append(in.Nodes, dagro.LayoutNode{ID: strconv.Itoa(i), Parent: -1, Width: f.nodes[i].width(), Height: nodeHeight})
+	}
+	for _, e := range edges {
+		in.Edges = append(in.Edges, dagro.NewLayoutEdge(int(e.from), int(e.to)))
+	}
+	var out dagro.LayoutOutput
+	if err := dagro.LayoutTyped(&in, &out); err != nil {
+		return f.grid(edges)
+	}
+	return out
+}
+
+// grid gives each level a column, or several when it is very tall. It takes linear time.
+func (f *figure) grid(edges []edge) dagro.LayoutOutput {
+	out := dagro.LayoutOutput{Nodes: make([]dagro.NodeLayout, len(f.nodes)), Edges: make([]dagro.EdgeLayout, len(edges))}
+	rows := max(50, int(2*math.Sqrt(float64(len(f.nodes)))))
+	left := float64(margin)
+	for _, level := range f.graph.Levels() {
+		width := 0.0
+		for _, i := range level {
+			width = max(width, f.nodes[i].width())
+		}
+		for place, i := range level {
+			box := dagro.NodeLayout{Width: width, Height: nodeHeight}
+			box.X = left + float64(place/rows)*(width+nodeGap) + width/2
+			box.Y = float64(margin + place%rows*(nodeHeight+nodeGap) + nodeHeight/2)
+			out.Nodes[i] = box
+			out.Width, out.Height = max(out.Width, box.X+width/2+margin), max(out.Height, box.Y+nodeHeight/2+margin)
+		}
+		left = out.Width + 2*levelGap
+	}
+	return out
+}
