@@ -45,7 +45,7 @@ func (p *Planner) correct(ctx context.Context, request llm.Request, read reader,
 	for corrections := 0; ; corrections++ {
 		var problems []string
 		if errors.Is(err, llm.ErrTruncated) || errors.Is(err, errRunaway) {
-			problems, text = []string{err.Error() + ": write less, and do not repeat yourself"}, "(too long to show)"
+			problems, text = []string{err.Error() + "; write less, and do not repeat yourself"}, "(too long to show)"
 		} else if err != nil {
 			return corrections, err
 		} else if reply, err := llm.FindJSON(text); err != nil {

@@ -30,7 +30,19 @@ func (m menu) offersOutlines() bool {
 	return m.outlines || (len(m.tools) == 0 && !m.scripts && !m.steps)
 }
 
-func (m menu) text() string {
+// example is a whole reply that uses what is on offer.
+func (m menu) example() string {
+	switch {
+	case len(m.tools) > 0:
+		return prompt("example-tool")
+	case m.scripts:
+		return prompt("example-script")
+	}
+	return ""
+}
+
+// text describes the kinds of task, then shows an example, then lists the tools.
+func (m menu) text(example string) string {
 	var kinds []string
 	offer := func(offered bool, name string) {
 		if offered {
@@ -46,7 +58,7 @@ func (m menu) text() string {
 	for _, name := range m.toolNames() {
 		tools = append(tools, describeTool(name, m.tools[name]))
 	}
-	return paragraphs([]string{prompt("task") + "\n" + bullets(kinds), section("Tools", bullets(tools))})
+	return paragraphs([]string{prompt("task") + "\n" + bullets(kinds), example, section("Tools", bullets(tools))})
 }
 
 // describeTool is much shorter than the tool's schemas, and keeps every constraint.

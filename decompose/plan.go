@@ -161,27 +161,31 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	return &draft, nil
 }
 
-// preview follows a streamed plan. It also ends one that has passed the limit, as a model caught in a loop does.
+// preview follows a streamed plan. It also ends one in which the model is caught in a loop.
 func (p *Planner) preview(b *brief) (onText func(string) error, onRestart func()) {
 	var scanner entryScanner
-	count, sent := 0, map[string]bool{}
+	count, uses, sent := 0, map[string]int{}, map[string]bool{}
 	onText = func(delta string) error {
 		for _, entry := range scanner.scan(delta) {
 			if count++; count > b.limit {
-				return fmt.Errorf("%w of %d", errRunaway, b.limit)
+				return fmt.Errorf("%w: it has more tasks than the limit of %d", errRunaway, b.limit)
 			}
-			// An iterative plan's tasks will be nested, and so are not the tasks of the run.
-			if b.onTask == nil || b.strategy == Iterative {
+			task, err := p.readTask(entry, plan.MaxNesting)
+			if err != nil {
 				continue
 			}
-			if task, err := p.readTask(entry, plan.MaxNesting); err == nil && !sent[asJSON(task)] {
+			if uses[task.ID]++; uses[task.ID] > maxRepeats {
+				return fmt.Errorf("%w: it uses the id %q again and again", errRunaway, task.ID)
+			}
+			// An iterative plan's tasks will be nested, and so are not the tasks of the run.
+			if b.onTask != nil && b.strategy != Iterative && !sent[asJSON(task)] {
 				sent[asJSON(task)] = true
 				b.onTask(task)
 			}
 		}
 		return nil
 	}
-	return onText, func() { scanner, count = entryScanner{}, 0 }
+	return onText, func() { scanner, count, uses = entryScanner{}, 0, map[string]int{} }
 }
 
 func (p *Planner) planMessages(b *brief) []llm.Message {
@@ -201,7 +205,7 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 			examples, room = append(examples, shown), room-len(shown)
 		}
 	}
-	return p.messages(llm.Plan, []string{prompt("plan-format"), b.menu.text()},
+	return p.messages(llm.Plan, []string{prompt("plan-format"), b.menu.text(b.menu.example())},
 		strings.Join(rules, " "),
 		section("Where the tasks run", p.clip(b.Folder, 2*listBytes)),
 		section("Tasks that worked for similar goals", bullets(examples)),

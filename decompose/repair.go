@@ -27,7 +27,7 @@ func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advi
 	}
 	request := llm.Request{
 		Role:     llm.Repair,
-		Messages: p.messages(llm.Repair, []string{prompt("repair-format"), m.text()}, p.describeIncident(incident, advice), choices(incident, decisions)),
+		Messages: p.messages(llm.Repair, []string{prompt("repair-format"), m.text("")}, p.describeIncident(incident, advice), choices(incident, decisions)),
 		Schema:   m.schema("repair", fields...),
 	}
 	var patch *plan.Patch

@@ -12,6 +12,8 @@ const (
 	maxSchemaEnums      = 800
 )
 
+const maxReasoningSteps = 5
+
 type schema = jsonschema.Schema
 
 type field struct {
@@ -35,6 +37,11 @@ func text() *schema               { return typed("string") }
 func listOf(item *schema) *schema { return &schema{Type: "array", Items: item} }
 func defined(name string) *schema { return &schema{Ref: "#/$defs/" + name} }
 
+// atMost is a list that a small model, once caught in a loop, cannot go on with for ever.
+func atMost(count int, item *schema) *schema {
+	return &schema{Type: "array", Items: item, MaxItems: &count}
+}
+
 func oneOf[T ~string](values ...T) *schema {
 	s := text()
 	for _, value := range values {
@@ -51,7 +58,7 @@ func either(choices ...*schema) *schema {
 }
 
 func reasoningField() field {
-	return field{"reasoning", record(field{"understanding", text()}, field{"steps", listOf(text())}, field{"verification", text()})}
+	return field{"reasoning", record(field{"understanding", text()}, field{"steps", atMost(maxReasoningSteps, text())}, field{"verification", text()})}
 }
 
 // schema is that of a reply with these fields, in which defined("task") is any task on the menu.

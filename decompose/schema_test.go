@@ -30,7 +30,7 @@ func wantStrict(t *testing.T, value any) {
 			}
 		case "items":
 			wantStrict(t, inner)
-		case "type", "enum", "required", "additionalProperties", "$ref", "pattern", "description":
+		case "type", "enum", "required", "additionalProperties", "$ref", "pattern", "maxItems", "description":
 		default:
 			t.Errorf("%s is not taken everywhere", keyword)
 		}
@@ -54,7 +54,7 @@ func TestSchemaIsStrictAndAdmitsWhatItShould(t *testing.T) {
 		tools[name] = plan.Tool{Parameters: jsontext.Value(parameters)}
 	}
 	m := menu{tools: tools, scripts: true, steps: true, outlines: true, phases: true}
-	wantParts(t, m.text(), "allOf", "additionalProperties")
+	wantParts(t, m.text(""), "allOf", "additionalProperties")
 	sent := asJSON(m.schema("plan", field{"task", defined("task")}).Root)
 	var tree any
 	if err := json.Unmarshal([]byte(sent), &tree); err != nil {

@@ -2,7 +2,10 @@ package decompose
 
 import "errors"
 
-var errRunaway = errors.New("the reply has more tasks than the limit")
+var errRunaway = errors.New("the reply was stopped")
+
+// maxRepeats lets a duplicate id by, so that it is corrected together with any other problems.
+const maxRepeats = 2
 
 // entryScanner finds the entries of the "tasks" list in a reply that is still arriving.
 // What it finds is only a preview: the whole reply is parsed again.

@@ -31,15 +31,15 @@ func (c *Client) Complete(ctx context.Context, request Request) (string, error) 
 }
 
 func (c *Client) complete(ctx context.Context, request *Request) (Message, error) {
-	wire, promptTokens, err := c.encode(request)
-	if err != nil {
-		return Message{}, err
-	}
+	wire, promptTokens := c.encode(request)
 	dialect := c.dialectOf(wire.Model)
 	for retries := 0; ; {
+		var err error
+		if wire.ResponseFormat, err = c.responseFormat(request.Schema, dialect); err != nil {
+			return Message{}, err
+		}
 		x := &exchange{client: c, request: request, dialect: dialect}
-		err := x.run(ctx, wire, promptTokens)
-		if err == nil {
+		if err = x.run(ctx, wire, promptTokens); err == nil {
 			c.remember(wire.Model, dialect)
 			return x.reply(), nil
 		}
@@ -101,7 +101,7 @@ func (x *exchange) run(ctx context.Context, wire openai.ChatCompletionRequest, p
 		used := x.used(promptTokens)
 		c.budget.settle(role, promptTokens+replyTokens, used)
 		c.config.Logger.DebugContext(ctx, "model request", "role", role, "model", wire.Model, "took", time.Since(started),
-			"prompt_tokens", used.PromptTokens, "completion_tokens", used.CompletionTokens, "finish", x.finish)
+			"prompt_tokens", used.PromptTokens, "completion_tokens", used.CompletionTokens, "finish", x.finish, "reply", c.Mask(x.text.String()))
 	}()
 	x.dialect.apply(&wire, replyTokens)
 

@@ -11,6 +11,7 @@ import (
 type dialect struct {
 	format        formatLevel
 	limit         limitField
+	noBounds      bool
 	noStream      bool
 	noStreamUsage bool
 	noTemperature bool
@@ -58,6 +59,8 @@ func (d *dialect) stepDown(err error, request *Request) bool {
 	}
 	streams := request.OnText != nil && !d.noStream
 	switch {
+	case request.Schema != nil && !d.noBounds && refusal.names("maxitems", "pattern", "regex"):
+		d.noBounds = true
 	case request.Schema != nil && d.format < noFormat && refusal.names("response_format", "response format", "schema", "json_object", "grammar"):
 		d.format++
 	case !refusal.refused():
@@ -86,13 +89,6 @@ func (d dialect) apply(wire *openai.ChatCompletionRequest, replyTokens int) {
 		wire.MaxTokens = replyTokens
 	case maxCompletionTokens:
 		wire.MaxCompletionTokens = replyTokens
-	}
-	switch {
-	case wire.ResponseFormat == nil:
-	case d.format == anyJSON:
-		wire.ResponseFormat = &openai.ChatCompletionResponseFormat{Type: openai.ChatCompletionResponseFormatTypeJSONObject}
-	case d.format == noFormat:
-		wire.ResponseFormat = nil
 	}
 	wire.Stream = wire.Stream && !d.noStream
 	if wire.Stream && !d.noStreamUsage {

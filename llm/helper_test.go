@@ -76,7 +76,7 @@ func structured() Request {
 	request := question()
 	request.Schema = &Schema{Name: "plan", Root: &jsonschema.Schema{
 		Type:          "object",
-		Properties:    map[string]*jsonschema.Schema{"tool": {Type: "string"}, "args": {Type: "string"}},
+		Properties:    map[string]*jsonschema.Schema{"tool": {Type: "string"}, "args": {Type: "array", MaxItems: new(3)}},
 		PropertyOrder: []string{"tool", "args"},
 	}}
 	return request

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -26,6 +28,7 @@ type Request struct {
 }
 
 // Schema is a JSON Schema that keeps to OpenAI's strict rules. Models write keys in its PropertyOrder.
+// Its maxItems and pattern are left out for a server that refuses them.
 type Schema struct {
 	Name string
 	Root *jsonschema.Schema
@@ -52,7 +55,7 @@ func Assistant(text string) Message {
 }
 
 // encode returns the masked request, and an estimate of its tokens.
-func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int, error) {
+func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int) {
 	// Servers differ most in how they stream tool calls, so a request with tools is never streamed.
 	wire := openai.ChatCompletionRequest{Model: c.ModelFor(request.Role), Tools: request.tools, Stream: request.OnText != nil && request.tools == nil}
 	size := 0
@@ -73,20 +76,42 @@ func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int, er
 		parameters, _ := tool.Function.Parameters.(jsontext.Value)
 		size += len(tool.Function.Name) + len(tool.Function.Description) + len(parameters)
 	}
-	if request.Schema != nil {
-		schema, err := json.Marshal(request.Schema.Root)
-		if err == nil {
-			schema, err = c.maskSchema(schema)
-		}
-		if err != nil {
-			return wire, 0, err
-		}
-		wire.ResponseFormat = &openai.ChatCompletionResponseFormat{
-			Type:       openai.ChatCompletionResponseFormatTypeJSONSchema,
-			JSONSchema: &openai.ChatCompletionResponseFormatJSONSchema{Name: request.Schema.Name, Schema: jsontext.Value(schema), Strict: true},
-		}
+	return wire, estimateTokens(size)
+}
+
+// responseFormat asks for as much of a schema as the server takes.
+func (c *Client) responseFormat(schema *Schema, d dialect) (*openai.ChatCompletionResponseFormat, error) {
+	switch {
+	case schema == nil || d.format == noFormat:
+		return nil, nil
+	case d.format == anyJSON:
+		return &openai.ChatCompletionResponseFormat{Type: openai.ChatCompletionResponseFormatTypeJSONObject}, nil
 	}
-	return wire, estimateTokens(size), nil
+	root := schema.Root
+	if d.noBounds {
+		root = root.CloneSchemas()
+		dropBounds(root)
+	}
+	data, err := json.Marshal(root)
+	if err != nil {
+		return nil, err
+	}
+	masked, err := c.maskSchema(data)
+	return &openai.ChatCompletionResponseFormat{
+		Type:       openai.ChatCompletionResponseFormatTypeJSONSchema,
+		JSONSchema: &openai.ChatCompletionResponseFormatJSONSchema{Name: schema.Name, Schema: masked, Strict: true},
+	}, err
+}
+
+func dropBounds(s *jsonschema.Schema) {
+	if s == nil {
+		return
+	}
+	s.MaxItems, s.Pattern = nil, ""
+	for _, inner := range slices.Concat(slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.Defs)), s.AnyOf) {
+		dropBounds(inner)
+	}
+	dropBounds(s.Items)
 }
 
 // maskSchema masks the strings of a schema, keeping the order of its keys.

@@ -36,6 +36,7 @@ func TestRefusedFeatureIsGivenUpAndRemembered(t *testing.T) {
 	}{
 		{400, "response_format.json_schema is not supported", "json_schema"},
 		{400, "'response_format' is not supported", "response_format"},
+		{400, "response_format.json_schema: for 'array' type, property 'maxItems' is not supported", "maxItems"},
 		{500, "JSON schema conversion failed", "json_schema"},
 		{400, "`temperature` is deprecated for this model", "temperature"},
 		{400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", `"max_tokens"`},
