@@ -4,6 +4,7 @@ package fresh
 import (
 	"errors"
 	"path/filepath"
+	"sync"
 
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/plan"
@@ -13,6 +14,7 @@ import (
 type Checker struct {
 	tree    *tree
 	records *records
+	preload sync.WaitGroup
 }
 
 // Subject is a task with its references filled in, and what else its result depends on.
@@ -38,6 +40,9 @@ type Verdict struct {
 func New(db *history.DB, scope, planDir, stateDir string) *Checker {
 	return &Checker{tree: newTree(absolute(planDir), absolute(stateDir)), records: newRecords(db, scope)}
 }
+
+// Preload starts to read the records in the background, so that the first Check need not wait for them.
+func (c *Checker) Preload() { c.preload.Go(func() { c.records.get("") }) }
 
 func absolute(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {
@@ -104,7 +109,7 @@ func (c *Checker) compare(s Subject, g globs, last *record) (now record, reason 
 	if reason := fileChange(last.inputs, now.inputs, "was removed"); reason != "" {
 		return now, reason
 	}
-	if now.outputs, err = c.tree.examine(namesOf(last.outputs), last.outputs); err != nil {
+	if now.outputs, err = c.tree.examine(candidates(last.outputs), last.outputs); err != nil {
 		return now, err.Error()
 	}
 	return now, fileChange(last.outputs, now.outputs, "is missing")
@@ -180,7 +185,10 @@ func (p *Pending) settle(r *record) (flaw string) {
 func (c *Checker) Forget(ids ...string) error { return c.records.drop(ids...) }
 
 // Close saves the records that are waiting. It comes before the Close of the DB.
-func (c *Checker) Close() { c.records.flush() }
+func (c *Checker) Close() {
+	c.preload.Wait()
+	c.records.flush()
+}
 
 // globs are all the patterns that a Subject brings.
 type globs struct {
@@ -234,11 +242,11 @@ func (c *Checker) outputs(g globs) ([]file, error) {
 		if one.excludes {
 			continue
 		}
-		names, err := c.tree.expand(nil, g.generates, i, nil)
+		matched, err := c.tree.expand(nil, g.generates, i, nil)
 		if err != nil {
 			return nil, err
 		}
-		found, err := c.tree.examine(names, nil)
+		found, err := c.tree.examine(matched, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package fresh
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -77,20 +77,27 @@ func (t *tree) readError(full string, err error) error {
 	return fmt.Errorf("cannot read %s: %w", t.name(full), err)
 }
 
-// examine returns, sorted and once each, those of names that are regular files. known is sorted.
-func (t *tree) examine(names []string, known []file) ([]file, error) {
-	slices.Sort(names)
-	names = slices.Compact(names)
-	files := make([]file, len(names))
-	err := inParallel(len(names), func(i int) (err error) {
+// candidate is a name that may be a file, and its status if that has just been asked for.
+type candidate struct {
+	name   string
+	status *status
+}
+
+// examine returns, sorted and once each, the candidates that are regular files. known is sorted.
+func (t *tree) examine(found []candidate, known []file) ([]file, error) {
+	slices.SortFunc(found, func(a, b candidate) int { return strings.Compare(a.name, b.name) })
+	found = slices.CompactFunc(found, func(a, b candidate) bool { return a.name == b.name })
+	files := make([]file, len(found))
+	err := inParallel(len(found), func(i int) (err error) {
+		name := found[i].name
 		var last file
-		if i < len(known) && known[i].name == names[i] {
+		if i < len(known) && known[i].name == name {
 			last = known[i]
-		} else if at, ok := slices.BinarySearchFunc(known, file{name: names[i]}, byName); ok {
+		} else if at, ok := slices.BinarySearchFunc(known, file{name: name}, byName); ok {
 			last = known[at]
 		}
-		if files[i], err = t.look(names[i], last); err != nil && !absent(err) {
-			return t.readError(names[i], err)
+		if files[i], err = t.look(found[i], last); err != nil && !absent(err) {
+			return t.readError(name, err)
 		}
 		return nil
 	})
@@ -99,23 +106,15 @@ func (t *tree) examine(names []string, known []file) ([]file, error) {
 
 func inParallel(n int, do func(i int) error) error {
 	const batch = 32
-	run := func(from int) error {
-		for i := from; i < min(from+batch, n); i++ {
-			if err := do(i); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
 	if n <= batch {
-		return run(0)
+		return inOrder(0, n, do)
 	}
 	var workers errgroup.Group
 	count := runtime.GOMAXPROCS(0)
 	for worker := range count {
 		workers.Go(func() (err error) {
 			for from := worker * batch; from < n && err == nil; from += count * batch {
-				err = run(from)
+				err = inOrder(from, min(from+batch, n), do)
 			}
 			return err
 		})
@@ -123,10 +122,22 @@ func inParallel(n int, do func(i int) error) error {
 	return workers.Wait()
 }
 
+func inOrder(from, to int, do func(i int) error) (err error) {
+	for i := from; i < to && err == nil; i++ {
+		err = do(i)
+	}
+	return err
+}
+
 // look returns a file as it is now, and reads it only if its stamp is new. What is no regular file has no name.
-func (t *tree) look(name string, last file) (file, error) {
-	full := t.path(name)
-	s, err := stat(full)
+func (t *tree) look(c candidate, last file) (_ file, err error) {
+	name := c.name
+	var s status
+	if c.status != nil {
+		s = *c.status
+	} else {
+		s, err = stat(t.path(name))
+	}
 	if err != nil || !s.regular {
 		return file{}, err
 	}
@@ -140,7 +151,7 @@ func (t *tree) look(name string, last file) (file, error) {
 	if s.settled(t.now()) { // judged before the read, so that what is read is no older than the promise
 		f.stamp = s.stamp
 	}
-	if f.hash, err = hashFile(full); err != nil {
+	if f.hash, err = hashFile(t.path(name)); err != nil {
 		return file{}, err
 	}
 	if s.executable {
@@ -173,19 +184,19 @@ func hashFile(full string) (xxh3.Uint128, error) {
 	return h.Sum128(), err
 }
 
-func byName(a, b file) int { return cmp.Compare(a.name, b.name) }
+func byName(a, b file) int { return strings.Compare(a.name, b.name) }
 
 func sortFiles(files []file) []file {
 	slices.SortFunc(files, byName)
 	return slices.CompactFunc(files, func(a, b file) bool { return a.name == b.name })
 }
 
-func namesOf(files []file) []string {
-	names := make([]string, len(files))
+func candidates(files []file) []candidate {
+	found := make([]candidate, len(files))
 	for i, f := range files {
-		names[i] = f.name
+		found[i].name = f.name
 	}
-	return names
+	return found
 }
 
 // fileChange describes the first difference between two sorted lists, or returns "".

@@ -79,6 +79,7 @@ func (p *project) want(reason string) {
 	p.Helper()
 	p.with(false, func(c *Checker) {
 		p.Helper()
+		c.Preload()
 		want := Verdict{Reason: reason}
 		if reason == "" {
 			want = Verdict{Fresh: true, Output: "v1\x00\xff", HasOutput: true}

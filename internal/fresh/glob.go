@@ -83,19 +83,22 @@ func appendPatterns(patterns []pattern, dir, form string) []pattern {
 
 // resolve joins name to dir as the kernel would, for which ".." after a symlink is the parent of its target.
 func resolve(dir, name string) string {
-	if filepath.IsAbs(name) {
-		dir = ""
-	} else {
-		dir += "/"
-	}
-	full := dir + name
-	if up := strings.LastIndex(full+"/", "/../"); up >= 0 {
-		head := full[:up+len("/..")]
+	if up := strings.LastIndex("/"+name+"/", "/../"); up >= 0 {
+		head := name[:up+len("..")]
+		if !filepath.IsAbs(head) {
+			head = dir + "/" + head
+		}
 		if physical, err := filepath.EvalSymlinks(head); err == nil && !sameFile(physical, path.Clean(head)) {
-			full = filepath.ToSlash(physical) + full[len(head):]
+			return path.Join(filepath.ToSlash(physical), name[up+len(".."):])
 		}
 	}
-	return path.Clean(full)
+	if filepath.IsAbs(name) {
+		return path.Clean(name)
+	}
+	if name = path.Clean(name); name[0] != '.' {
+		return strings.TrimSuffix(dir, "/") + "/" + name // dir is clean, and far longer
+	}
+	return path.Join(dir, name)
 }
 
 // expandBraces returns the forms of a valid glob that have no braces. It stops once there are too many.

@@ -15,9 +15,12 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-func (p *project) glob(dir string, texts ...string) []string {
+func (p *project) glob(dir string, texts ...string) (names []string) {
 	t := newTree(p.dir, p.path("state"))
-	return namesOf(must(t.files(must(t.parse(dir, texts)), nil, nil)))
+	for _, f := range must(t.files(must(t.parse(dir, texts)), nil, nil)) {
+		names = append(names, f.name)
+	}
+	return names
 }
 
 func TestGlobs(t *testing.T) {

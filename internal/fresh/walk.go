@@ -21,40 +21,62 @@ const maxLinkedFolders = 100_000
 
 // files returns what a list of globs selects and except does not, sorted. known may spare reading them.
 func (t *tree) files(list, except []glob, known []file) (_ []file, err error) {
-	var names []string
+	var found []candidate
 	for i, g := range list {
 		if !g.excludes {
-			if names, err = t.expand(names, list, i, except); err != nil {
+			if found, err = t.expand(found, list, i, except); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return t.examine(names, known)
+	return t.examine(found, known)
 }
 
-// expand appends the names that list[i] matches, less those of the exclusions after it and of except.
-func (t *tree) expand(names []string, list []glob, i int, except []glob) ([]string, error) {
+// expand appends the paths that list[i] matches, less those of the exclusions after it and of except.
+func (t *tree) expand(found []candidate, list []glob, i int, except []glob) ([]candidate, error) {
 	for _, p := range list[i].patterns {
-		w := &walk{tree: t, pattern: p, later: list[i+1:], except: except, names: names}
-		if err := w.run(); err != nil {
-			return nil, err
+		f := filter{pattern: p, later: list[i+1:], except: except}
+		switch root, err := stat(p.root); {
+		case absent(err):
+		case err != nil:
+			return nil, t.readError(p.root, err)
+		case root.folder:
+			w := &walk{tree: t, filter: f, found: found}
+			if err := w.run(); err != nil {
+				return nil, err
+			}
+			found = w.found
+		case f.wants(p.root):
+			found = append(found, candidate{t.name(p.root), &root})
 		}
-		names = w.names
 	}
-	return names, nil
+	return found, nil
 }
 
-// walk finds the files that one pattern matches.
-type walk struct {
-	tree          *tree
+// filter is a pattern, less the exclusions among later and what except selects.
+type filter struct {
 	pattern       pattern
 	later, except []glob
+}
+
+func (f *filter) excluded(test func(pattern, string) bool, full string) bool {
+	return slices.ContainsFunc(f.later, func(g glob) bool { return g.excludes && g.any(test, full) })
+}
+
+func (f *filter) wants(full string) bool {
+	return f.pattern.matches(full) && !f.excluded(pattern.matches, full) && !selects(f.except, full)
+}
+
+// walk finds the files that a filter wants, below its root.
+type walk struct {
+	tree *tree
+	filter
 
 	state   fs.FileInfo
 	workers errgroup.Group
 	linked  atomic.Int64
 	mu      sync.Mutex
-	names   []string
+	found   []candidate
 }
 
 // ancestry is a folder and those that the walk came through, by which it knows a loop of symlinks.
@@ -64,32 +86,11 @@ type ancestry struct {
 }
 
 func (w *walk) run() error {
-	root := w.pattern.root
-	status, err := stat(root)
-	switch {
-	case absent(err):
-		return nil
-	case err != nil:
-		return w.tree.readError(root, err)
-	case !status.folder:
-		if w.wants(root) {
-			w.names = append(w.names, w.tree.name(root))
-		}
-		return nil
-	}
 	if !w.pattern.spells(path.Base(w.tree.stateDir)) {
 		w.state, _ = os.Stat(w.tree.stateDir) // if it is missing there is nothing to keep out of
 	}
 	w.workers.SetLimit(runtime.GOMAXPROCS(0))
-	return errors.Join(w.visit(root, nil), w.workers.Wait())
-}
-
-func (w *walk) excluded(test func(pattern, string) bool, full string) bool {
-	return slices.ContainsFunc(w.later, func(g glob) bool { return g.excludes && g.any(test, full) })
-}
-
-func (w *walk) wants(full string) bool {
-	return w.pattern.matches(full) && !w.excluded(pattern.matches, full) && !selects(w.except, full)
+	return errors.Join(w.visit(w.pattern.root, nil), w.workers.Wait())
 }
 
 func (w *walk) visit(dir string, parent *ancestry) error {
@@ -97,7 +98,7 @@ func (w *walk) visit(dir string, parent *ancestry) error {
 	if err != nil && !absent(err) {
 		return w.tree.readError(dir, err)
 	}
-	var names []string
+	var found []candidate
 	prefix := strings.TrimSuffix(dir, "/") + "/"
 	for _, entry := range entries {
 		if entry.Name() == ".git" && !w.pattern.spells(".git") {
@@ -111,7 +112,7 @@ func (w *walk) visit(dir string, parent *ancestry) error {
 			}
 		}
 		if !folder && w.wants(full) {
-			names = append(names, w.tree.name(full))
+			found = append(found, candidate{name: w.tree.name(full)})
 		}
 		if folder && w.pattern.reaches(full) && !w.excluded(pattern.covers, full) {
 			if visit := func() error { return w.visit(full, here) }; !w.workers.TryGo(visit) {
@@ -123,7 +124,7 @@ func (w *walk) visit(dir string, parent *ancestry) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.names = append(w.names, names...)
+	w.found = append(w.found, found...)
 	return nil
 }
 

@@ -81,9 +81,9 @@ func (db *DB) write(need tables, changes func(*sql.Tx) error) error {
 	return db.use(need, true, func(conn *sql.DB) error { return transact(conn, changes) })
 }
 
-// exec makes a change that is one statement. Its failure has been warned of, and matters to no caller.
-func (db *DB) exec(need tables, statement string, args ...any) {
-	_ = db.write(need, func(tx *sql.Tx) error {
+// exec makes a change of one statement to the tables for models. Its failure has been warned of, and matters to no caller.
+func (db *DB) exec(statement string, args ...any) {
+	_ = db.write(modelTables, func(tx *sql.Tx) error {
 		_, err := tx.Exec(statement, args...)
 		return err
 	})

@@ -38,6 +38,9 @@ var incidental = sync.OnceValue(func() *regexp.Regexp {
 func Signature(f Failure) string {
 	text := f.Action + "\x00" + f.Error + "\x00" + lastLines(f.Tail, 3)
 	var steady strings.Builder
+	if !strings.Contains(f.Action, " ") {
+		steady.WriteString(f.Action) // the digits in a tool's name are not incidental
+	}
 	at := 0
 	for _, match := range incidental().FindAllStringSubmatchIndex(text, -1) {
 		if isStatus := match[2] >= 0; !isStatus {
@@ -60,7 +63,7 @@ func (db *DB) RecordFailure(f Failure) {
 	if last := lastLines(f.Tail, 1); !strings.Contains(example, last) {
 		example += ": " + last
 	}
-	db.exec(modelTables, `INSERT INTO failures VALUES(?, ?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1, example = excluded.example`,
+	db.exec(`INSERT INTO failures VALUES(?, ?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1, example = excluded.example`,
 		Signature(f), f.Action, fmt.Sprintf("%.300s", strings.Join(strings.Fields(example), " ")))
 }
 
@@ -100,7 +103,7 @@ func (db *DB) RecordRepair(signature string, patch *plan.Patch, helped bool) {
 	if helped && patch != nil {
 		fix = toJSON(patch)
 	}
-	db.exec(modelTables, `INSERT INTO repairs VALUES(?1, 1, ?2, NOT ?2, ?3, ?4) ON CONFLICT DO UPDATE SET
+	db.exec(`INSERT INTO repairs VALUES(?1, 1, ?2, NOT ?2, ?3, ?4) ON CONFLICT DO UPDATE SET
 		tried = tried + 1, helped = helped + ?2, misses = iif(?2, 0, misses + 1), last_tried = ?3, patch = coalesce(?4, patch)`,
 		signature, helped, time.Now().Unix(), fix)
 }

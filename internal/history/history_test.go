@@ -201,6 +201,14 @@ func TestDropHoldsWhileTheDatabaseIsLocked(t *testing.T) {
 	}
 }
 
+func TestVersion1IsReadable(t *testing.T) {
+	db, warnings := openWarned(t, "testdata/v1", true)
+	tasks, _ := db.CachedPlan("k")
+	if db.Durations("p")["a"] != time.Second || db.Fingerprints("p")["a"] != "r" || len(tasks) != 1 || len(db.Similar("ship", 1)) != 1 {
+		t.Errorf("stats = %+v, warnings = %q", db.Stats(), *warnings)
+	}
+}
+
 func BenchmarkSmallRun(b *testing.B) {
 	dir := b.TempDir()
 	for i := time.Duration(0); b.Loop(); i++ {

@@ -72,7 +72,7 @@ func TestSignature(t *testing.T) {
 			t.Errorf("%q and %q: same = %v", c.a, c.b, same)
 		}
 	}
-	if Signature(Failure{Action: "s3"}) == Signature(Failure{Action: "copy"}) {
+	if Signature(Failure{Action: "s3"}) == Signature(Failure{Action: "s4"}) {
 		t.Error("the action does not count")
 	}
 }

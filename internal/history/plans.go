@@ -24,12 +24,12 @@ func (db *DB) CachedPlan(key string) ([]plan.Task, bool) {
 
 // CachePlan stores a plan that succeeded.
 func (db *DB) CachePlan(key string, tasks []plan.Task) {
-	db.exec(modelTables, `INSERT OR REPLACE INTO plans VALUES(?, ?)`, key, toJSON(tasks))
+	db.exec(`INSERT OR REPLACE INTO plans VALUES(?, ?)`, key, toJSON(tasks))
 }
 
 // DropPlan forgets a cached plan.
 func (db *DB) DropPlan(key string) {
-	db.exec(modelTables, `DELETE FROM plans WHERE key = ?`, key)
+	db.exec(`DELETE FROM plans WHERE key = ?`, key)
 }
 
 // toJSON gives empty text for a value that cannot be encoded, which is then never read back.

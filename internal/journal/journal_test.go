@@ -117,15 +117,18 @@ func TestCutAtEveryByte(t *testing.T) {
 	tails := []string{"", strings.Repeat("\x00", 600), "\x00\x00\xfe\n\x01garbage\n{"}
 	for cut := range len(whole) + 1 {
 		kept := whole[:bytes.LastIndexByte(whole[:cut], '\n')+1]
+		tear := func(tail string) {
+			check(t, errors.Join(os.Remove(path), os.WriteFile(path, append(whole[:cut:cut], tail...), privateFile)))
+		}
 		for _, tail := range tails {
-			check(t, os.WriteFile(path, append(whole[:cut:cut], tail...), privateFile))
+			tear(tail)
 			run, err := s.Read(id)
 			check(t, err)
 			if got, want := run.Plan != nil && run.Task("a").Status == plan.Completed, bytes.Count(kept, []byte("\n")) >= 2; got != want {
 				t.Fatalf("cut %d, tail %q: a completed = %v", cut, tail, got)
 			}
 		}
-		check(t, os.WriteFile(path, append(whole[:cut:cut], tails[cut%len(tails)]...), privateFile))
+		tear(tails[cut%len(tails)])
 		w, _, err := s.Reopen(id)
 		check(t, err)
 		next := event{Type: scheduler.Notice, Run: id, Time: epoch}
@@ -262,17 +265,28 @@ func TestEventsFollowALiveRun(t *testing.T) {
 	})
 }
 
+func TestVersion1IsReadable(t *testing.T) {
+	s := Store{Dir: "testdata/v1"}
+	run := must(s.Read(must(s.Find("last"))))
+	if run.Status != plan.Failed || run.Task("version").Output != "v1\xff" || run.Task("build").Error != "exit status 2" ||
+		run.Task("build").Def.Run.Script != "make" || run.Task("mkdir").Status != plan.Completed {
+		t.Errorf("run = %+v", run)
+	}
+	if e := must(s.List(0))[0]; e.Status != plan.Failed || e.Done != 3 {
+		t.Errorf("entry = %+v", e)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	s := newStore(f)
-	id, path, whole := sample(f, s)
+	id, _, whole := sample(f, s)
 	f.Add(whole)
 	f.Add(append(bytes.Clone(whole), `{"type":"plan.revised","run":"","patch":{"task":"a","decision":"fix","tasks":[{"id":"c"}],"remove":["b"]}}`+"\n"...))
 	f.Add([]byte("null\n{}\n\x00"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s := Store{Dir: t.TempDir()}
 		check(t, os.MkdirAll(s.RunDir(id), privateFolder))
-		path = s.runFile(id, journalFile)
-		check(t, os.WriteFile(path, text, privateFile))
+		check(t, os.WriteFile(s.runFile(id, journalFile), text, privateFile))
 		r := must(s.openReader(id, os.O_RDONLY))
 		defer r.file.Close()
 		if len(must(s.List(0))) != 1 {

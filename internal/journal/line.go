@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"unicode/utf8"
 
@@ -21,36 +22,45 @@ func Encode(dst []byte, e *scheduler.Event) ([]byte, error) {
 		binary.Output, binary.OutputBytes = "", []byte(e.Output)
 		e = &binary
 	}
-	line := bytes.NewBuffer(dst)
-	if err := json.MarshalWrite(line, e, lenient); err != nil {
+	text := bytes.NewBuffer(dst)
+	if err := json.MarshalWrite(text, e, lenient); err != nil {
 		return dst, fmt.Errorf("cannot encode a %s event: %w", e.Type, err)
 	}
-	return append(line.Bytes(), '\n'), nil
+	return append(text.Bytes(), '\n'), nil
 }
 
-// decode reads one line into e, which must be zero.
-func decode(line []byte, e *scheduler.Event) error {
-	err := json.Unmarshal(line, e, lenient)
-	if err == nil && e.Type == "" {
-		return fmt.Errorf("it has no %q", "type")
+// line is one line of a journal, and the event in it or why there is none.
+type line struct {
+	text   []byte
+	event  scheduler.Event
+	damage error
+}
+
+func (l *line) decode() {
+	if l.damage = json.Unmarshal(l.text, &l.event, lenient); l.damage == nil && l.event.Type == "" {
+		l.damage = errors.New(`it has no "type"`)
 	}
-	return err
 }
 
-// versionOf returns the format that a line declares, even if this release cannot read the rest of it.
-func versionOf(line []byte) int {
+// version returns the format that the line declares, even if this release cannot read the rest of it.
+func (l *line) version() int {
+	if l.damage == nil && l.event.Start == nil {
+		return 0
+	} else if l.damage == nil {
+		return l.event.Start.Version
+	}
 	var head struct {
 		Start struct {
 			Version int `json:"version"`
 		} `json:"start"`
 	}
-	_ = json.Unmarshal(line, &head, lenient) // a line that declares none gives 0
+	_ = json.Unmarshal(l.text, &head, lenient) // a line that declares none gives 0
 	return head.Start.Version
 }
 
 // holdsRecord reports whether a line was once written whole, unlike what a crash leaves:
 // the start of a line, then perhaps NULs or stale bytes.
-func holdsRecord(line []byte) bool {
-	line = line[bytes.LastIndexByte(line, 0)+1:]
-	return bytes.HasSuffix(bytes.TrimSpace(line), []byte("}")) && bytes.Contains(line, []byte(`"run":"`))
+func holdsRecord(text []byte) bool {
+	text = text[bytes.LastIndexByte(text, 0)+1:]
+	return bytes.HasSuffix(bytes.TrimSpace(text), []byte("}")) && bytes.Contains(text, []byte(`"run":"`))
 }

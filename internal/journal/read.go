@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
+	"sync"
 
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -89,46 +92,56 @@ func (r *reader) applyTo(apply func(*scheduler.Event)) error {
 // scan passes on the events from offset to the end, and stops before a torn tail.
 // The event is reused after visit returns; what it points to is not.
 func (r *reader) scan(visit func(*scheduler.Event) error) error {
-	lines := bufio.NewReaderSize(io.NewSectionReader(r.file, r.offset, math.MaxInt64-r.offset), 64<<10)
-	var event scheduler.Event
+	input := bufio.NewReaderSize(io.NewSectionReader(r.file, r.offset, math.MaxInt64-r.offset), 64<<10)
+	var batch []line
 	var damage error
-	for {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+	for more := true; more; {
+		var err error
+		if batch, more, err = readBatch(input, batch[:0]); err != nil {
 			return err
 		}
-		if damage == nil {
-			event = scheduler.Event{}
-			damage = decode(line, &event)
-			if err := r.checkVersion(line, &event, damage); err != nil {
+		for i := range batch {
+			l := &batch[i]
+			if version := l.version(); version > Version {
+				return fmt.Errorf("%s is a version %d journal, and this dagrun reads up to version %d; upgrade dagrun", r.file.Name(), version, Version)
+			}
+			if damage = cmp.Or(damage, l.damage); damage != nil {
+				if holdsRecord(l.text) {
+					return fmt.Errorf("%s:%d: the journal is damaged: %w; restore the line or start a new run", r.file.Name(), r.line+1, damage)
+				}
+				continue
+			}
+			r.offset += int64(len(l.text))
+			r.line++
+			if err := visit(&l.event); err != nil {
 				return err
 			}
 		}
-		if damage != nil {
-			if holdsRecord(line) {
-				return fmt.Errorf("%s:%d: the journal is damaged: %w; restore the line or start a new run", r.file.Name(), r.line+1, damage)
-			}
-			continue
-		}
-		r.offset += int64(len(line))
-		r.line++
-		if err := visit(&event); err != nil {
-			return err
-		}
-	}
-}
-
-func (r *reader) checkVersion(line []byte, e *scheduler.Event, damage error) error {
-	version := 0
-	if damage != nil {
-		version = versionOf(line)
-	} else if e.Start != nil {
-		version = e.Start.Version
-	}
-	if version > Version {
-		return fmt.Errorf("%s is a version %d journal, and this dagrun reads up to version %d; upgrade dagrun", r.file.Name(), version, Version)
 	}
 	return nil
+}
+
+// readBatch appends the next whole lines, and decodes them on every core.
+func readBatch(input *bufio.Reader, batch []line) (_ []line, more bool, err error) {
+	const maxBytes, maxLines = 1 << 20, 4096
+	for size := 0; size < maxBytes && len(batch) < maxLines && err == nil; {
+		var text []byte
+		if text, err = input.ReadBytes('\n'); err == nil {
+			batch = append(batch, line{text: text})
+			size += len(text)
+		}
+	}
+	var workers sync.WaitGroup
+	for share := range slices.Chunk(batch, 256) {
+		workers.Go(func() {
+			for i := range share {
+				share[i].decode()
+			}
+		})
+	}
+	workers.Wait()
+	if errors.Is(err, io.EOF) {
+		return batch, false, nil
+	}
+	return batch, true, err
 }

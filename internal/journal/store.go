@@ -27,6 +27,7 @@ const (
 	journalFile = "journal.jsonl"
 	entryFile   = "entry.json"
 	lockFile    = "lock"
+	latestFile  = "latest.id"
 
 	privateFolder = 0o700
 	privateFile   = 0o600
@@ -80,7 +81,6 @@ func claim(dir string) error {
 
 // writeError adds what happened and what to do about it.
 func (s Store) writeError(err error) error {
-	const move = "set DAGRUN_STATE_DIR to a folder that you can write to"
 	switch {
 	case err == nil:
 		return nil
@@ -91,7 +91,7 @@ func (s Store) writeError(err error) error {
 	case outOfFiles(err):
 		return fmt.Errorf("cannot write to the state folder %s (%w); lower --concurrency, or raise `ulimit -n`", s.Dir, err)
 	}
-	return fmt.Errorf("cannot write to the state folder %s (%w); %s", s.Dir, err, move)
+	return fmt.Errorf("cannot write to the state folder %s (%w); set DAGRUN_STATE_DIR to a folder that you can write to", s.Dir, err)
 }
 
 func outOfFiles(err error) bool {
@@ -149,5 +149,21 @@ func (s Store) runIDs() ([]string, error) {
 	ids = slices.DeleteFunc(ids, func(id string) bool { return uuid.Validate(id) != nil })
 	slices.Sort(ids)
 	slices.Reverse(ids)
+	latest, _ := os.ReadFile(s.latestPath())
+	if at := slices.Index(ids, string(latest)); at > 0 {
+		ids = slices.Insert(slices.Delete(ids, at, at+1), 0, string(latest))
+	}
 	return ids, err
+}
+
+func (s Store) latestPath() string { return filepath.Join(s.Dir, runsFolder, latestFile) }
+
+// markLatest keeps a run first even if the clock, which gives ids their order, has been set back.
+// If it fails, the ids decide.
+func (s Store) markLatest(runID string) {
+	// Ids have one length, and to truncate would make some file systems write at once.
+	if file, err := os.OpenFile(s.latestPath(), os.O_CREATE|os.O_WRONLY, privateFile); err == nil {
+		_, _ = file.WriteString(runID)
+		_ = file.Close()
+	}
 }

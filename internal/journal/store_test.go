@@ -43,7 +43,7 @@ func TestSharedFolderIsLeftAsItIs(t *testing.T) {
 	if mode := must(os.Stat(s.Dir)).Mode().Perm(); mode != 0o755 {
 		t.Errorf("mode = %v", mode)
 	}
-	if left := must(filepath.Glob(s.Dir + "/*/*")); !slices.Equal(left, []string{theirs}) || len(must(os.ReadDir(s.Dir))) != 1 {
+	if left := must(filepath.Glob(s.Dir + "/*/*")); !slices.Equal(left, []string{theirs, s.latestPath()}) || len(must(os.ReadDir(s.Dir))) != 1 {
 		t.Errorf("left %v", left)
 	}
 }
@@ -99,6 +99,15 @@ func TestFind(t *testing.T) {
 	}
 	if _, err := s.Last("c.yaml"); !errors.Is(err, ErrNoRun) {
 		t.Errorf("Last of a plan that never ran: %v", err)
+	}
+}
+
+func TestLatestAfterTheClockWasSetBack(t *testing.T) {
+	s, id := newStore(t), newID()
+	record(t, s, started("p"))
+	check(t, must(s.Create(id)).Close())
+	if got := must(s.Find("last")); got != id {
+		t.Errorf("last = %s, want %s", got, id)
 	}
 }
 

@@ -63,6 +63,7 @@ func (s Store) Create(runID string) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(s.writeError(err), lock.Unlock())
 	}
+	s.markLatest(runID)
 	return s.newWriter(runID, lock, file, tally{}, folders), nil
 }
 
