@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,8 +13,6 @@ import (
 
 // maxContentBytes bounds a file or a reply that a built-in tool returns.
 const maxContentBytes = 4 << 20
-
-var builtinNames = [...]string{"read_file", "write_file", "list_files", "search", "http", "calculate"}
 
 // taskDir is the context key of Call.Dir.
 type taskDir struct{}
@@ -39,7 +36,7 @@ func (b *Box) addBuiltin(name string) error {
 	case "calculate":
 		f = New(name, "Work out an arithmetic expression and return the number.", calculate).ReadOnly()
 	default:
-		return fmt.Errorf("there is no built-in tool %q; the built-ins are: %s", name, strings.Join(builtinNames[:], ", "))
+		return fmt.Errorf("there is no built-in tool %q; validate the plan to see their names", name)
 	}
 	return b.add(name, entry{kindBuiltin, f.spec, func(ctx context.Context, call Call) error {
 		return f.run(context.WithValue(ctx, taskDir{}, call.Dir), call)

@@ -48,7 +48,8 @@ func play(role string) error {
 		}
 		return syscall.Exec("/bin/sh", append([]string{"sh", "-c"}, os.Args[1:]...), os.Environ())
 	case "counter":
-		return countSignals()
+		countSignals()
+		return nil
 	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT)
@@ -89,14 +90,13 @@ func play(role string) error {
 }
 
 // countSignals prints its pid, and after a signal how many it got.
-func countSignals() error {
+func countSignals() {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	fmt.Println("pid", os.Getpid())
 	first := <-signals
 	time.Sleep(200 * time.Millisecond)
 	fmt.Println("got", 1+len(signals), signalName(first))
-	return nil
 }
 
 func self() string {

@@ -30,7 +30,10 @@ func serveMCP() error {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, map[string]int{"sum": args.A + args.B}, nil
 		})
 	for name, fn := range map[string]func(context.Context) (string, error){
-		"env":  func(context.Context) (string, error) { return os.Getenv("GREETING"), nil },
+		"env": func(context.Context) (string, error) {
+			text, err := exec.Command("printenv", "GREETING").Output()
+			return string(text), err
+		},
 		"fail": func(context.Context) (string, error) { return "", errors.New("out of paper") },
 		"hang": func(ctx context.Context) (string, error) { <-ctx.Done(); return "", ctx.Err() },
 		"crash": func(context.Context) (string, error) {
@@ -76,7 +79,7 @@ func TestMCP(t *testing.T) {
 	if err := box.Call(ctx, Call{Name: "test.hang"}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a call that hangs gave %v", err)
 	}
-	wantResult(t, box, "test.env", nil, "hello")
+	wantResult(t, box, "test.env", nil, "hello\n")
 
 	out := new(transcript)
 	must(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))

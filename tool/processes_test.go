@@ -195,7 +195,7 @@ func TestTooFewDescriptors(t *testing.T) {
 	t.Parallel()
 	out := new(transcript)
 	if err := runner(t, "crowd", out, "basename ran", "30").Run(); err != nil || strings.Count(out.String(), "ran") != 100 {
-		t.Errorf("with few descriptors: %v\n%s", err, out)
+		t.Errorf("with few descriptors: %v, %q", err, strings.ReplaceAll(out.String(), "ran\n", ""))
 	}
 	out = new(transcript)
 	if err := runner(t, "crowd", out, "basename ran", "10").Run(); err == nil || !strings.Contains(out.String(), "ulimit -n") {

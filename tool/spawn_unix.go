@@ -85,13 +85,22 @@ func (p *Processes) spawn(l *launch, argv []string, path string) (err error) {
 		}
 	}
 	attr := &syscall.ProcAttr{Dir: l.Dir, Env: l.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: !l.Terminal}}
-	if l.pid, err = syscall.ForkExec(path, argv, attr); err != nil {
+	if l.pid, err = forkExec(path, argv, attr); err != nil {
 		return err
 	}
 	if err := p.system.record(l.slot, l.mark, l.pid); err != nil {
 		l.cancel(err)
 	}
 	return nil
+}
+
+func forkExec(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	pid, err := syscall.ForkExec(path, argv, attr)
+	if errors.Is(err, syscall.EBADF) {
+		// The child moves a descriptor above those that it is given, which fails in this way at the limit.
+		err = syscall.EMFILE
+	}
+	return pid, err
 }
 
 func (p *Processes) wait(ctx context.Context, l *launch) error {
@@ -168,7 +177,7 @@ func pollUntil(fd int, done func() bool) bool {
 
 // startShell starts one of dagrun's own scripts, in its own session and holding no folder.
 func startShell(script string, files ...uintptr) (pid int, err error) {
-	return syscall.ForkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
+	return forkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
 		Dir:   "/",
 		Env:   []string{"PATH=" + systemPath + ":" + os.Getenv("PATH")},
 		Files: files,

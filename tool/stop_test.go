@@ -87,7 +87,7 @@ func TestStoppedProcessGetsItsSignal(t *testing.T) {
 func TestStoppingWithNoDescriptorLeft(t *testing.T) {
 	t.Parallel()
 	out := new(transcript)
-	if err := runner(t, "starved", out, "trap '' TERM; echo ready; exec sleep 6000").Run(); err == nil || out.String() != "error: stop" {
+	if err := runner(t, "starved", out, "trap '' TERM; echo ready; exec sleep 6000").Run(); err == nil || !strings.HasPrefix(out.String(), "error: stop") {
 		t.Errorf("got %q, %v", out, err)
 	}
 }

@@ -107,9 +107,11 @@ func (t *tree) members(all *snapshot) []*process {
 			add(now)
 		}
 	}
-	for i := 0; i < len(members); i++ {
-		add(all.byParent[members[i].pid]...)
-		add(all.bySession[members[i].pid]...)
+	for visited := 0; visited < len(members); {
+		pid := members[visited].pid
+		add(all.byParent[pid]...)
+		add(all.bySession[pid]...)
+		visited++
 	}
 	if t.known = members; len(members) == 0 {
 		t.leader = 0 // its number is free for another process
