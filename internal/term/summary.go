@@ -157,7 +157,8 @@ func (p *page) failures(whole *journal.Run, next func(runID string) string) {
 func (p *page) failuresOf(run *journal.Run) {
 	shown := 0
 	for _, t := range run.Tasks {
-		if t.CleanupError != "" && shown < maxItems {
+		// A cleanup that is the root cause comes last, as the run's error.
+		if t.CleanupError != "" && t.Def.ID != run.Cause && shown < maxItems {
 			p.problem("The cleanup of "+t.Def.ID+" failed:", t.CleanupError, "")
 			shown++
 		}

@@ -120,7 +120,12 @@ func AsWritten(tasks []plan.Task) []plan.Task {
 	tasks = slices.Clone(tasks)
 	for i := range tasks {
 		t := &tasks[i]
+		matrix := t.From().Matrix
 		t.Origin, t.Subtasks, t.Fallback = nil, AsWritten(t.Subtasks), AsWritten(t.Fallback)
+		// A combination becomes environment, so whoever approves the task must see it.
+		if len(matrix) > 0 {
+			t.Origin = &plan.Origin{Matrix: matrix}
+		}
 	}
 	return tasks
 }
