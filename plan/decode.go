@@ -23,10 +23,8 @@ type decoder struct {
 	tasks    int
 }
 
-// decode reads s.json, using scratch as its buffer.
-func (s *source) decode(scratch []byte) (*Plan, error) {
-	buffer := bytes.NewBuffer(append(scratch[:0], s.json...))
-	d := decoder{dec: jsontext.NewDecoder(buffer, jsontext.AllowDuplicateNames(true)), src: s}
+func (s *source) decode() (*Plan, error) {
+	d := decoder{dec: jsontext.NewDecoder(strings.NewReader(s.json), jsontext.AllowDuplicateNames(true)), src: s}
 	// Growing a list of large structs would double the peak memory of a big plan.
 	p := &Plan{sources: []*source{s}, Tasks: make([]Task, 0, min(strings.Count(s.json, `"id"`), len(s.json)/10, MaxTasks))}
 	d.value(reflect.ValueOf(p).Elem(), "the plan")

@@ -188,8 +188,8 @@ func union(first, second []string) []string {
 	return out
 }
 
-// merged returns under with over on top. It may return either one itself.
-func merged[V any](under, over map[string]V) map[string]V {
+// Overlay returns under with over on top. It may return either one itself.
+func Overlay[V any](under, over map[string]V) map[string]V {
 	if len(under) == 0 {
 		return over
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -78,6 +79,17 @@ func substituteParams(field Field, text string, lookup func(name string) (string
 		}
 		return written
 	})
+}
+
+// Param returns the value of a parameter for a task: the one given, else the task's default, else the plan's.
+func (p *Plan) Param(t *Task, name string, given map[string]string) (value string, known bool) {
+	if value, ok := given[name]; ok {
+		return value, true
+	}
+	if value := cmp.Or(t.Params[name].Default, p.Params[name].Default); value != nil {
+		return *value, true
+	}
+	return "", false
 }
 
 // Allows reports whether value is one that the parameter may have.

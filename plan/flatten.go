@@ -47,7 +47,7 @@ type scope struct {
 }
 
 func (f *flattener) run() bool {
-	root := &scope{parent: &Task{}, file: &includedFile{path: f.flat.File, folder: f.flat.folder()}}
+	root := &scope{parent: &Task{}, file: &includedFile{path: f.flat.path, folder: f.flat.folder()}}
 	tasks := f.qualifyAll(f.flat.Tasks, root)
 	size := 0.0
 	for i := range tasks {
@@ -134,7 +134,7 @@ func (f *flattener) qualify(written *Task, s *scope) Task {
 		f.checkMatrix(&t)
 		for _, axis := range t.Matrix.Axes {
 			if IsEnvName(axis.Name) {
-				t.Env = merged(map[string]string{axis.Name: Ref{Root: "matrix", Name: axis.Name}.String()}, t.Env)
+				t.Env = Overlay(map[string]string{axis.Name: Ref{Root: "matrix", Name: axis.Name}.String()}, t.Env)
 			}
 		}
 	}
@@ -159,13 +159,13 @@ func (f *flattener) qualify(written *Task, s *scope) Task {
 
 // Inherit gives t the settings of parent that it has none of its own for.
 func (t *Task) Inherit(parent *Task) {
-	t.Env, t.Params, t.Secrets = merged(parent.Env, t.Env), merged(parent.Params, t.Params), union(t.Secrets, parent.Secrets)
+	t.Env, t.Params, t.Secrets = Overlay(parent.Env, t.Env), Overlay(parent.Params, t.Params), union(t.Secrets, parent.Secrets)
 	t.Dir, t.Shell = cmp.Or(t.Dir, parent.Dir), cmp.Or(t.Shell, parent.Shell)
 	t.Pool, t.Queue = cmp.Or(t.Pool, parent.Pool), cmp.Or(t.Queue, parent.Queue)
 	t.Replaceable = t.Replaceable || parent.Replaceable
 	if from := parent.From(); from.Home != "" || from.Given != nil || from.Matrix != nil || from.Model {
 		*t = *t.With(func(o *Origin) {
-			o.Home, o.Given, o.Matrix, o.Model = from.Home, from.Given, merged(from.Matrix, o.Matrix), o.Model || from.Model
+			o.Home, o.Given, o.Matrix, o.Model = from.Home, from.Given, Overlay(from.Matrix, o.Matrix), o.Model || from.Model
 		})
 	}
 }

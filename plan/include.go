@@ -22,8 +22,8 @@ type includedFile struct {
 }
 
 func (p *Plan) folder() string {
-	if p.File != "" {
-		return filepath.Dir(p.File)
+	if p.path != "" {
+		return filepath.Dir(p.path)
 	}
 	return p.Dir
 }
@@ -72,7 +72,7 @@ func (f *flattener) include(t *Task, given map[string]Param, s *scope) {
 		_, root := f.flat.Params[name]
 		return own || root
 	})
-	from.Env = merged(merged(env, t.Env), file.given)
+	from.Env = Overlay(Overlay(env, t.Env), file.given)
 	f.share(&from, p, file)
 
 	inner := s.enter(&from, p.Tasks)
@@ -128,7 +128,7 @@ func (f *flattener) bindParams(from *Task, p *Plan, given map[string]Param, file
 	for i := range p.Tasks {
 		p.Tasks[i].Walk(func(t *Task) {
 			if t.Plan == "" {
-				declared = merged(t.Params, declared)
+				declared = Overlay(t.Params, declared)
 			}
 		})
 	}
@@ -150,7 +150,7 @@ func (f *flattener) bindParams(from *Task, p *Plan, given map[string]Param, file
 			f.fail("invalid_task", from.At("params", name), "task %q: %v", from.ID, err)
 		}
 	}
-	from.Params = merged(from.Params, file.open(p.Params))
+	from.Params = Overlay(from.Params, file.open(p.Params))
 }
 
 // open returns the parameters that the including task gave no value for.
@@ -164,7 +164,7 @@ func (file *includedFile) open(params map[string]Param) map[string]Param {
 func (f *flattener) share(from *Task, p *Plan, file *includedFile) {
 	for name, size := range p.Pools {
 		if known, ok := f.flat.Pools[name]; !ok || size < known {
-			f.flat.Pools = merged(f.flat.Pools, map[string]int{name: size})
+			f.flat.Pools = Overlay(f.flat.Pools, map[string]int{name: size})
 		}
 	}
 	file.tools = map[string]string{}
@@ -172,7 +172,7 @@ func (f *flattener) share(from *Task, p *Plan, file *includedFile) {
 		tool = file.substitution().tool(tool)
 		tool.Dir = under(file.home, tool.Dir)
 		file.tools[name] = from.ID + "/" + name
-		f.flat.Tools = merged(f.flat.Tools, map[string]Tool{file.tools[name]: tool})
+		f.flat.Tools = Overlay(f.flat.Tools, map[string]Tool{file.tools[name]: tool})
 	}
 	if len(p.Builtins)+len(p.Hosts)+len(p.MCP) > 0 {
 		f.fail("invalid_plan", from.At("plan"), `%s has "builtins", "hosts" or "mcp", which only the root plan may grant; move them there`, file.path)

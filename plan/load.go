@@ -25,7 +25,7 @@ import (
 func Load(path string) (*Plan, error) {
 	p, err := files{}.load(path)
 	if p != nil {
-		p.Dir = filepath.Dir(path)
+		p.File, p.Dir = path, filepath.Dir(path)
 	}
 	return p, err
 }
@@ -55,7 +55,7 @@ func (f files) load(path string) (*Plan, error) {
 	}
 	p, err := read(file, path, info.Size())
 	if p != nil {
-		p.File, p.files = path, f
+		p.path, p.files = path, f
 	}
 	return p, err
 }
@@ -89,11 +89,11 @@ func Parse(data []byte, name string) (*Plan, error) {
 	if len(data) > MaxFileBytes {
 		return nil, tooLarge(name, MaxFileBytes)
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := Text(data)
 	if err != nil {
 		return nil, unreadable(name, err)
 	}
-	src := &source{name: name, text: strings.ReplaceAll(string(data), "\r\n", "\n")}
+	src := &source{name: name, text: text}
 	if strings.TrimSpace(src.text) == "" {
 		return nil, src.refuse("syntax", mark{line: 1, column: 1}, `the file is empty; a plan needs "tasks"`)
 	}
@@ -104,13 +104,13 @@ func Parse(data []byte, name string) (*Plan, error) {
 	} else {
 		src.json = src.text
 	}
-	p, err := src.decode(data)
+	p, err := src.decode()
 	// The reader of comments is ten times slower, so it sees only files that are not standard JSON.
 	if _, broken := errors.AsType[*jsontext.SyntacticError](err); broken && src.marks == nil {
 		if problems := src.stripComments(); problems != nil {
 			return nil, problems
 		}
-		p, err = src.decode(data)
+		p, err = src.decode()
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return nil, src.refuse("syntax", src.position(int(syntax.ByteOffset)), "not valid JSON: "+syntax.Err.Error()+encodingHint(syntax.Err.Error()))
@@ -119,6 +119,12 @@ func Parse(data []byte, name string) (*Plan, error) {
 		return nil, err
 	}
 	return p, p.problems.Err()
+}
+
+// Text returns the text of a file in UTF-8 or, with a byte order mark, UTF-16. Its lines end in "\n".
+func Text(data []byte) (string, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
 }
 
 // IsYAML reports whether a file name ends in ".yaml" or ".yml", in any letter case.

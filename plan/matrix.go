@@ -119,7 +119,7 @@ func (t *Task) combinations(m *Matrix) []Task {
 		}
 		task := template.variant("[" + key + "]")
 		task.Walk(func(nested *Task) {
-			*nested = *nested.With(func(o *Origin) { o.Matrix = merged(o.Matrix, chosen) })
+			*nested = *nested.With(func(o *Origin) { o.Matrix = Overlay(o.Matrix, chosen) })
 		})
 		task.Origin.Key, task.Origin.Idle = key, false
 		tasks = append(tasks, task)

@@ -35,7 +35,7 @@ type Plan struct {
 	Tasks    []Task            `json:"tasks" help:"The work, in any order."`
 	Extra    Extra             `json:",embed"`
 
-	// File is the path that the plan was read from, if any.
+	// File is the path that Load read the plan from.
 	File string `json:"-"`
 	// Dir is the folder that tasks run in. Empty means the current one.
 	Dir string `json:"-"`
@@ -45,6 +45,7 @@ type Plan struct {
 
 	at       place
 	files    files
+	path     string // within files
 	sources  []*source
 	problems Diagnostics
 }

@@ -41,7 +41,7 @@ type Core struct {
 	failures []*TaskError
 	// stopped means that nothing new starts; halted, that running tasks are to stop too.
 	stopped, halted, cancelled, paused bool
-	reason                             error
+	reason, undoErr                    error
 	// troubled spares a healthy run the search for a failed dependency.
 	troubled             bool
 	undone, finished     bool

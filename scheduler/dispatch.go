@@ -38,7 +38,9 @@ func (c *Core) Next(job *Job) bool {
 			return false
 		case c.cfg.UndoOnFailure && !c.undone && c.status() == plan.Failed:
 			c.undone = true
-			*job = Job{Kind: JobUndo, Shielded: true}
+			if *job = (Job{Kind: JobUndo, Shielded: true, Reversal: c.Reverse()}); job.Reversal == nil {
+				continue
+			}
 		case len(c.armed) > 0:
 			if !c.cleanup(&c.armed, job) {
 				continue
@@ -207,6 +209,8 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 		c.judged(i, out)
 	case JobCleanup:
 		c.cleaned(i, out)
+	case JobUndo:
+		c.undoErr = out.Err
 	}
 }
 

@@ -18,7 +18,7 @@ const (
 	JobAsk     JobKind = "ask"     // put Question to a person
 	JobRepair  JobKind = "repair"  // get a patch for Incident
 	JobJudge   JobKind = "judge"   // get a verdict on Incident
-	JobUndo    JobKind = "undo"    // drive Core.Reverse to its end
+	JobUndo    JobKind = "undo"    // run Reversal to its end
 )
 
 // Job is a piece of work that the Core hands to its driver.
@@ -42,6 +42,8 @@ type Job struct {
 	// Incident is the context for a model: of a repair, a verdict or a model step.
 	Incident *Incident `json:"incident,omitzero"`
 	Question *Question `json:"question,omitzero"`
+	// Reversal is what to run for an undo.
+	Reversal *Reversal `json:"-"`
 
 	node int32
 }

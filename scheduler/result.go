@@ -19,6 +19,7 @@ type Result struct {
 	// Repairs are the patches by a model that were applied.
 	Repairs []*plan.Patch
 
+	// core is nil for a run that ended before it had a plan.
 	core *Core
 }
 
@@ -47,7 +48,7 @@ func (c *Core) Result() (*Result, error) {
 	for _, failure := range c.failures {
 		errs = append(errs, failure)
 	}
-	return result, errors.Join(append(errs, c.reason)...)
+	return result, errors.Join(append(errs, c.reason, c.undoErr)...)
 }
 
 func (c *Core) status() plan.Status {
@@ -63,8 +64,10 @@ func (c *Core) status() plan.Status {
 
 // Task returns the result of a task. Its Status is empty if it was not in the run.
 func (r *Result) Task(id string) TaskResult {
-	if i, ok := r.core.lookup(id); ok && r.core.inRun(i) {
-		return r.core.resultOf(i)
+	if r.core != nil {
+		if i, ok := r.core.lookup(id); ok && r.core.inRun(i) {
+			return r.core.resultOf(i)
+		}
 	}
 	return TaskResult{ID: id}
 }
@@ -72,6 +75,9 @@ func (r *Result) Task(id string) TaskResult {
 // Tasks yields the result of every task of the run, in plan order.
 func (r *Result) Tasks() iter.Seq[TaskResult] {
 	return func(yield func(TaskResult) bool) {
+		if r.core == nil {
+			return
+		}
 		for i := range r.core.reported {
 			if !yield(r.core.resultOf(i)) {
 				return

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -275,11 +274,7 @@ func (r *review) merge(old, update *plan.Task) *plan.Task {
 	if update.Dependencies != nil {
 		t.Dependencies = update.Dependencies
 	}
-	if len(update.Env) > 0 {
-		t.Env = map[string]string{}
-		maps.Copy(t.Env, old.Env)
-		maps.Copy(t.Env, update.Env)
-	}
+	t.Env = plan.Overlay(old.Env, update.Env)
 	t.Description, t.Dir, t.Shell = cmp.Or(update.Description, old.Description), cmp.Or(update.Dir, old.Dir), cmp.Or(update.Shell, old.Shell)
 	t.Check, t.Expect = cmp.Or(old.Check, update.Check), cmp.Or(old.Expect, update.Expect)
 	t.Timeout, t.Retry = cmp.Or(update.Timeout, old.Timeout), cmp.Or(update.Retry, old.Retry)

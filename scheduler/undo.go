@@ -4,13 +4,26 @@ import (
 	"slices"
 
 	"example.com/dagrun/plan"
+	"example.com/dagrun/validate"
 )
 
-// Reverse returns the plan that takes back what the run has started: the "undo" of each such
-// task, dependents first, and the configuration to run it with. The plan is nil if there is nothing to undo.
-func (c *Core) Reverse() (*plan.Plan, Config) {
+// Reversal is the run that takes back another: the "undo" of each task whose action started, dependents first.
+type Reversal struct {
+	Plan   *plan.Plan
+	Config Config
+	// Steps are the ids of the tasks to be undone.
+	Steps []string
+}
+
+// NewCore prepares the reversal to be driven.
+func (r *Reversal) NewCore(emit func(Event)) (*Core, error) {
+	return NewCore(validate.Plan(r.Plan, validate.Options{AnyTool: true}), r.Config, emit)
+}
+
+// Reverse returns the reversal of what the run has started, or nil if there is nothing to undo.
+func (c *Core) Reverse() *Reversal {
 	r := reverser{c: c, prior: map[string]Prior{}, sourced: map[string]bool{}}
-	anything := false
+	var steps []string
 	for i := range int32(len(c.nodes)) {
 		n := &c.nodes[i]
 		if !n.is(inRun) {
@@ -18,7 +31,7 @@ func (c *Core) Reverse() (*plan.Plan, Config) {
 		}
 		step := hidden(n.task.ID)
 		if n.task.Undo != "" && c.began(i) {
-			step, anything = r.step(n.task), true
+			step, steps = r.step(n.task), append(steps, n.task.ID)
 		}
 		step.Dependencies = r.followers(i)
 		// Stand-ins ran after the task that they stand in for, so they are undone before it.
@@ -29,8 +42,8 @@ func (c *Core) Reverse() (*plan.Plan, Config) {
 		}
 		r.tasks = append(r.tasks, step)
 	}
-	if !anything {
-		return nil, Config{}
+	if steps == nil {
+		return nil
 	}
 	reversed := *c.plan
 	reversed.Targets, reversed.Tasks = nil, r.tasks
@@ -42,7 +55,7 @@ func (c *Core) Reverse() (*plan.Plan, Config) {
 			}
 		}
 	}
-	return &reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Params: params, Prior: r.prior, Tools: c.cfg.Tools, AnyTool: true}
+	return &Reversal{&reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Params: params, Prior: r.prior}, steps}
 }
 
 // began reports whether a task's action started, or that of a task that is part of it.

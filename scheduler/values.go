@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -61,31 +60,28 @@ func (c *Core) bindParams() error {
 		return plan.Diagnostics{{Severity: plan.Error, Code: "invalid_reference", Message: "env: " + err.Error()}}
 	}
 	if len(shared.Env)+len(c.plan.Params) > 0 {
-		c.env = map[string]string{}
-		maps.Copy(c.env, shared.Env)
-		maps.Copy(c.env, c.Params())
+		c.env = plan.Overlay(shared.Env, c.Params())
 	}
 	return nil
 }
 
 // Params returns the value of each of the plan's own parameters.
-func (c *Core) Params() map[string]string {
-	params := map[string]string{}
-	for name := range c.plan.Params {
-		params[name], _ = c.param(&plan.Task{}, name)
+func (c *Core) Params() map[string]string { return c.paramValues(&plan.Task{}, c.plan.Params) }
+
+func (c *Core) paramValues(t *plan.Task, params map[string]plan.Param) map[string]string {
+	values := make(map[string]string, len(params))
+	for name := range params {
+		values[name], _ = c.param(t, name) // demanded before the run
 	}
-	return params
+	return values
 }
 
 // Env returns the plan's env and parameters, filled in. It must not be changed.
 func (c *Core) Env() map[string]string { return c.env }
 
 func (c *Core) param(t *plan.Task, name string) (string, error) {
-	if value, given := c.cfg.Params[name]; given {
+	if value, known := c.plan.Param(t, name, c.cfg.Params); known {
 		return value, nil
-	}
-	if value := cmp.Or(t.Params[name].Default, c.plan.Params[name].Default); value != nil {
-		return *value, nil
 	}
 	return "", fmt.Errorf("the parameter %s is required; give it with --set %s=VALUE", name, name)
 }
@@ -171,17 +167,7 @@ func (c *Core) fill(i int32) (*plan.Task, error) {
 	if err != nil {
 		return t, err
 	}
-	if len(filled.Env)+len(t.Params) == 0 {
-		filled.Env = c.env
-	} else {
-		env := make(map[string]string, len(c.env)+len(filled.Env))
-		maps.Copy(env, c.env)
-		for name := range t.Params {
-			env[name], _ = c.param(t, name) // demanded before the run
-		}
-		maps.Copy(env, filled.Env)
-		filled.Env = env
-	}
+	filled.Env = plan.Overlay(plan.Overlay(c.env, c.paramValues(t, t.Params)), filled.Env)
 	if c.takesArgs(i) {
 		filled = filled.With(func(o *plan.Origin) { o.Args = c.cfg.Args })
 	}

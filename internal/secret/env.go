@@ -12,9 +12,14 @@ const minEnvBytes = 8
 
 // AddEnv masks an environment variable that nobody declared, if both its name and its value look secret.
 func (m *Masker) AddEnv(name, value string) {
-	if TellTale(name) && !trivial(strings.TrimSpace(value), minEnvBytes) && !isPath(value) {
+	if Likely(name, value) {
 		m.Add(name, value)
 	}
+}
+
+// Likely reports whether both the name and the value of a variable look secret.
+func Likely(name, value string) bool {
+	return TellTale(name) && !trivial(strings.TrimSpace(value), minEnvBytes) && !isPath(value)
 }
 
 // TellTale reports whether a variable of this name is likely to hold a secret.

@@ -1,0 +1,43 @@
+package dagrun
+
+import (
+	"context"
+	"errors"
+)
+
+// BatchItem is how one goal of a batch went. Result is nil if it never started.
+type BatchItem struct {
+	Goal   string
+	Result *Result
+	Err    error
+}
+
+// BatchResult holds an item for each goal that was tried.
+type BatchResult []BatchItem
+
+// Batch calls run, which is Run with the caller's options, for one goal after another; so each has budgets of its own.
+// A goal that fails does not stop it. A cancellation or a *UsageError does, and is returned.
+func Batch(goals []string, run func(goal string) (*Result, error)) (BatchResult, error) {
+	var items BatchResult
+	for _, goal := range goals {
+		result, err := run(goal)
+		if _, wrong := errors.AsType[*UsageError](err); wrong || errors.Is(err, context.Canceled) {
+			return items, err
+		}
+		items = append(items, BatchItem{goal, result, err})
+	}
+	return items, nil
+}
+
+// Succeeded counts the goals that did.
+func (b BatchResult) Succeeded() (n int) {
+	for _, item := range b {
+		if item.Err == nil {
+			n++
+		}
+	}
+	return n
+}
+
+// SuccessRate is the share of the goals that succeeded, from 0 to 1.
+func (b BatchResult) SuccessRate() float64 { return float64(b.Succeeded()) / float64(max(len(b), 1)) }

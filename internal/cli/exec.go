@@ -1,0 +1,189 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"example.com/dagrun"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/plan"
+)
+
+func execCommand() *cobra.Command {
+	var flags Flags
+	var file PlanFile
+	command := &cobra.Command{
+		Use:   "exec [FILE] [TASK...] [-- ARG...]",
+		Short: "Run a plan, or only the named tasks and what they need",
+		Example: `  dagrun exec --concurrency 4
+  dagrun exec release.yaml test deploy --set STAGE=prod
+  dagrun exec test -- -run TestLogin
+  dagrun exec --replan --model gpt-4.1`,
+		SuggestFor:        []string{"execute", "build", "start"},
+		ValidArgsFunction: file.CompleteTasks,
+		RunE: func(command *cobra.Command, args []string) error {
+			p, opts, err := flags.ForExec(&file, args)
+			if err != nil {
+				return err
+			}
+			return flags.run(opts, &file, func(ctx context.Context, opts dagrun.Options) (*dagrun.Result, error) {
+				return dagrun.Exec(ctx, p, opts)
+			})
+		},
+	}
+	file.Register(command)
+	flags.addAll(command)
+	flags.AddTargets(command)
+	return command
+}
+
+// ForExec reads "[FILE] [TASK...] [-- ARG...]", and loads the plan.
+func (f *Flags) ForExec(file *PlanFile, args []string) (*plan.Plan, dagrun.Options, error) {
+	opts, err := f.Options()
+	if err != nil {
+		return nil, opts, err
+	}
+	if dash := f.command.ArgsLenAtDash(); dash >= 0 && dash < len(args) {
+		args, opts.Args = args[:dash], args[dash:]
+	}
+	opts.Targets = file.Take(args)
+	p, err := file.Load(f.command)
+	return p, opts, err
+}
+
+func (f *Flags) addAll(command *cobra.Command) {
+	f.AddRun(command)
+	f.addLocal(command)
+	f.AddRepair(command)
+	f.AddModel(command)
+}
+
+func resumeCommand() *cobra.Command {
+	var flags Flags
+	command := recordedCommand(&flags, dagrun.Resume, &cobra.Command{
+		Use:   "resume [RUN]",
+		Short: "Continue a failed, stopped or crashed run (default: the last)",
+		Example: `  dagrun resume
+  dagrun resume --reload          take the edits to the plan file
+  dagrun resume --rerun migrate   start a "once" task again`,
+		SuggestFor: []string{"continue", "retry"},
+	})
+	command.Flags().BoolVar(&flags.options.Reload, "reload", false, "take the plan file's edits to unfinished tasks")
+	command.Flags().StringArrayVar(&flags.options.Rerun, "rerun", nil, "do the task `ID` again, though it is \"once\" or has completed")
+	command.Flags().StringArrayVar(&flags.options.Skip, "skip", nil, "go on without the task `ID`")
+	command.Flags().BoolVar(&flags.options.NoAnswer, "no-answer", false, "skip the closing answer of a goal")
+	flags.addAll(command)
+	return command
+}
+
+func undoCommand() *cobra.Command {
+	var flags Flags
+	command := recordedCommand(&flags, dagrun.Undo, &cobra.Command{
+		Use:        "undo [RUN]",
+		Short:      "Run the undo of every task whose action started, dependents first",
+		Example:    "  dagrun undo --dry-run\n  dagrun undo --yes",
+		SuggestFor: []string{"rollback", "revert"},
+	})
+	flags.addShape(command)
+	flags.AddView(command)
+	flags.addLocal(command)
+	command.Flags().Var(duration{&flags.options.Timeout}, "timeout", "limit on the whole undo")
+	return command
+}
+
+// recordedCommand makes command do something with a recorded run.
+func recordedCommand(flags *Flags, do func(context.Context, string, dagrun.Options) (*dagrun.Result, error), command *cobra.Command) *cobra.Command {
+	var runs records
+	runs.register(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		opts, err := flags.Options()
+		if err != nil {
+			return err
+		}
+		id, err := runs.only(args)
+		if err != nil {
+			return err
+		}
+		opts.Dir = runs.dir()
+		err = flags.run(opts, &runs.PlanFile, func(ctx context.Context, opts dagrun.Options) (*dagrun.Result, error) { return do(ctx, id, opts) })
+		if errors.Is(err, dagrun.ErrNothingToDo) {
+			fmt.Fprintln(command.ErrOrStderr(), err)
+			return nil
+		}
+		return err
+	}
+	return command
+}
+
+// run shows a local run, or the forecast of a dry one.
+func (f *Flags) run(opts dagrun.Options, file *PlanFile, do func(context.Context, dagrun.Options) (*dagrun.Result, error)) error {
+	var result *dagrun.Result
+	err := f.Watch(opts, f.continuation(file), func(ctx context.Context, opts dagrun.Options) (err error) {
+		result, err = do(ctx, opts)
+		return err
+	})
+	if opts.DryRun && result != nil {
+		return errors.Join(err, f.printForecast(result.Forecast))
+	}
+	return err
+}
+
+// continuation repeats the flags that a resume does not inherit, but for the answers to questions.
+func (f *Flags) continuation(file *PlanFile) func(runID string) string {
+	return func(runID string) string {
+		words := []string{"dagrun", "resume", journal.Short(runID)}
+		if f.command.Name() == "undo" {
+			words[1] = "undo"
+		}
+		if here, _ := filepath.Abs("."); file.dir() != "." && file.dir() != here {
+			words = append(words, "-f", file.path)
+		}
+		if f.command.Name() == "run" {
+			words = append(words, "--agent", "--replan")
+		}
+		for _, name := range []string{"replan", "agent", "monitor", "keep-going", "fail-fast", "undo-on-failure", "no-answer"} {
+			if on, _ := f.command.Flags().GetBool(name); on {
+				words = append(words, "--"+name)
+			}
+		}
+		for _, model := range f.models {
+			words = append(words, "--model", model)
+		}
+		if url := f.options.Model.BaseURL; url != "" && !strings.ContainsAny(url, "@?") { // those may hold a password
+			words = append(words, "--base-url", url)
+		}
+		for i, word := range words {
+			if quoted, err := syntax.Quote(word, syntax.LangBash); err == nil {
+				words[i] = quoted
+			}
+		}
+		return strings.Join(words, " ")
+	}
+}
+
+func (f *Flags) printForecast(forecast []dagrun.Forecast) error {
+	table, runs := newTable(f.command.OutOrStdout()), 0
+	for _, task := range forecast {
+		verdict := "skip"
+		if task.Runs {
+			verdict, runs = "run", runs+1
+		}
+		if !f.json {
+			table.row(verdict, task.Task, shorten(task.Action), "("+task.Reason+")")
+		} else if err := printJSON(f.command.OutOrStdout(), map[string]any{
+			"type": "task.forecast", "time": time.Now(), "run": "", "task": task.Task, "runs": task.Runs, "action": task.Action, "reason": task.Reason,
+		}); err != nil {
+			return err
+		}
+	}
+	err := table.flush()
+	fmt.Fprintf(f.command.ErrOrStderr(), "Dry run: %d of %s would run. Nothing was changed.\n", runs, count(len(forecast), "task"))
+	return err
+}

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/dagrun"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/plan"
+)
+
+const timeLayout = "2006-01-02 15:04:05"
+
+// folderCommand makes command one that takes no argument but a plan file, which says where the state folder is.
+func folderCommand(command *cobra.Command, run func(*records) error) *cobra.Command {
+	var runs records
+	runs.Register(command)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		if err := runs.PlanFile.only(args); err != nil {
+			return err
+		}
+		return run(&runs)
+	}
+	return command
+}
+
+func runsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "runs", Short: "List past runs, newest first", Example: "  dagrun runs --limit 5", SuggestFor: []string{"history"}}
+	limit := command.Flags().Int("limit", 20, "show at most `N` runs; 0 shows all")
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	return folderCommand(command, func(runs *records) error {
+		entries, err := runs.store().List(*limit)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(command.OutOrStdout(), entries)
+		case len(entries) == 0:
+			fmt.Fprintln(command.ErrOrStderr(), "There are no runs here yet.")
+			return nil
+		}
+		return printRuns(newTable(command.OutOrStdout()), entries)
+	})
+}
+
+func printRuns(out table, entries []journal.Entry) error {
+	out.row("RUN", "STARTED", "STATUS", "TIME", "TASKS", "PLAN")
+	for _, e := range entries {
+		what := e.Goal
+		if e.File != "" {
+			what = strings.Join(append([]string{filepath.Base(e.File)}, e.Targets...), " ")
+		}
+		took := plan.Duration(max(cmp.Or(e.Ended, time.Now()).Sub(e.Began), 0))
+		out.row(journal.Short(e.ID), e.Began.Local().Format(timeLayout), string(e.Status), took.String(), fmt.Sprintf("%d/%d", e.Done, e.Total), shorten(what))
+	}
+	return out.flush()
+}
+
+func pruneCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "prune",
+		Short:   "Delete the journals and logs of old runs",
+		Long:    "Delete the journals and logs of old runs, which can then be neither resumed nor undone.\nA run that is alive is never deleted.",
+		Example: "  dagrun prune --keep 5\n  dagrun prune --older-than 30d --dry-run",
+	}
+	var olderThan time.Duration
+	keep := command.Flags().Int("keep", 20, "keep the latest `N` runs (0 when only --older-than is given)")
+	command.Flags().Var(duration{&olderThan}, "older-than", "delete only runs that ended this long ago")
+	dryRun := command.Flags().BoolP("dry-run", "n", false, "list them, and delete nothing")
+	command.Flags().BoolP("yes", "y", false, "")
+	_ = command.Flags().MarkHidden("yes") // it asks nothing, but scripts pass this out of habit
+	return folderCommand(command, func(runs *records) error {
+		if *keep < 0 {
+			return Usage("--keep is %d; it cannot be negative", *keep)
+		}
+		if olderThan > 0 && !command.Flags().Changed("keep") {
+			*keep = 0
+		}
+		pruned, err := runs.store().Prune(*keep, olderThan, *dryRun)
+		if err == nil && *dryRun && len(pruned) > 0 {
+			return printRuns(newTable(command.OutOrStdout()), pruned)
+		}
+		fmt.Fprintf(command.OutOrStdout(), "Deleted %s.\n", count(len(pruned), "run"))
+		return err
+	})
+}
+
+func statsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "stats", Short: "Show what history has learnt of goals, failures, repairs and durations", Example: "  dagrun stats --json"}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	return folderCommand(command, func(runs *records) error {
+		stats := dagrun.ReadStats(dagrun.Options{Dir: runs.dir()})
+		if *asJSON {
+			return printJSON(command.OutOrStdout(), stats)
+		}
+		return printStats(newTable(command.OutOrStdout()), &stats)
+	})
+}
+
+func printStats(out table, s *dagrun.Stats) error {
+	out.row("Goals:", fmt.Sprintf("%d, of which %d succeeded (%.0f%%), for %d tokens", s.Goals, s.Succeeded, 100*s.SuccessRate, s.Tokens))
+	if s.Succeeded > 0 {
+		out.row("What worked:", fmt.Sprintf("%.1f tasks a plan, %s detail, the %s strategy", s.TaskCount, s.Detail, s.Strategy))
+	}
+	out.row("Cached plans:", fmt.Sprint(s.CachedPlans))
+	out.row("Repairs:", fmt.Sprintf("%d tried, %d helped", s.RepairsTried, s.RepairsHelped))
+	if len(s.Failures) > 0 {
+		out.row()
+		out.row("FAILURE", "TIMES", "REPAIRED", "EXAMPLE")
+	}
+	for _, f := range s.Failures {
+		out.row(shorten(f.Action), fmt.Sprint(f.Count), fmt.Sprintf("%d of %d", f.RepairsHelped, f.RepairsTried), shorten(f.Example))
+	}
+	if len(s.Slowest) > 0 {
+		out.row()
+		out.row("SLOWEST TASK", "TIME", "PLAN")
+	}
+	for _, task := range s.Slowest {
+		out.row(task.Task, task.Duration.String(), filepath.Base(task.Scope))
+	}
+	return out.flush()
+}

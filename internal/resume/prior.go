@@ -1,0 +1,190 @@
+// Package resume works out, from the record of a run, what is done and what is to be done again.
+package resume
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// State is where a resume starts from.
+type State struct {
+	Prior map[string]scheduler.Prior
+	// Include lists the tasks of the run so far. Kept and Redo are as in scheduler.Start.
+	Include, Kept, Redo []string
+}
+
+// PriorOf is a task's record as the scheduler takes it.
+func PriorOf(t *journal.Task) scheduler.Prior {
+	return scheduler.Prior{Status: t.Status, Output: t.Output, Withheld: t.Withheld, Started: len(t.Attempts) > 0, Armed: t.Armed}
+}
+
+type planner struct {
+	run   *journal.Run
+	defs  map[string]*plan.Task
+	rerun []string
+	// again holds the tasks that had succeeded and are done again.
+	again map[string]bool
+	// wentOn holds the tasks that a dependent has gone on from.
+	wentOn map[string]bool
+	// members is built for an owner when it is first asked about.
+	members map[string]map[string]bool
+}
+
+// Plan decides the fate of each recorded task. p is the plan to go on with.
+// rerun names tasks to do again whatever their record, and skip those to go on without.
+func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) {
+	r := planner{run: run, defs: make(map[string]*plan.Task, len(p.Tasks)), rerun: rerun, again: map[string]bool{}, members: map[string]map[string]bool{}}
+	for i := range p.Tasks {
+		r.defs[p.Tasks[i].ID] = &p.Tasks[i]
+	}
+	if err := r.checkNames(rerun, skip); err != nil {
+		return nil, err
+	}
+	r.chooseRepeats()
+	r.wentOn = r.overtaken()
+	state := &State{Prior: make(map[string]scheduler.Prior, len(run.Tasks))}
+	var spent []string
+	for _, t := range run.Tasks {
+		id, prior := t.Def.ID, PriorOf(t)
+		def := r.defs[id]
+		if def == nil {
+			continue
+		}
+		switch named := slices.Contains(rerun, id); {
+		case slices.Contains(skip, id):
+			prior.Status = plan.Skipped
+		case t.Status.Done() && !r.again[id]:
+		case !named && !t.Status.Done() && (r.abandoned(def) || t.Status == plan.Failed && t.Recovery == scheduler.RecoverOptional && r.wentOn[id]):
+			if state.Kept = append(state.Kept, id); !ended(t.Status) {
+				prior.Status = plan.Cancelled
+			}
+		default:
+			if (def.Once || t.Def.Once) && def.HasAction() && prior.Started && !named {
+				spent = append(spent, id)
+			}
+			if prior = (scheduler.Prior{Started: prior.Started, Armed: prior.Armed}); t.Status.Done() {
+				state.Redo = append(state.Redo, id)
+			}
+		}
+		if state.Include = append(state.Include, id); prior != (scheduler.Prior{}) {
+			state.Prior[id] = prior
+		}
+	}
+	if spent != nil {
+		return nil, fmt.Errorf(`task %q is "once", and has started before; see what it did, then resume with --rerun %s to start it again, or --skip %s to go on without it`,
+			spent[0], strings.Join(spent, " --rerun "), spent[0])
+	}
+	return state, nil
+}
+
+func ended(status plan.Status) bool {
+	return status != plan.Pending && status != plan.Ready && status != plan.InProgress
+}
+
+func (r *planner) checkNames(rerun, skip []string) error {
+	for _, id := range slices.Concat(rerun, skip) {
+		if r.run.Task(id) == nil || r.defs[id] == nil {
+			var ids []string
+			for _, t := range r.run.Tasks {
+				ids = append(ids, t.Def.ID)
+			}
+			return fmt.Errorf("the run has no task %q%s", id, plan.Suggest(id, ids))
+		}
+	}
+	return nil
+}
+
+func (r *planner) succeeded(id string) bool {
+	t := r.run.Task(id)
+	return t != nil && t.Status.Done()
+}
+
+// chooseRepeats finds the tasks that succeeded but whose effect is gone: what a cleanup took back,
+// a secret that was not stored, and a notice that told of a failure.
+func (r *planner) chooseRepeats() {
+	var unfinished []*plan.Task
+	var repeat func(id string)
+	repeat = func(id string) {
+		def := r.defs[id]
+		if def == nil || r.again[id] || !r.succeeded(id) {
+			return
+		}
+		r.again[id], unfinished = true, append(unfinished, def)
+		for _, member := range def.From().Members {
+			if def := r.defs[member]; def != nil && (!def.Once || r.run.Task(id).Withheld == scheduler.WithheldSecret) {
+				repeat(member)
+			}
+		}
+	}
+	for _, t := range r.run.Tasks {
+		def := r.defs[t.Def.ID]
+		switch {
+		case def == nil:
+		case !t.Status.Done():
+			unfinished = append(unfinished, def)
+		case slices.Contains(r.rerun, def.ID),
+			t.Status == plan.Completed && def.Cleanup != "" && (!def.Once || !t.Armed),
+			t.Status != plan.Skipped && def.Secret && !def.Once,
+			def.Always && !def.Once && slices.ContainsFunc(def.Needs(), r.fellShort):
+			repeat(def.ID)
+		}
+	}
+	for id, def := range r.defs {
+		if r.run.Task(id) == nil && r.run.Start.Selected == nil { // a reload added it
+			unfinished = append(unfinished, def)
+		}
+	}
+	needed := func(_ plan.Field, ref plan.Ref) {
+		if t := r.run.Task(ref.Name); ref.Root == "tasks" && t != nil && t.Withheld == scheduler.WithheldSecret && slices.Index(ref.Path, "output") == 0 {
+			repeat(ref.Name)
+		}
+	}
+	for i := 0; i < len(unfinished); i++ {
+		unfinished[i].Walk(func(t *plan.Task) { t.EachRef(needed) })
+	}
+}
+
+// fellShort reports whether a task is yet to succeed, and is not a failure that the plan allows.
+func (r *planner) fellShort(id string) bool {
+	t := r.run.Task(id)
+	return t != nil && !t.Status.Done() && t.Recovery != scheduler.RecoverOptional
+}
+
+// overtaken returns the tasks that a dependent has gone on from. To try a failed optional one now would be out of order.
+func (r *planner) overtaken() map[string]bool {
+	wentOn := map[string]bool{}
+	if !slices.ContainsFunc(r.run.Tasks, func(t *journal.Task) bool { return t.Recovery == scheduler.RecoverOptional }) {
+		return wentOn
+	}
+	for _, t := range r.run.Tasks {
+		if t.Status.Done() && !t.Def.Always {
+			for _, id := range slices.Concat(t.Def.Needs(), t.Def.After) {
+				wentOn[id] = true
+			}
+		}
+	}
+	return wentOn
+}
+
+// abandoned reports whether a task's owner no longer waits for it: the owner has ended, or has other members now.
+func (r *planner) abandoned(t *plan.Task) bool {
+	origin := t.From()
+	owner := r.defs[origin.Owner]
+	if owner == nil || origin.Idle || r.run.Task(owner.ID) == nil {
+		return false
+	}
+	if r.members[owner.ID] == nil {
+		r.members[owner.ID] = map[string]bool{owner.From().Gate: true}
+		for _, id := range owner.From().Members {
+			r.members[owner.ID][id] = true
+		}
+	}
+	record := r.run.Task(owner.ID)
+	settled := record.Status.Done() && !r.again[owner.ID] || record.Recovery == scheduler.RecoverOptional && r.wentOn[owner.ID]
+	return settled || !r.members[owner.ID][t.ID] || r.abandoned(owner)
+}

@@ -1,0 +1,121 @@
+package runner
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+const (
+	// unreadBytes is how much output is kept of a task that no other reads.
+	unreadBytes = 16 << 10
+	tailBytes   = 4 << 10
+	tailLines   = 20
+)
+
+// capture takes what one job prints, in bounded memory. Writing to it is writing
+// the task's output; stdout and stderr are only shown.
+type capture struct {
+	r              *Runner
+	task           *plan.Task
+	stdout, stderr stream
+
+	kept     []byte
+	limit    int
+	withheld scheduler.Withheld
+	tail     []byte
+}
+
+// stream shows one of a job's two streams, masked and in whole lines.
+type stream struct {
+	c     *capture
+	name  string
+	lines io.WriteCloser
+	// held is non-nil while a secret task runs: what it prints may hold the secret, which is not known yet.
+	held *bytes.Buffer
+}
+
+func (r *Runner) capture(t *plan.Task, keep bool) *capture {
+	c := &capture{r: r, task: t, limit: unreadBytes}
+	if keep {
+		c.limit = plan.MaxOutputBytes
+	}
+	c.stdout, c.stderr = stream{c: c, name: "stdout"}, stream{c: c, name: "stderr"}
+	if t.Secret {
+		c.stderr.held = &bytes.Buffer{}
+	}
+	return c
+}
+
+func (c *capture) Write(data []byte) (int, error) {
+	if c.withheld != "" || len(c.kept)+len(data) > c.limit+len("\n") {
+		c.kept, c.withheld = nil, scheduler.WithheldSize
+	} else {
+		c.kept = append(c.kept, data...)
+	}
+	if c.task.Secret {
+		return len(data), nil
+	}
+	return c.stdout.Write(data)
+}
+
+func (s *stream) Write(data []byte) (int, error) {
+	if s.held != nil {
+		if s.held.Len()+len(data) <= plan.MaxOutputBytes {
+			s.held.Write(data)
+		}
+		return len(data), nil
+	}
+	if s.lines == nil {
+		s.lines = s.c.r.Masker.Lines(s.show)
+	}
+	return s.lines.Write(data)
+}
+
+func (s *stream) show(text []byte) {
+	c := s.c
+	c.r.Emit(scheduler.Event{Type: scheduler.TaskOutput, Task: c.task.ID, Stream: s.name, Text: string(text)})
+	if c.tail = append(c.tail, text[max(0, len(text)-tailBytes):]...); len(c.tail) > 2*tailBytes {
+		c.tail = append(c.tail[:0], c.tail[len(c.tail)-tailBytes:]...)
+	}
+}
+
+func (s *stream) flush() {
+	if held := s.held; held != nil {
+		s.held = nil
+		_, _ = held.WriteTo(s)
+	}
+	if s.lines != nil {
+		_ = s.lines.Close()
+		s.lines = nil
+		if tail := &s.c.tail; len(*tail) > 0 && (*tail)[len(*tail)-1] != '\n' {
+			*tail = append(*tail, '\n')
+		}
+	}
+}
+
+// output ends the action, and returns its output less the final newline.
+func (c *capture) output() (string, scheduler.Withheld) {
+	output := strings.TrimSuffix(string(c.kept), "\n")
+	if c.task.Secret {
+		c.r.Masker.Add("", output)
+	}
+	c.stdout.flush()
+	c.stderr.flush()
+	return output, c.withheld
+}
+
+// close returns the last lines that were shown.
+func (c *capture) close() string {
+	c.stdout.flush()
+	c.stderr.flush()
+	if len(c.tail) == 0 {
+		return ""
+	}
+	tail := strings.TrimRight(string(c.tail[max(0, len(c.tail)-tailBytes):]), "\n")
+	lines := strings.Split(strings.ToValidUTF8(tail, "\uFFFD"), "\n")
+	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
+}

@@ -1,0 +1,28 @@
+package runner
+
+import (
+	"cmp"
+
+	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/llm"
+)
+
+// NewPlanner sets up a model whose requests are masked. What cfg leaves out comes from the environment,
+// except that a server and a key go together: neither is taken if the other was given.
+func NewPlanner(cfg llm.Config, environ []string, masker *secret.Masker) (*decompose.Planner, error) {
+	if cfg.BaseURL == "" && cfg.APIKey == "" {
+		cfg.BaseURL, cfg.APIKey = Getenv(environ, "OPENAI_BASE_URL"), Getenv(environ, ModelKey)
+	}
+	cfg.Model = cmp.Or(cfg.Model, Getenv(environ, "DAGRUN_MODEL"))
+	masker.AddEnv(ModelKey, cfg.APIKey)
+	own := cfg.Mask
+	if cfg.Mask = masker.Mask; own != nil {
+		cfg.Mask = func(text string) string { return own(masker.Mask(text)) }
+	}
+	client, err := llm.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &decompose.Planner{Client: client}, nil
+}

@@ -1,0 +1,105 @@
+package runner
+
+import (
+	"maps"
+	"slices"
+
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// Redact makes an event fit to be shown or stored. Definitions are sealed, so that a resume can restore them; an
+// output that holds a secret is left out whole, so that nobody takes the mask for a value. It changes only *e itself.
+func Redact(m *secret.Masker, e *scheduler.Event) {
+	if e.Type == scheduler.TaskOutput { // masked as a stream
+		return
+	}
+	if e.Plan != nil {
+		e.Plan = e.Plan.Rewrite(m.Seal)
+	}
+	if e.Patch != nil {
+		e.Patch = RedactPatch(m.Seal, e.Patch)
+	}
+	if e.Start != nil {
+		e.Start = RewriteStart(e.Start, m.Seal)
+	}
+	if m.Empty() {
+		return
+	}
+	for _, text := range []*string{&e.Reason, &e.Error, &e.Tail, &e.Text} {
+		if *text != "" {
+			*text = m.Mask(*text)
+		}
+	}
+	if e.Output != "" && m.Contains(e.Output) {
+		e.Output, e.Withheld = "", scheduler.WithheldSecret
+	}
+	if e.Args != nil {
+		e.Args = maskArgs(m, e.Args)
+	}
+	if e.Verdict != nil {
+		verdict := *e.Verdict
+		verdict.Reason, e.Verdict = m.Mask(verdict.Reason), &verdict
+	}
+	if e.Summary != nil {
+		summary := *e.Summary
+		summary.Answer, e.Summary = m.Mask(summary.Answer), &summary
+	}
+}
+
+// RewriteStart returns a copy of start with edit applied to the values that a caller gave.
+func RewriteStart(start *scheduler.Start, edit func(string) string) *scheduler.Start {
+	out := *start
+	out.Goal, out.Params, out.Args = edit(start.Goal), maps.Clone(start.Params), slices.Clone(start.Args)
+	for name, value := range out.Params {
+		out.Params[name] = edit(value)
+	}
+	for i, arg := range out.Args {
+		out.Args[i] = edit(arg)
+	}
+	return &out
+}
+
+// RedactPatch returns a copy of a patch with edit applied to its text.
+func RedactPatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
+	out := *patch
+	out.Reason, out.Tasks, out.Update = edit(patch.Reason), plan.Rewrite(patch.Tasks, edit), plan.Rewrite(patch.Update, edit)
+	return &out
+}
+
+func maskArgs(m *secret.Masker, args plan.Args) plan.Args {
+	return plan.Rewrite([]plan.Task{{Args: args}}, m.Mask)[0].Args
+}
+
+// RedactQuestion returns q with its secrets masked.
+func RedactQuestion(m *secret.Masker, q scheduler.Question) scheduler.Question {
+	q.Text, q.Args, q.Before = m.Mask(q.Text), maskArgs(m, q.Args), slices.Clone(q.Before)
+	for i, t := range q.Before {
+		q.Before[i] = &plan.Rewrite([]plan.Task{*t}, m.Mask)[0]
+	}
+	if q.Patch != nil {
+		q.Patch = RedactPatch(m.Mask, q.Patch)
+	}
+	if q.Plan != nil {
+		q.Plan = q.Plan.Rewrite(m.Mask)
+	}
+	return q
+}
+
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e *maskedError) Error() string { return e.text }
+
+func (e *maskedError) Unwrap() error { return e.cause }
+
+// MaskError returns err with no secret in its text.
+func MaskError(m *secret.Masker, err error) error {
+	if err == nil || !m.Contains(err.Error()) {
+		return err
+	}
+	return &maskedError{m.Mask(err.Error()), err}
+}

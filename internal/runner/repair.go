@@ -1,0 +1,92 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"example.com/dagrun/internal/history"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// lessons are this run's repairs, kept until it is known whether they helped.
+type lessons struct {
+	mu       sync.Mutex
+	attempts []repairAttempt
+}
+
+type repairAttempt struct {
+	task    string
+	failure history.Failure
+	// earlier counts the patches that the run had applied before it.
+	earlier int
+	patch   *plan.Patch
+}
+
+func (r *Runner) failureOf(incident *scheduler.Incident) history.Failure {
+	action := cmp.Or(incident.Task.Tool, incident.Task.Action(), incident.Task.Description)
+	return history.Failure{Action: r.Masker.Mask(action), Error: r.Masker.Mask(incident.Error), Tail: r.Masker.Mask(incident.Tail)}
+}
+
+// repair asks the model, with what history knows of the same failure.
+func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*plan.Patch, error) {
+	r.early.forget()
+	if !r.Learn || incident.Cause != plan.CauseRepair {
+		return r.Planner.Repair(ctx, incident, nil)
+	}
+	failure := r.failureOf(incident)
+	if incident.Rejected == nil {
+		r.History.RecordFailure(failure)
+	}
+	known, hopeless := r.History.KnownRepair(history.Signature(failure))
+	if hopeless {
+		return nil, errors.New("no repair has ever helped with this failure, so the model was not asked (--no-learn asks anyway)")
+	}
+	var advice []string
+	if known != nil {
+		advice = append(advice, describeRepair(known))
+	}
+	patch, err := r.Planner.Repair(ctx, incident, advice)
+	if err == nil {
+		l := &r.lessons
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if incident.Rejected != nil && len(l.attempts) > 0 {
+			l.attempts = l.attempts[:len(l.attempts)-1]
+		}
+		l.attempts = append(l.attempts, repairAttempt{incident.Task.ID, failure, len(incident.Earlier), patch})
+	}
+	return patch, err
+}
+
+func describeRepair(patch *plan.Patch) string {
+	var actions []string
+	for i := range patch.Tasks {
+		actions = append(actions, patch.Tasks[i].Action())
+	}
+	text := fmt.Sprintf("The same failure was repaired before by the decision %q", patch.Decision)
+	if actions != nil {
+		text += ", with these new tasks: " + strings.Join(actions, " | ")
+	}
+	return text
+}
+
+// RecordRepairs tells history which of the run's repairs helped. One that the rules refused counts neither way.
+func (r *Runner) RecordRepairs(result *scheduler.Result) {
+	attempts := r.lessons.attempts
+	for i, attempt := range attempts {
+		applied := attempt.earlier < len(result.Repairs) && result.Repairs[attempt.earlier].Task == attempt.task &&
+			(i+1 == len(attempts) || attempts[i+1].earlier > attempt.earlier)
+		status := result.Task(attempt.task).Status
+		if !applied && attempt.patch.Decision != plan.DecideAbort || result.Status == plan.Cancelled && !status.Done() {
+			continue
+		}
+		failedAgain := slices.ContainsFunc(attempts[i+1:], func(later repairAttempt) bool { return later.task == attempt.task })
+		r.History.RecordRepair(history.Signature(attempt.failure), RedactPatch(r.Masker.Mask, attempt.patch), applied && !failedAgain && status.Done())
+	}
+}

@@ -1,0 +1,157 @@
+// Package runner does the scheduler's jobs on this machine: processes, tools, files and model calls.
+// A local run and a cluster worker share it.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+	"example.com/dagrun/tool"
+)
+
+// Config is where, and with what, one run's jobs are done.
+type Config struct {
+	RunID string
+	// Plan gives the tools, pools and secrets. Its tasks are not read.
+	Plan *plan.Plan
+	// Dir is absolute. Scope identifies the plan in History.
+	Dir, Scope string
+	// Environ is the caller's environment. Params are the values of the plan's own parameters, and Env its filled env.
+	Environ     []string
+	Params, Env map[string]string
+
+	Store   journal.Store
+	History *history.DB
+	Masker  *secret.Masker
+	// Table is the file that lists the running processes. Grace is the time between a signal and SIGKILL.
+	Table string
+	Grace time.Duration
+
+	Funcs []tool.Func
+	// Do, if set, does the tasks that have only a description.
+	Do scheduler.Func
+	// Planner is nil unless a model has been asked for. New gives it the tools.
+	Planner *decompose.Planner
+	// Concurrency bounds tasks and the tool calls of model steps together.
+	Concurrency int
+	// Force ignores "up to date". Learn uses and adds to what History knows of failures.
+	Force, Learn bool
+
+	// Emit receives events from many goroutines. Text is masked, and other fields are not.
+	Emit func(scheduler.Event)
+	// Ready is called before each action, with durable set before a "once" task. Its error halts the run.
+	Ready func(durable bool) error
+	// Approve asks a person about a tool call, and Hand gives a task the terminal. Either may be nil.
+	Approve func(context.Context, scheduler.Question) (bool, error)
+	Hand    func(context.Context) (giveBack func(), err error)
+}
+
+// Runner is safe for concurrent use.
+type Runner struct {
+	Config
+	Processes *tool.Processes
+	Tools     *tool.Box
+	Fresh     *fresh.Checker
+
+	// specs describes every tool, and declared the plan's own.
+	specs, declared map[string]plan.Tool
+	// busy is nil unless a model step can call tools beside the tasks.
+	busy     *semaphore.Weighted
+	terminal sync.Mutex
+	early    early
+	lessons  lessons
+}
+
+// New starts the plan's MCP servers, and nothing else.
+func New(ctx context.Context, cfg Config) (*Runner, error) {
+	r := &Runner{Config: cfg, Fresh: fresh.New(cfg.History, cfg.Scope, cfg.Dir, cfg.Store.Dir)}
+	r.Processes = tool.NewProcesses(tool.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace})
+	header := *cfg.Plan
+	header.Tools = ToolsWith(cfg.Plan, cfg.Params)
+	var err error
+	r.Tools, err = tool.Open(ctx, tool.Config{
+		Plan: &header, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: r.environ(cfg.Env, false), Processes: r.Processes,
+	})
+	if err != nil {
+		return nil, errors.Join(err, r.Processes.Close())
+	}
+	r.specs, r.declared = r.Tools.Specs(), header.Tools
+	if cfg.Planner != nil {
+		cfg.Planner.Tools = r.specs
+		r.busy = semaphore.NewWeighted(int64(cmp.Or(cfg.Concurrency, scheduler.DefaultConcurrency())))
+	}
+	return r, nil
+}
+
+// ToolsWith returns a plan's declared tools with the values of its parameters put in.
+func ToolsWith(p *plan.Plan, params map[string]string) map[string]plan.Tool {
+	tools := maps.Clone(p.Tools)
+	for name, spec := range tools {
+		tools[name] = spec.WithParams(params)
+	}
+	return tools
+}
+
+// Close ends what the runner started, and saves the fingerprints.
+func (r *Runner) Close() error {
+	r.EndEarly()
+	r.Fresh.Close()
+	return errors.Join(r.Tools.Close(), r.Processes.Close())
+}
+
+// Work does a probe, an attempt, a cleanup, a repair or a verdict. Questions and undo are the caller's.
+func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
+	began := time.Now()
+	switch job.Kind {
+	case scheduler.JobProbe:
+		r.probe(ctx, job, out)
+	case scheduler.JobAttempt:
+		r.attempt(ctx, job, out)
+	case scheduler.JobCleanup:
+		r.cleanup(ctx, job.Task, out)
+	case scheduler.JobRepair:
+		out.Patch, out.Err = r.repair(ctx, job.Incident)
+	case scheduler.JobJudge:
+		out.Verdict, out.Err = r.Planner.Judge(ctx, job.Incident)
+	default:
+		out.Err = fmt.Errorf("a runner does no %s job", job.Kind)
+	}
+	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
+	out.Err = MaskError(r.Masker, out.Err)
+}
+
+func (r *Runner) dirOf(t *plan.Task) string {
+	switch {
+	case t.Dir == "":
+		return r.Dir
+	case filepath.IsAbs(t.Dir):
+		return t.Dir
+	}
+	return filepath.Join(r.Dir, t.Dir)
+}
+
+// occupy takes one of the places that tasks share with the tool calls of model steps.
+func (r *Runner) occupy(ctx context.Context) (leave func(), err error) {
+	if r.busy == nil {
+		return func() {}, nil
+	}
+	if r.busy.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
+	}
+	return func() { r.busy.Release(1) }, nil
+}

@@ -1,0 +1,149 @@
+package runner
+
+import (
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/plan"
+)
+
+// ModelKey is the variable that holds the key of the model's server.
+const ModelKey = "OPENAI_API_KEY"
+
+// Getenv reads a variable of an environment in which later entries win.
+func Getenv(environ []string, name string) string {
+	for _, entry := range slices.Backward(environ) {
+		if key, value, _ := strings.Cut(entry, "="); key == name {
+			return value
+		}
+	}
+	return ""
+}
+
+// AddSecrets teaches a masker the secrets that are known before a run: declared ones, and those with
+// tell-tale names, wherever their value is given. Each is labelled by its source, so that a resume can restore it.
+func AddSecrets(m *secret.Masker, p *plan.Plan, params map[string]string, environ []string) {
+	declared := map[string]bool{}
+	declare := func(t *plan.Task) {
+		for _, name := range t.Secrets {
+			declared[name] = true
+		}
+	}
+	header := &plan.Task{Env: p.Env, Params: p.Params, Secrets: p.Secrets}
+	declare(header)
+	for i := range p.Tasks {
+		p.Tasks[i].Walk(declare)
+	}
+	add := func(source, name, value string) {
+		if (declared[name] || secret.Likely(name, value)) && !strings.Contains(value, "${{") {
+			m.Add(source+name, value)
+		}
+	}
+	addAll := func(source string, values map[string]string) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			add(source, name, values[name])
+		}
+	}
+	written := func(t *plan.Task) {
+		if t.Env == nil && t.Params == nil {
+			return
+		}
+		addAll(planSource+t.ID+".", t.Env)
+		for _, name := range slices.Sorted(maps.Keys(t.Params)) {
+			if value := t.Params[name].Default; value != nil {
+				add(planSource+t.ID+".default.", name, *value)
+			}
+		}
+	}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		add("", name, value)
+	}
+	addAll(paramSource, params)
+	written(header)
+	for i := range p.Tasks {
+		p.Tasks[i].Walk(written)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Tools)) {
+		addAll(planSource+name+".", p.Tools[name].Env)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.MCP)) {
+		addAll(planSource+name+".", p.MCP[name].Env)
+	}
+}
+
+const (
+	planSource  = "plan."
+	paramSource = "set."
+)
+
+// HowToGive says how to supply again the secret that has this label.
+func HowToGive(label string) string {
+	if name, ok := strings.CutPrefix(label, paramSource); ok {
+		return "give --set " + name + "=VALUE again"
+	}
+	if strings.HasPrefix(label, planSource) {
+		return "put back the plan file that sets " + label[strings.LastIndex(label, ".")+1:]
+	}
+	return "set " + label + " in the environment"
+}
+
+// MissingSecrets reports the declared secrets that tasks need and that have no value. env is the plan's.
+func MissingSecrets(p *plan.Plan, tasks iter.Seq[*plan.Task], env map[string]string, environ []string) plan.Diagnostics {
+	var problems plan.Diagnostics
+	reported := map[string]bool{}
+	demand := func(t *plan.Task, at func(...string) plan.Place) {
+		for _, name := range t.Secrets {
+			_, param := t.Params[name]
+			if !reported[name] && !param && t.Env[name]+env[name]+Getenv(environ, name) == "" {
+				reported[name] = true
+				problems.Add(plan.Error, "missing_secret", at("secrets", name), "the secret %s is not set; export it first", name)
+			}
+		}
+	}
+	demand(&plan.Task{Secrets: p.Secrets}, p.At)
+	visit := func(t *plan.Task) {
+		if t.Secrets != nil {
+			demand(t, t.At)
+		}
+	}
+	for t := range tasks {
+		t.Walk(visit)
+	}
+	return problems
+}
+
+// admit learns the secrets that a task's filled values bring, and keeps all secrets from a model's task.
+func (r *Runner) admit(t *plan.Task) error {
+	for name, value := range t.Env {
+		if declared := slices.Contains(t.Secrets, name) || slices.Contains(r.Plan.Secrets, name); declared || secret.Likely(name, value) {
+			r.Masker.Add("", value)
+		}
+	}
+	if t.From().Model && slices.ContainsFunc(append([]string{t.Args.String(), t.Dir}, t.Run.Argv...), r.Masker.Contains) {
+		return errors.New("a model wrote this task, so it may not be given a secret")
+	}
+	return nil
+}
+
+// environ is the caller's environment with env on top. A confined one holds no secret.
+func (r *Runner) environ(env map[string]string, confined bool) []string {
+	environ := slices.Clip(r.Environ)
+	if len(env) > 0 {
+		environ = slices.Grow(environ, len(env))
+	}
+	for name, value := range env {
+		environ = append(environ, name+"="+value)
+	}
+	if !confined {
+		return environ
+	}
+	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		return name == ModelKey || secret.TellTale(name) || r.Masker.Contains(value)
+	})
+}

@@ -1,0 +1,148 @@
+package dagrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/resume"
+	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+	"example.com/dagrun/tool"
+)
+
+// past is the record of a run, with its secrets put back.
+type past struct {
+	run   *journal.Run
+	start *scheduler.Start
+	plan  *plan.Plan
+	// current is the plan file as it is now, flat. It is nil if the file is gone or broken, and fileErr says which.
+	current *plan.Plan
+	fileErr error
+}
+
+// reopen makes the session part of a recorded run.
+func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
+	var run *journal.Run
+	id, err := s.store.Find(runID)
+	switch s.id = id; {
+	case err != nil:
+	case s.DryRun:
+		run, err = s.store.Read(id)
+	default:
+		s.journal, run, err = s.store.Reopen(id)
+	}
+	if err == nil {
+		err = s.awaitProcesses(ctx)
+	}
+	if err == nil && run.Plan == nil {
+		err = fmt.Errorf("run %s ended before it had a plan, so nothing ran; start it again", journal.Short(id))
+	}
+	if err != nil {
+		return nil, &UsageError{err}
+	}
+	// A folder that has been moved or copied takes its runs along.
+	dir, file := run.Start.Dir, run.Start.File
+	if s.StateFolder(dir) != s.store.Dir {
+		if rest, inside := strings.CutPrefix(file, dir); inside {
+			file = s.dir + rest
+		}
+		dir = s.dir
+	}
+	s.locate(dir, file)
+	return s.unseal(run)
+}
+
+// awaitProcesses gives the watchdog of a runner that has just died the moment that it needs.
+func (s *session) awaitProcesses(ctx context.Context) error {
+	const tries, pause = 100, 20 * time.Millisecond
+	for try := 0; ; try++ {
+		alive := tool.Survivors(s.processTable(), s.id)
+		if len(alive) == 0 {
+			return nil
+		}
+		if try == tries || scheduler.Sleep(ctx, pause) != nil {
+			return fmt.Errorf("run %s still has live processes (%s); end them, then try again", journal.Short(s.id), strings.Trim(fmt.Sprint(alive), "[]"))
+		}
+	}
+}
+
+// unseal restores the secrets that the record lacks, from the environment, the options and the plan file.
+func (s *session) unseal(run *journal.Run) (*past, error) {
+	past := &past{run: run, plan: run.Current()}
+	if s.file != "" {
+		if _, past.fileErr = os.Stat(s.file); past.fileErr == nil {
+			var loaded *plan.Plan
+			if loaded, past.fileErr = plan.Load(s.file); past.fileErr == nil {
+				flat, problems := plan.Flatten(loaded)
+				past.current, past.fileErr = flat, problems.Err()
+			}
+		}
+	}
+	known := past.current
+	if known == nil {
+		known = past.plan.Rewrite(func(text string) string { // only its declarations count
+			if strings.Contains(text, "***(") {
+				return ""
+			}
+			return text
+		})
+	}
+	runner.AddSecrets(&s.masker, known, s.Params, s.Environ)
+
+	lacking := map[string]bool{}
+	restore := func(text string) string {
+		restored, missing := s.masker.Unseal(text)
+		for _, label := range missing {
+			lacking[runner.HowToGive(label)] = true
+		}
+		return restored
+	}
+	past.plan, past.start = past.plan.Rewrite(restore), runner.RewriteStart(&run.Start, restore)
+	past.plan.Dir, past.plan.File = s.dir, s.file
+	if len(lacking) > 0 {
+		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
+	}
+	for name, value := range s.Params {
+		if recorded, ok := past.start.Params[name]; (!ok || recorded != value) && !s.Reload {
+			return nil, usage("the run was not started with that value of %s; leave out --set, or add --reload to change it", name)
+		}
+	}
+	past.start.Params = plan.Overlay(past.start.Params, s.Params)
+	runner.AddSecrets(&s.masker, past.plan, past.start.Params, s.Environ)
+	return past, nil
+}
+
+// planToResume returns the plan to go on with, and the digest of the file that it matches.
+func (p *past) planToResume(reload bool) (*plan.Plan, string, error) {
+	recorded := resume.Rewind(p.run, p.plan)
+	switch gone := p.plan.File == "" || errors.Is(p.fileErr, fs.ErrNotExist); {
+	case gone && reload:
+		return nil, "", usage("the run has no plan file to reload")
+	case gone, p.fileErr == nil && p.current.Digest() == p.start.Digest:
+		return recorded, p.start.Digest, nil
+	case !reload:
+		return nil, "", usage("%s has changed since the run; resume with --reload to take the edits to unfinished tasks", filepath.Base(p.plan.File))
+	case p.fileErr != nil:
+		return nil, "", p.fileErr
+	}
+	return resume.Reload(p.run, recorded, p.current, p.start.Params), p.current.Digest(), nil
+}
+
+// config is the options, over the settings that the run was started with.
+func (p *past) config(opts *Options) scheduler.Config {
+	cfg := opts.Config()
+	cfg.Targets, cfg.Parallel, cfg.Params, cfg.Args = p.start.Targets, p.start.Parallel, p.start.Params, p.start.Args
+	cfg.Concurrency, cfg.Schedule = cmp.Or(cfg.Concurrency, p.start.Concurrency), cmp.Or(cfg.Schedule, p.start.Schedule)
+	return cfg
+}
