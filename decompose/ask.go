@@ -42,10 +42,12 @@ func (p *Planner) ask(ctx context.Context, request llm.Request, read reader) (in
 // correct goes on from the first reply to a request. A correction shows only the latest reply, so prompts do not grow.
 func (p *Planner) correct(ctx context.Context, request llm.Request, read reader, text string, err error) (int, error) {
 	opening := request.Messages
+	var shown []string // the problems that the model last saw beside its own reply
 	for corrections := 0; ; corrections++ {
 		var problems []string
-		if errors.Is(err, llm.ErrTruncated) || errors.Is(err, errRunaway) {
-			problems, text = []string{err.Error() + "; write less, and do not repeat yourself"}, "(too long to show)"
+		overlong := errors.Is(err, llm.ErrTruncated) || errors.Is(err, errRunaway)
+		if overlong {
+			problems = []string{err.Error() + "; write less, and do not repeat yourself"}
 		} else if err != nil {
 			return corrections, err
 		} else if reply, err := llm.FindJSON(text); err != nil {
@@ -57,10 +59,17 @@ func (p *Planner) correct(ctx context.Context, request llm.Request, read reader,
 		if corrections == maxCorrections {
 			return corrections, &UnusableError{Problems: problems}
 		}
-		request.Messages = slices.Concat(opening, []llm.Message{
-			llm.Assistant(p.clip(text, echoBytes)),
-			llm.User(prompt("correction") + "\n" + bullets(problems)),
-		})
+		// A small model copies the reply that it is shown. If showing it has not helped, start afresh.
+		if overlong || slices.Equal(problems, shown) {
+			request.Messages, shown = slices.Clone(opening), nil
+			request.Messages[1] = opening[1].Prefaced(prompt("afresh") + "\n" + bullets(problems))
+		} else {
+			shown = problems
+			request.Messages = slices.Concat(opening, []llm.Message{
+				llm.Assistant(p.clip(text, echoBytes)),
+				llm.User(prompt("correction") + "\n" + bullets(problems)),
+			})
+		}
 		if request.OnRestart != nil {
 			request.OnRestart()
 		}

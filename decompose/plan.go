@@ -117,7 +117,7 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	request := llm.Request{
 		Role:     llm.Plan,
 		Messages: p.planMessages(b),
-		Schema:   b.menu.schema(name, reasoningField(), field{tasksKey, listOf(defined("task"))}),
+		Schema:   b.menu.schema(name, field{tasksKey, listOf(defined("task"))}, reasoningField()),
 	}
 	if b.parent == nil {
 		request.OnText, request.OnRestart = p.preview(b)
@@ -148,6 +148,9 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 		var problems []string
 		if draft.Tasks, problems = p.readTasks(reply.Tasks); problems != nil {
 			return problems
+		}
+		if b.parent == nil {
+			resolveToolNames(draft.Tasks)
 		}
 		return append(b.problems(draft.Tasks), b.Check(b.place(draft.Tasks))...)
 	})
@@ -196,6 +199,10 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 	if b.menu.phases {
 		rules = append(rules, fmt.Sprintf("A phase has at most %d subtasks.", b.maxSubtasks))
 	}
+	work := b.Goal
+	if b.parent != nil {
+		work = b.parent.Description + " " + b.parent.Prompt
+	}
 	// An example is shown whole or not at all, since a model copies what it sees.
 	var examples []string
 	room := 2 * listBytes
@@ -211,7 +218,8 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 		section("Tasks that worked for similar goals", bullets(examples)),
 		section("Lessons from earlier runs", p.list(b.Advice, 0, listBytes)),
 		section("Goal", p.clip(b.Goal, goalBytes)),
-		b.around)
+		b.around,
+		section("Tools that may fit, going by their words", strings.Join(b.menu.likelyTools(work), ", ")))
 }
 
 // readReasoning is lenient, since nothing depends on it.

@@ -38,7 +38,8 @@ func TestProblemsGoBackToTheModel(t *testing.T) {
 		`{"tasks":[{"id":"a","cmd":"true"}]}`:              "cmd",
 		`{"tasks":[{"id":"a","prompt":"Think"}]}`:          `has a "prompt"`,
 		`{"tasks":[{"id":"a","description":"Think"}]}`:     "has no action",
-		`{"tasks":[{"id":"a","run":"x","fallback":[{"id":"b","run":"y","origin":{"model":false}}]}]}`: `unknown field "origin"`,
+		`{"tasks":[{"id":"a","run":"x","fallback":[{"id":"b","run":"y","origin":{"model":false}}]}]}`:    `unknown field "origin"`,
+		`{"tasks":[{"id":"a","tool":"git.log"},{"id":"b","run":["echo","${{ tasks.a.output.tail }}"]}]}`: `the output fields of "a" are: head`,
 		graph("a", "b", "c"): "limit of 2",
 		graph("refused"):     "the caller's problem",
 	} {
@@ -62,9 +63,52 @@ func TestCorrectionsAreBounded(t *testing.T) {
 	server := modeltest.New(t, func(modeltest.Request) modeltest.Reply { return modeltest.Reply{Text: graph("a"), Finish: "length"} })
 	_, err := plannerFor(t, server, Settings{}).Plan(t.Context(), goal())
 	requests := server.Requests()
-	if _, unusable := errors.AsType[*UnusableError](err); !unusable || len(requests) != 1+maxCorrections || len(requests[maxCorrections].Messages) != 4 {
+	if _, unusable := errors.AsType[*UnusableError](err); !unusable || len(requests) != 1+maxCorrections || len(requests[maxCorrections].Messages) != 2 {
 		t.Errorf("%v after %d requests", err, len(requests))
 	}
+}
+
+func TestModelThatCopiesItsReplyStartsAfresh(t *testing.T) {
+	const bad = `{"tasks":[{"id":"a","tool":"reboot"}]}`
+	planner, server := saying(t, Settings{}, bad, bad, graph("a"))
+	must(planner.Plan(t.Context(), goal()))(t)
+	wantParts(t, server.Requests()[1].Text(), bad)
+	wantParts(t, server.Requests()[2].Last().Content, "unknown tool", goal().Goal)
+	wantNone(t, server.Requests()[2].Text(), bad)
+}
+
+func TestLoopingStreamIsEnded(t *testing.T) {
+	ended := make(chan struct{})
+	server := modeltest.New(t, func(r modeltest.Request) modeltest.Reply {
+		if strings.Contains(r.Text(), "again and again") {
+			close(ended)
+			return modeltest.Text(graph("a"))
+		}
+		return modeltest.Reply{Text: graph("a", "a", "a"), Pause: func() string { <-ended; return "" }}
+	})
+	wantJSON(t, must(plannerFor(t, server, Settings{}).Plan(t.Context(), goal()))(t).Corrections, "1")
+}
+
+func TestDependencyThatNamesATool(t *testing.T) {
+	for tasks, want := range map[string]string{
+		`[{"id":"a","tool":"x"},{"id":"b","tool":"y","dependencies":["x","y"]}]`:                      `["a"]`,
+		`[{"id":"a","tool":"x"},{"id":"b","dependencies":["x"]},{"id":"c","tool":"x"}]`:               `["x"]`,
+		`[{"id":"a","tool":"x"},{"id":"b","tool":"y","dependencies":["x","b"]},{"id":"x","run":"z"}]`: `["x","b"]`,
+	} {
+		whole := parsed(t, `{"tasks":`+tasks+`}`)
+		resolveToolNames(whole.Tasks)
+		wantJSON(t, whole.Tasks[1].Dependencies, want)
+	}
+}
+
+func TestLikelyTools(t *testing.T) {
+	m := menu{tools: testTools()}
+	wantJSON(t, m.likelyTools("Restart the API"), "[]")
+	for _, name := range []string{"backup", "migrate", "scale"} {
+		m.tools[name] = plan.Tool{Description: "Act on one service"}
+	}
+	wantJSON(t, m.likelyTools("Run the migration, then restart the service"), `["migrate","restart"]`)
+	wantJSON(t, m.likelyTools("Bake bread"), "[]")
 }
 
 func TestImpossibleGoal(t *testing.T) {

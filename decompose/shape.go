@@ -22,6 +22,7 @@ func (b *brief) problems(tasks []plan.Task) []string {
 			}
 		})
 	}
+	problems = append(problems, b.unknownFields(tasks)...)
 	if problem := b.shapeProblem(tasks); problem != "" {
 		problems = append(problems, problem)
 	}
@@ -43,6 +44,27 @@ func (b *brief) taskProblem(t *plan.Task) string {
 		return "has no action"
 	}
 	return ""
+}
+
+// unknownFields finds references to output fields that a sibling's tool does not declare. They would fail half way through the run.
+func (b *brief) unknownFields(tasks []plan.Task) (problems []string) {
+	outputs := map[string]*schema{}
+	for _, t := range tasks {
+		outputs[t.ID] = parseSchema(b.menu.tools[t.Tool].Returns)
+	}
+	for _, t := range tasks {
+		t.EachRef(func(_ plan.Field, ref plan.Ref) {
+			output := outputs[ref.Name]
+			if ref.Root != "tasks" || len(ref.Path) < 2 || !isRecord(output) {
+				return
+			}
+			if fields := propertyNames(output); !slices.Contains(fields, ref.Path[1]) {
+				problems = append(problems, fmt.Sprintf("task %q reads %s, but the output fields of %q are: %s", t.ID, ref, ref.Name, strings.Join(fields, ", ")))
+			}
+		})
+		problems = append(problems, b.unknownFields(t.Subtasks)...)
+	}
+	return problems
 }
 
 func (b *brief) shapeProblem(tasks []plan.Task) string {

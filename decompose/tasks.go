@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -119,4 +120,25 @@ func countTasks(tasks []plan.Task) int {
 		count += max(1, countTasks(tasks[i].Subtasks))
 	}
 	return count
+}
+
+// resolveToolNames reads a dependency that names a tool, as small models write them, as the one task that calls it.
+func resolveToolNames(tasks []plan.Task) {
+	callers := map[string][]string{}
+	for _, t := range tasks {
+		callers[t.Tool] = append(callers[t.Tool], t.ID)
+	}
+	delete(callers, "")
+	for _, t := range tasks {
+		delete(callers, t.ID)
+	}
+	for i := range tasks {
+		t := &tasks[i]
+		t.Dependencies = slices.DeleteFunc(t.Dependencies, func(name string) bool { return slices.Equal(callers[name], []string{t.ID}) })
+		for j, name := range t.Dependencies {
+			if len(callers[name]) == 1 {
+				t.Dependencies[j] = callers[name][0]
+			}
+		}
+	}
 }

@@ -54,6 +54,12 @@ func Assistant(text string) Message {
 	return Message{role: openai.ChatMessageRoleAssistant, text: text}
 }
 
+// Prefaced returns m with a paragraph before its text.
+func (m Message) Prefaced(paragraph string) Message {
+	m.text = paragraph + "\n\n" + m.text
+	return m
+}
+
 // encode returns the masked request, and an estimate of its tokens.
 func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int) {
 	// Servers differ most in how they stream tool calls, so a request with tools is never streamed.
