@@ -78,8 +78,12 @@ func appendLine(dst []byte, text string, colour bool) (_ []byte, rest string, en
 				dst, coloured = append(dst, text[:size]...), true
 			}
 		default:
+			if size = textPrefix(text); size > 0 {
+				dst = append(dst, text[:size]...)
+				break
+			}
 			var r rune
-			if r, size = utf8.DecodeRuneInString(text); !isControl(r) {
+			if r, size = utf8.DecodeRuneInString(text); r == utf8.RuneError {
 				dst = utf8.AppendRune(dst, r)
 			}
 		}
@@ -107,6 +111,16 @@ func plainPrefix(text string) int {
 		rest = rest[1:]
 	}
 	return len(text) - len(rest)
+}
+
+// textPrefix is plainPrefix for any script.
+func textPrefix(text string) int {
+	for i, r := range text {
+		if isControl(r) || r == utf8.RuneError {
+			return i
+		}
+	}
+	return len(text)
 }
 
 // isControl reports whether r moves the cursor, starts a sequence or reorders text.

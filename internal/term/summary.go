@@ -12,13 +12,8 @@ import (
 	"example.com/dagrun/plan"
 )
 
-const (
-	// maxItems is how long any list in a summary gets.
-	maxItems  = 5
-	tailLines = 20
-	// maxQuoted bounds a tail that has few line breaks.
-	maxQuoted = 4096
-)
+// maxItems is how long any list in a summary gets.
+const maxItems = 5
 
 // Summary writes how a run ended. next gives the command that continues it, and may be nil.
 func Summary(w io.Writer, run *journal.Run, next func(runID string) string) error {
@@ -67,7 +62,7 @@ func (p *page) overview(whole *journal.Run, alive bool) {
 		} else {
 			p.line(p.mark(status), p.paint(bold, headline))
 		}
-		p.timing(timing)
+		p.timing(run, timing)
 		p.facts("Ran because", whyTasksRan(run))
 		p.facts("Repaired", repairs(run))
 		p.usage(run)
@@ -86,12 +81,30 @@ func (p *page) facts(label string, items []string) {
 	}
 }
 
-func (p *page) timing(t digest.Timing) {
+func (p *page) timing(run *journal.Run, t digest.Timing) {
 	if t.Worked < 2 || t.Wall <= 0 {
 		return
 	}
 	p.fact("Work", fmt.Sprintf("%s in all, %.1fx the wall time", elapsed(t.Work), float64(t.Work)/float64(t.Wall)))
-	p.fact("Critical path", Path(t.Path)+" "+p.paint(dim, "("+elapsed(t.PathTime)+")"))
+	p.fact("Critical path", Path(asItRan(run, t.Path))+" "+p.paint(dim, "("+elapsed(t.PathTime)+")"))
+}
+
+// asItRan leaves out the tasks of a path that did no work, and puts a failed task before its stand-ins.
+func asItRan(run *journal.Run, path []string) []string {
+	attempts := func(id string) []journal.Attempt {
+		if t := run.Task(id); t != nil {
+			return t.Attempts
+		}
+		return nil
+	}
+	path = slices.DeleteFunc(path, func(id string) bool { return len(attempts(id)) == 0 })
+	if len(run.Revisions) > 0 {
+		slices.SortStableFunc(path, func(a, b string) int {
+			first, second := attempts(a), attempts(b)
+			return first[len(first)-1].Start.Compare(second[len(second)-1].Start)
+		})
+	}
+	return path
 }
 
 // Path writes a chain of task ids on one line, and leaves out the middle of a long one.
@@ -132,65 +145,4 @@ func (p *page) usage(run *journal.Run) {
 	if run.Plan != nil {
 		p.fact("Steps", fmt.Sprintf("%d planned, %d actual", s.Planned, run.Total))
 	}
-}
-
-// failures adds what went wrong, the root cause last, and then how to go on.
-func (p *page) failures(whole *journal.Run, next func(runID string) string) {
-	seen := parts(whole)
-	for _, run := range slices.Backward(seen) {
-		p.failuresOf(run)
-	}
-	if len(seen) == 0 || next == nil {
-		return
-	}
-	last := seen[len(seen)-1]
-	if last.Status == plan.Completed || last.Plan == nil {
-		return
-	}
-	if len(seen) > 1 {
-		p.line("To finish the undo:", p.paint(bold, "dagrun undo "+shortID(last.ID)))
-	} else if command := next(last.ID); command != "" {
-		p.line("To continue:", p.paint(bold, visible(command)))
-	}
-}
-
-func (p *page) failuresOf(run *journal.Run) {
-	shown := 0
-	for _, t := range run.Tasks {
-		// A cleanup that is the root cause comes last, as the run's error.
-		if t.CleanupError != "" && t.Def.ID != run.Cause && shown < maxItems {
-			p.problem("The cleanup of "+t.Def.ID+" failed:", t.CleanupError, "")
-			shown++
-		}
-	}
-	failed := digest.Failures(run)
-	if more := len(failed) - maxItems; more > 0 {
-		p.line(p.mark(plan.Failed), digest.Count(more, "more task"), "failed; dagrun show lists them")
-		failed = failed[more:]
-	}
-	explained := false
-	for _, t := range failed {
-		title, tail := t.Def.ID+" failed:", lastLines(t.Tail, 3)
-		if t.Def.ID == run.Cause {
-			tail, explained = lastLines(t.Tail, tailLines), true
-		} else if t.Def.Optional {
-			title = t.Def.ID + " (optional) failed:"
-		}
-		p.problem(title, t.Error, tail)
-	}
-	if !explained && run.Error != "" {
-		p.problem("", run.Error, "")
-	}
-}
-
-func (p *page) problem(title, message, tail string) {
-	first, rest, _ := strings.Cut(message, "\n")
-	p.line(p.mark(plan.Failed), p.paint(red+";"+bold, Clean(title)), Clean(first))
-	p.quote(rest)
-	p.quote(tail)
-}
-
-func lastLines(text string, n int) string {
-	lines := strings.Split(strings.TrimRight(text[max(len(text)-maxQuoted, 0):], "\n"), "\n")
-	return strings.Join(lines[max(len(lines)-n, 0):], "\n")
 }

@@ -231,7 +231,7 @@ func (v *View) conclude() {
 			p.overview(&v.run, true)
 		}
 		if v.unshown {
-			p.fact("Output", "not shown for so many tasks; see dagrun logs, or use --output prefixed")
+			p.fact("Output", "is in dagrun logs; --output prefixed shows it as it comes")
 		}
 		p.failures(&v.run, v.config.Continue)
 	})

@@ -66,15 +66,23 @@ func Time(run *journal.Run) Timing {
 	return timing
 }
 
-// CriticalPath gives the ids on the heaviest chain, less those that are hidden or weigh nothing.
+// CriticalPath gives the ids on the heaviest chain, from the first that weighs something to the last.
 func CriticalPath(tasks []plan.Task, graph *dag.Graph, weight func(*plan.Task) float64) (ids []string, total float64) {
 	path, total := graph.CriticalPath(func(i int32) float64 { return weight(&tasks[i]) })
+	end := 0
 	for _, i := range path {
-		if t := &tasks[i]; !t.From().Hidden && weight(t) > 0 {
+		t := &tasks[i]
+		if t.From().Hidden {
+			continue
+		}
+		if weight(t) > 0 {
+			end = len(ids) + 1
+		}
+		if end > 0 {
 			ids = append(ids, t.ID)
 		}
 	}
-	return ids, total
+	return ids[:end], total
 }
 
 // Clock returns a function from a moment of the run to the time that it had then been
