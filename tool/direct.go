@@ -40,6 +40,9 @@ func literalWords(script string) []string {
 	if len(script) > maxInlineScript || strings.ContainsFunc(script, needsBash) {
 		return nil
 	}
+	if at := strings.IndexAny(script, `&|;<>('"`); at >= 0 && script[at] != '\'' && script[at] != '"' {
+		return nil // an operator before any quote, which spares most scripts the parse
+	}
 	parser := parsers.Get().(*syntax.Parser)
 	defer parsers.Put(parser)
 	file, err := parser.Parse(strings.NewReader(script), "")
