@@ -49,13 +49,33 @@ func (f *figure) layout(edges []edge) dagro.LayoutOutput {
 	if err := dagro.LayoutTyped(&in, &out); err != nil {
 		return f.grid(edges)
 	}
+	enclose(&out)
 	return out
+}
+
+// enclose makes room for edges that are routed above or below every node, which the layout's size leaves out.
+func enclose(out *dagro.LayoutOutput) {
+	shift := 0.0
+	for _, e := range out.Edges {
+		for _, p := range e.Points {
+			shift, out.Height = max(shift, margin-p.Y), max(out.Height, p.Y+margin)
+		}
+	}
+	out.Height += shift
+	for i := range out.Nodes {
+		out.Nodes[i].Y += shift
+	}
+	for _, e := range out.Edges {
+		for i := range e.Points {
+			e.Points[i].Y += shift
+		}
+	}
 }
 
 // grid gives each level a column, or several when it is very tall. It takes linear time.
 func (f *figure) grid(edges []edge) dagro.LayoutOutput {
 	out := dagro.LayoutOutput{Nodes: make([]dagro.NodeLayout, len(f.nodes)), Edges: make([]dagro.EdgeLayout, len(edges))}
-	rows := max(50, int(2*math.Sqrt(float64(len(f.nodes)))))
+	rows := max(100, int(2*math.Sqrt(float64(len(f.nodes)))))
 	left := float64(margin)
 	for _, level := range f.graph.Levels() {
 		width := 0.0

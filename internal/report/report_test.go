@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/d2lang/dagro"
 	"github.com/go-json-experiment/json"
 	dotsyntax "gonum.org/v1/gonum/graph/formats/dot"
 
@@ -180,6 +181,16 @@ func TestSVGBoxesLieApartInsideThePicture(t *testing.T) {
 	}
 }
 
+func TestLongEdgesStayInsideThePicture(t *testing.T) {
+	f := newFigure(Subject{Run: largeRun(70)})
+	out := f.layout(f.edges())
+	for _, e := range out.Edges {
+		if len(e.Points) == 0 || slices.ContainsFunc(e.Points, func(p dagro.Point) bool { return p.Y < 0 || p.Y > out.Height }) {
+			t.Fatalf("the route %v is not within a height of %v", e.Points, out.Height)
+		}
+	}
+}
+
 func TestJUnit(t *testing.T) {
 	var got struct {
 		Suite junitSuite `xml:"testsuite"`
@@ -235,7 +246,7 @@ func TestUnknownFormatsNameTheKnownOnes(t *testing.T) {
 }
 
 func BenchmarkHTML(b *testing.B) {
-	for _, n := range []int{100, 150, 2000, 100_000} {
+	for _, n := range []int{100, 2000, 100_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			run := largeRun(n)
 			for b.Loop() {

@@ -13,8 +13,11 @@ import (
 //go:embed graph.css
 var graphStyle string
 
-// maxDrawnEdges is where edges become a grey wash. Beyond it only the critical path has them.
-const maxDrawnEdges = 10_000
+// Many edges become a grey wash, so they are drawn faintly, and then only on the critical path.
+const (
+	maxSolidEdges = 300
+	maxDrawnEdges = 10_000
+)
 
 func (f *figure) svgFile(w io.Writer) error {
 	f.svg(w, "<style>"+graphStyle+`</style><rect class="paper" width="100%" height="100%"/>`, nil)
@@ -25,7 +28,12 @@ func (f *figure) svgFile(w io.Writer) error {
 func (f *figure) svg(w io.Writer, head string, link func(node int) string) {
 	edges := f.edges()
 	out := f.layout(edges)
-	fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" class="dag" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f">%[3]s`+"\n", out.Width, out.Height, head)
+	class := "dag"
+	if len(edges) > maxSolidEdges {
+		class += " dense"
+	}
+	fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" class="%[3]s">%[4]s`+"\n",
+		out.Width, out.Height, class, head)
 	for _, name := range []string{"arrow", "critical-arrow"} {
 		fmt.Fprintf(w, `<marker id="%s" markerUnits="userSpaceOnUse" markerWidth="8" markerHeight="8" refX="7" refY="4" orient="auto"><path d="M0 0L8 4L0 8z"/></marker>`+"\n", name)
 	}

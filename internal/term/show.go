@@ -32,12 +32,11 @@ func Show(w io.Writer, run *journal.Run, alive bool) error {
 		p.line()
 	}
 	p.overview(run, alive)
-	p.failures(run, func(runID string) string {
-		if alive {
-			return ""
-		}
-		return "dagrun resume " + journal.Short(runID)
-	})
+	var next func(runID string) string
+	if !alive {
+		next = func(runID string) string { return "dagrun resume " + shortID(runID) }
+	}
+	p.failures(run, next)
 	return p.writeTo(w)
 }
 

@@ -61,8 +61,9 @@ func (s *stream) flush(footer []byte) {
 		s.text = s.text[:0]
 		return
 	}
-	text := append(s.text, footer...)
-	s.text = text[:0]
+	s.text = append(s.text, footer...)
+	text := s.text
+	s.text = s.text[:0]
 	if s.footer {
 		text = append([]byte(eraseFooter), text...)
 	}

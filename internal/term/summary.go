@@ -47,13 +47,14 @@ func (p *page) overview(whole *journal.Run, alive bool) {
 		if run != whole {
 			title = "Undo of"
 		}
-		state := string(status) + " in"
-		if status == plan.InProgress && alive {
+		state := string(status) + " after"
+		switch {
+		case status == plan.Completed:
+			state = "completed in"
+		case status == plan.InProgress && alive:
 			state = "has been running for"
-		} else if status == plan.InProgress {
+		case status == plan.InProgress:
 			state, status = "was cut short after", plan.Cancelled
-		} else if status != plan.Completed {
-			state = string(status) + " after"
 		}
 		timing := digest.Time(run)
 		headline := fmt.Sprintf("%s %s %s %s", title, shortID(run.ID), Clean(state), elapsed(timing.Wall))
