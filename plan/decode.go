@@ -212,7 +212,9 @@ func (d *decoder) value(v reflect.Value, name string) {
 
 func (d *decoder) list(v reflect.Value, name string) {
 	item := func() {
-		v.Grow(1)
+		if v.Len() == v.Cap() {
+			v.Grow(max(v.Len(), 1)) // tasks are large, so copy them seldom
+		}
 		v.SetLen(v.Len() + 1)
 		d.value(v.Index(v.Len()-1), "an item of the list")
 	}

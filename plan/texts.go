@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // TextKind says how a piece of a task's text is used.
@@ -106,8 +108,17 @@ func (r *rewriter) params(params map[string]Param) map[string]Param {
 		if param.Default != nil {
 			param.Default = new(r.text(Prose, "params", key, *param.Default))
 		}
-		param.Enum = r.list(Prose, "params", param.Enum)
+		param.Description, param.Enum = r.text(Prose, "params", key, param.Description), r.list(Prose, "params", param.Enum)
+		param.Extra = r.extra(param.Extra)
 		return param
+	})
+}
+
+// extra blanks an ignored value that the edit would change. It is often the anchor that an env was written in.
+func (r *rewriter) extra(extra Extra) Extra {
+	return rewriteMap(r, extra, func(key string, value jsontext.Value) jsontext.Value {
+		r.text(Prose, key, "", string(value))
+		return jsontext.Value("null")
 	})
 }
 
@@ -115,7 +126,7 @@ func (r *rewriter) params(params map[string]Param) map[string]Param {
 func (r *rewriter) task(t *Task) {
 	t.Description = r.text(Prose, "description", "", t.Description)
 	t.Expect = r.text(Prose, "expect", "", t.Expect)
-	t.Params = r.params(t.Params)
+	t.Params, t.Extra = r.params(t.Params), r.extra(t.Extra)
 	t.Run = r.command(t.Run)
 	t.Args = rewriteMap(r, t.Args, r.arg)
 	t.Prompt = r.text(Value, "prompt", "", t.Prompt)
@@ -170,6 +181,7 @@ func (r *rewriter) tasks(tasks []Task) []Task {
 
 func (r *rewriter) tool(t Tool) Tool {
 	t.Run, t.Env, t.Dir = r.command(t.Run), r.env(Value, "env", t.Env), r.text(Value, "dir", "", t.Dir)
+	t.Description, t.Extra = r.text(Prose, "description", "", t.Description), r.extra(t.Extra)
 	return t
 }
 
@@ -219,6 +231,7 @@ func (p *Plan) Rewrite(edit func(string) string) *Plan {
 	r, out := everyText(edit), *p
 	out.Goal, out.Tasks = edit(p.Goal), r.tasks(p.Tasks)
 	out.Env, out.Params = r.env(Value, "env", p.Env), r.params(p.Params)
+	out.Extra = r.extra(p.Extra)
 	out.Tools = rewriteMap(r, p.Tools, func(_ string, t Tool) Tool { return r.tool(t) })
 	out.MCP = rewriteMap(r, p.MCP, func(_ string, s Server) Server {
 		s.Run, s.Env = r.command(s.Run), r.env(Value, "env", s.Env)

@@ -27,7 +27,7 @@ func (c *Core) Next(job *Job) bool {
 			if c.out > 0 {
 				return false
 			}
-			if !c.cleanup(&c.stale, job) {
+			if !c.cleanup(c.stale[len(c.stale)-1], job) {
 				continue
 			}
 		case c.hasTurn():
@@ -42,7 +42,7 @@ func (c *Core) Next(job *Job) bool {
 				continue
 			}
 		case len(c.armed) > 0:
-			if !c.cleanup(&c.armed, job) {
+			if !c.cleanup(c.armed[len(c.armed)-1], job) {
 				continue
 			}
 		default:
@@ -145,11 +145,7 @@ func (c *Core) owners(i int32) (ids []string) {
 	return ids
 }
 
-// cleanup makes the job for the last node of a stack.
-func (c *Core) cleanup(stack *[]int32, job *Job) bool {
-	last := len(*stack) - 1
-	i := (*stack)[last]
-	*stack = (*stack)[:last]
+func (c *Core) cleanup(i int32, job *Job) bool {
 	c.report(i, &Event{Type: CleanupStarted})
 	filled, err := c.fill(i)
 	if err != nil && !c.cfg.Rehearsal {
@@ -164,12 +160,15 @@ func (c *Core) cleaned(i int32, out *Outcome) {
 	e := Event{Type: CleanupFinished, Duration: out.Took}
 	if out.Err != nil {
 		e.Error, e.Tail = out.Err.Error(), out.Tail
-		// What a crashed run left may be gone already, so only this run's own cleanups must succeed.
-		if n := &c.nodes[i]; n.is(released) {
-			c.failures = append(c.failures, &TaskError{Task: n.task.ID, Err: out.Err, Tail: out.Tail, Cleanup: true})
-		}
 	}
 	c.report(i, &e)
+	if len(c.stale) > 0 { // what a crashed run left may be gone already, so this one need not succeed
+		c.stale = c.stale[:len(c.stale)-1]
+		return
+	}
+	if c.armed = c.armed[:len(c.armed)-1]; out.Err != nil {
+		c.failures = append(c.failures, &TaskError{Task: c.idOf(i), Err: out.Err, Tail: out.Tail, Cleanup: true})
+	}
 }
 
 // Finish reports how a job from Next ended.

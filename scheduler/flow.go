@@ -102,9 +102,9 @@ func (c *Core) arrive(i int32) {
 		c.skip(i, origin.Gate+" was skipped")
 	case t.Always && len(n.deps) > 0 && !c.anyTouched(n.deps) && slices.ContainsFunc(n.deps, c.inRun):
 		c.skip(i, "none of its dependencies started")
+	case t.Matrix != nil && origin.Join == "" && c.fanOut(i):
 	case !t.HasAction() && t.Check == nil && (origin.Join != "" || t.When == "" && t.Confirm == ""):
 		c.succeed(i, &Outcome{})
-	case t.Matrix != nil && origin.Join == "" && c.fanOut(i):
 	default:
 		c.makeReady(i)
 	}

@@ -221,7 +221,7 @@ func (r *review) rewrites(updates []plan.Task) {
 	claim := func(id, verb string) *plan.Task {
 		i, known := r.c.lookup(id)
 		switch {
-		case !known || !slices.Contains(region, i):
+		case !known || !slices.Contains(region, i) || r.c.nodes[i].info().err != nil:
 			r.refuse("cannot %s %q: only tasks that wait behind %q and have not started may change", verb, id, r.patch.Task)
 			return nil
 		case changed[id]:

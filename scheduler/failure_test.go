@@ -1,0 +1,184 @@
+package scheduler_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+const twoBranches = `tasks:
+  - {id: bad, run: x}
+  - {id: behind, run: x, dependencies: bad}
+  - {id: running, run: x}
+  - {id: later, run: x, dependencies: running}`
+
+func TestFailureModes(t *testing.T) {
+	b := begin(t, config{}, twoBranches).fail("bad")
+	same(t, b.core.Halted(), false)
+	b.pass("running").ended(plan.Failed, "behind=blocked", "running=completed", "later=cancelled")
+
+	begin(t, config{OnFailure: scheduler.KeepGoing}, twoBranches).fail("bad").pass("running", "later").ended(plan.Failed, "behind=blocked", "later=completed")
+
+	b = begin(t, config{OnFailure: scheduler.FailFast}, twoBranches).fail("bad")
+	same(t, b.core.Halted(), true)
+	same(t, len(b.fail("running").ended(plan.Failed, "running=cancelled").Failures), 1)
+}
+
+func TestARetryHoldsNoSlotAndBacksOff(t *testing.T) {
+	b := begin(t, config{Concurrency: 1}, `tasks: [{id: flaky, run: x, retry: {attempts: 3, delay: 1s}}, {id: other, run: x}]`)
+	b.fail("flaky").expect("wait flaky", "other")
+	same(t, b.job("wait flaky").Delay, time.Second)
+	b.pass("wait flaky").expect("other").pass("other").fail("flaky")
+	same(t, b.job("wait flaky").Delay, 2*time.Second)
+	same(t, b.pass("wait flaky").fail("flaky").ended(plan.Failed).Task("flaky").Attempts, 3)
+}
+
+func TestOnceIsNeverRetried(t *testing.T) {
+	begin(t, config{}, `tasks: [{id: a, run: x, once: true, retry: 3}]`).fail("a").ended(plan.Failed)
+}
+
+const withFallback = `
+pools: {p: 1}
+tasks:
+  - id: fetch
+    run: x
+    dir: app
+    check: c
+    confirm: Go?
+    pool: p
+    fallback: [{id: first, run: x}, {id: second, run: x, dependencies: first}]
+  - {id: use, run: x, env: {V: "${{ tasks.fetch.output }}"}}`
+
+func TestAFallbackTakesTheTasksPlaceAndItsGuards(t *testing.T) {
+	b := begin(t, config{}, withFallback).pass("ask fetch").fail("fetch").pass("ask first")
+	same(t, b.job("first").Task.Pool+b.job("first").Task.Dir, "papp")
+	b.pass("first", "second").expect("fetch")
+	same(t, b.job("fetch").Task.HasAction(), false)
+	same(t, b.pass("fetch").job("use").Task.Env["V"], "from second")
+	b.pass("use").ended(plan.Completed, "fetch=replaced")
+	same(t, b.last(scheduler.PlanRevised).Patch.Author, plan.Person)
+
+	begin(t, config{}, withFallback).pass("ask fetch").fail("fetch").pass("ask first", "first", "second").fail("fetch").ended(plan.Failed, "fetch=failed", "use=blocked")
+	begin(t, config{}, withFallback).pass("ask fetch").fail("fetch").pass("ask first").fail("first").ended(plan.Failed, "fetch=failed", "second=blocked", "use=blocked")
+}
+
+func TestFailureOrderIsRetryFallbackOptionalRepair(t *testing.T) {
+	b := begin(t, config{Replan: true}, `tasks:
+  - {id: a, run: x, retry: 2, optional: true, fallback: {id: alt, run: x}}
+  - {id: b, run: x, dependencies: a}`)
+	b.fail("a").fail("a").fail("alt").pass("b").ended(plan.Completed, "a=failed", "alt=failed")
+}
+
+func TestNothingRoutesAroundADeclinedQuestion(t *testing.T) {
+	for _, action := range []string{"run: x, retry: 3", "subtasks: [{id: s, run: x}]"} {
+		b := begin(t, config{Replan: true}, `tasks:
+  - {id: a, `+action+`, confirm: Go?, optional: true, fallback: {id: alt, run: x}}
+  - {id: b, run: x, dependencies: a}
+  - {id: c, run: x}
+  - {id: d, run: x, dependencies: c}`)
+		for name, job := range b.out {
+			if job.Kind == scheduler.JobAsk {
+				b.end(name, scheduler.Outcome{})
+			}
+		}
+		b.pass("c", "d").ended(plan.Failed, "b=blocked", "alt=")
+		if _, err := b.core.Result(); !errors.Is(err, scheduler.ErrDeclined) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAContainerDealsWithAFailureInsideIt(t *testing.T) {
+	const inside = `subtasks: [{id: a, run: x}, {id: b, run: x, dependencies: a}]`
+	begin(t, config{}, `tasks: [{id: p, optional: true, `+inside+`}, {id: next, run: x, dependencies: p}]`).
+		fail("p/a").pass("next").ended(plan.Completed, "p=failed", "p/b=blocked")
+	begin(t, config{}, `tasks: [{id: p, fallback: {id: alt, run: x}, `+inside+`}, {id: next, run: x, dependencies: p}]`).
+		fail("p/a").pass("alt", "next").ended(plan.Completed, "p=replaced")
+	begin(t, config{}, `tasks: [{id: p, optional: true, `+inside+`}, {id: outsider, run: x, dependencies: p/a}]`).
+		fail("p/a").ended(plan.Failed, "outsider=blocked")
+}
+
+func TestRoundsRepeatUntilTheCheckPasses(t *testing.T) {
+	const text = `tasks:
+  - id: loop
+    rounds: 3
+    check: c
+    subtasks: [{id: draft, prompt: x}, {id: test, run: x, env: {D: "${{ tasks.draft.output }}"}}]`
+	b := begin(t, config{Agent: true}, text).pass("loop/draft").fail("loop/test")
+	contains(t, b.job("loop#2/draft").Incident.Error, "loop/test failed")
+	same(t, b.pass("loop#2/draft").job("loop#2/test").Task.Env["D"], "from loop#2/draft")
+	b.pass("loop#2/test").fail("loop").pass("loop#3/draft", "loop#3/test", "loop").ended(plan.Completed, "loop=completed")
+
+	begin(t, config{Agent: true}, text).fail("loop/draft").fail("loop#2/draft").fail("loop#3/draft").ended(plan.Failed, "loop=failed")
+}
+
+const withNotice = `tasks:
+  - {id: first, run: x}
+  - {id: work, run: x, dependencies: first}
+  - {id: notice, run: x, dependencies: work, always: true, env: {S: "${{ tasks.work.status }}"}}
+  - {id: behind, run: x, dependencies: notice}`
+
+func TestAlways(t *testing.T) {
+	b := begin(t, config{OnFailure: scheduler.KeepGoing}, withNotice).pass("first").fail("work")
+	same(t, b.job("notice").Task.Env["S"], "failed")
+	b.pass("notice").ended(plan.Failed, "notice=completed", "behind=blocked")
+
+	begin(t, config{}, withNotice).fail("first").ended(plan.Failed, "notice=blocked")
+
+	b = begin(t, config{}, withNotice).pass("first")
+	b.core.Cancel(context.Canceled)
+	same(t, b.fail("work").job("notice").Shielded, true)
+	b.pass("notice").ended(plan.Cancelled, "work=cancelled", "behind=cancelled")
+}
+
+const withCleanups = `tasks:
+  - {id: lock, run: x, cleanup: c}
+  - {id: tunnel, run: x, cleanup: c, dependencies: lock, undo: u}
+  - {id: work, run: x, cleanup: c, dependencies: tunnel, undo: u}`
+
+func TestCleanupsRunLastAndDependentsFirst(t *testing.T) {
+	begin(t, config{}, withCleanups).pass("lock", "tunnel").fail("work").expect("cleanup tunnel").fail("cleanup tunnel").pass("cleanup lock").ended(plan.Failed)
+	result := begin(t, config{}, withCleanups).pass("lock", "tunnel", "work", "cleanup work", "cleanup tunnel").fail("cleanup lock").ended(plan.Failed)
+	contains(t, result.Failures[0], `the cleanup of task "lock" failed`)
+}
+
+func TestUndoComesBeforeCleanupsAndIncludesTheFailedTask(t *testing.T) {
+	b := begin(t, config{UndoOnFailure: true}, withCleanups).pass("lock", "tunnel").fail("work").expect("undo")
+	reversal := b.job("undo").Reversal
+	beginPlan(t, reversal.Config, reversal.Plan).expect("work").pass("work", "tunnel").ended(plan.Completed)
+	b.pass("undo", "cleanup tunnel", "cleanup lock").ended(plan.Failed)
+}
+
+func TestUndoReadsRecordedOutputsAndTakesStandInsFirst(t *testing.T) {
+	b := begin(t, config{}, `tasks:
+  - {id: old, run: x}
+  - {id: deploy, run: x, undo: u, env: {OLD: "${{ tasks.old.output }}"}, fallback: {id: alt, run: x, undo: u}}
+  - {id: announce, run: x, undo: u, dependencies: deploy}
+  - {id: never, run: x, undo: u, dependencies: announce}`)
+	b.end("old", scheduler.Outcome{Output: "${{ v1 }}"}).fail("deploy").pass("alt").fail("announce").ended(plan.Failed)
+	reversal := b.core.Reverse()
+	undo := beginPlan(t, reversal.Config, reversal.Plan).expect("announce").pass("announce").expect("alt").pass("alt")
+	same(t, undo.job("deploy").Task.Env["OLD"], "${{ v1 }}")
+	undo.pass("deploy").ended(plan.Completed)
+	same(t, fmt.Sprint(undo.core.Finished().Summary.Tasks), "map[alt:completed announce:completed deploy:completed]")
+}
+
+func TestAResumeKeepsOrderThroughCompletedTasks(t *testing.T) {
+	b := begin(t, config{Prior: map[string]scheduler.Prior{"lock": {Armed: true}, "migrate": {Status: plan.Completed, Output: "v2"}}}, `tasks:
+  - {id: lock, run: x, cleanup: c}
+  - {id: migrate, run: x, dependencies: lock}
+  - {id: deploy, run: x, env: {V: "${{ tasks.migrate.output }}"}}`)
+	b.expect("cleanup lock").fail("cleanup lock").expect("lock").pass("lock")
+	same(t, b.job("deploy").Task.Env["V"], "v2")
+	b.pass("deploy", "cleanup lock").ended(plan.Completed, "migrate=completed")
+}
+
+func TestAHaltIsNoFaultOfTheTask(t *testing.T) {
+	b := begin(t, config{Replan: true}, `tasks: [{id: a, run: x, retry: 3, fallback: {id: alt, run: x}}]`)
+	b.end("a", scheduler.Outcome{Err: errBoom, Halt: true}).ended(plan.Failed, "a=cancelled")
+}
