@@ -19,7 +19,7 @@ func main() { os.Exit(dispatch(os.Args[1:])) }
 
 func dispatch(args []string) int {
 	commands := map[string]command{
-		"plan": planCommand,
+		"plan": planCommand, "repair": repairCommand, "latency": latencyCommand, "learn": learnCommand,
 	}
 	if len(args) == 0 || commands[args[0]] == nil {
 		fmt.Fprintf(os.Stderr, "usage: go run ./bench/model %s [-h] ...\n", strings.Join(slices.Sorted(maps.Keys(commands)), "|"))
