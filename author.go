@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -53,6 +54,10 @@ func Decompose(ctx context.Context, p *plan.Plan, task string, opts Options) (_ 
 	request.Check = func(tasks []plan.Task) []string { return messages(author.validate(tasks).Diagnostics) }
 	split, err := s.planner.Split(ctx, author.base, task, request)
 	if _, cannot := errors.AsType[*decompose.SplitError](err); cannot {
+		ids := slices.Sorted(maps.Keys(author.validate(p.Tasks).Index))
+		if !slices.Contains(ids, task) {
+			return nil, usage("%w%s", err, plan.Suggest(task, ids))
+		}
 		return nil, &UsageError{err}
 	}
 	return split, err
@@ -83,8 +88,8 @@ type author struct {
 
 // newAuthor checks the plan that tasks are wanted for, and opens its tools. With record, it also opens a journal.
 func (s *session) newAuthor(ctx context.Context, base *plan.Plan, record bool) (context.Context, *author, error) {
-	if len(base.Tasks) == 0 && strings.TrimSpace(base.Goal) == "" {
-		return nil, nil, usage("the goal is empty; say what you want done")
+	if err := decompose.CheckGoal(base.Goal); err != nil && len(base.Tasks) == 0 {
+		return nil, nil, &UsageError{err}
 	}
 	if s.Toolbox != nil {
 		if err := Validate(s.Toolbox, Options{Tools: s.Tools}).Err(); err != nil {
@@ -122,7 +127,7 @@ func (s *session) newAuthor(ctx context.Context, base *plan.Plan, record bool) (
 
 func (a *author) request() decompose.Request {
 	tools := a.planner.Tools
-	request := decompose.Request{Goal: a.base.Goal, Scripts: len(tools) == 0 || a.AllowShell, Steps: a.Agent}
+	request := decompose.Request{Goal: a.base.Goal, Scripts: len(tools) == 0 || a.AllowShell, Steps: a.Agent, AcceptSteps: true}
 	if request.Scripts || slices.ContainsFunc(a.base.Builtins, func(name string) bool { return strings.Contains(name, "file") || name == "search" }) {
 		request.Folder = decompose.Describe(a.dir)
 	}

@@ -3,6 +3,8 @@ package dagrun
 import (
 	"context"
 	"errors"
+
+	"example.com/dagrun/plan"
 )
 
 // BatchItem is how one goal of a batch went. Result is nil if it never started.
@@ -16,12 +18,14 @@ type BatchItem struct {
 type BatchResult []BatchItem
 
 // Batch calls run, which is Run with the caller's options, for one goal after another; so each has budgets of its own.
-// A goal that fails does not stop it. A cancellation or a *UsageError does, and is returned.
+// A goal that fails does not stop it. A cancellation, a *UsageError or a bad Toolbox does, and is returned.
 func Batch(goals []string, run func(goal string) (*Result, error)) (BatchResult, error) {
 	var items BatchResult
 	for _, goal := range goals {
 		result, err := run(goal)
-		if _, wrong := errors.AsType[*UsageError](err); wrong || errors.Is(err, context.Canceled) {
+		_, badCall := errors.AsType[*UsageError](err)
+		_, badTools := errors.AsType[plan.Diagnostics](err)
+		if result == nil && (badCall || badTools) || errors.Is(err, context.Canceled) {
 			return items, err
 		}
 		items = append(items, BatchItem{goal, result, err})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	"example.com/dagrun/internal/advice"
@@ -32,6 +33,11 @@ func looking(p *plan.Plan, opts Options) *session {
 
 // EstimateOf simulates a run of a plan with the given options. prices may be nil.
 func EstimateOf(p *plan.Plan, opts Options, prices *Prices) (_ *Estimate, err error) {
+	if prices != nil {
+		if sum := prices.Prompt + prices.Completion; min(prices.Prompt, prices.Completion) < 0 || math.IsNaN(sum) || math.IsInf(sum, 0) {
+			return nil, usage("a price (--price-in, --price-out) must be a number, and cannot be negative")
+		}
+	}
 	s := looking(p, opts)
 	defer s.close(&err)
 	report, cfg := Validate(p, opts), opts.Config()

@@ -22,6 +22,8 @@ type Request struct {
 	Folder string
 	// Scripts and Steps say whether the model is offered "run" and "prompt" tasks.
 	Scripts, Steps bool
+	// AcceptSteps lets steps by though they were not offered, for a plan that a person will read before it runs.
+	AcceptSteps bool
 	// Examples are plans that worked for similar goals, best first, and Advice is lessons from earlier runs.
 	Examples []Example
 	Advice   []string
@@ -54,16 +56,24 @@ func (e *Impossible) Error() string {
 	return fmt.Sprintf("the model says that this cannot be done with the tools given: %.1000q", e.Reason)
 }
 
+// CheckGoal refuses a goal that is empty or too long.
+func CheckGoal(goal string) error {
+	if strings.TrimSpace(goal) == "" {
+		return errors.New("the goal is empty; say what you want done")
+	}
+	if len(goal) > goalBytes {
+		return fmt.Errorf("the goal has %d bytes, and the limit is %d: put the details in a file, and name it in the goal", len(goal), goalBytes)
+	}
+	return nil
+}
+
 // Plan has the model write the tasks for a goal.
 func (p *Planner) Plan(ctx context.Context, request Request) (*Draft, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	if strings.TrimSpace(request.Goal) == "" {
-		return nil, errors.New("the goal is empty")
-	}
-	if len(request.Goal) > goalBytes {
-		return nil, fmt.Errorf("the goal has %d bytes, and the limit is %d: put the details in a file, and name it in the goal", len(request.Goal), goalBytes)
+	if err := CheckGoal(request.Goal); err != nil {
+		return nil, err
 	}
 	s := p.withDefaults()
 	request.Check = serial(request.Check)

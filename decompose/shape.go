@@ -38,6 +38,7 @@ func (b *brief) taskProblem(t *plan.Task) string {
 		return fmt.Sprintf("calls the unknown tool %q; the tools are: %s", t.Tool, strings.Join(b.menu.toolNames(), ", "))
 	case len(t.Subtasks) > b.maxSubtasks:
 		return fmt.Sprintf("has %d subtasks, and the limit is %d", len(t.Subtasks), b.maxSubtasks)
+	case b.AcceptSteps:
 	case t.Prompt != "" && !b.menu.steps:
 		return `has a "prompt", which is not allowed here`
 	case t.IsStep() && !b.menu.steps && !b.menu.offersOutlines() && b.parent == nil:

@@ -88,7 +88,7 @@ func (p *Planner) toolCaller(call func(context.Context, string, plan.Args) (stri
 		switch {
 		case err == nil:
 			return p.clip(output, resultBytes), nil
-		case errors.Is(err, ErrStop), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		case errors.Is(err, ErrStop), errors.Is(err, context.Canceled), ctx.Err() != nil: // a tool's own timeout is an error like any other
 			return "", err
 		}
 		return "Error: " + p.clip(strings.TrimSpace(err.Error()+"\n"+output), errorBytes), nil

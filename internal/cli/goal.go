@@ -131,6 +131,13 @@ func (w *planWriter) write(command *cobra.Command, p *plan.Plan, asYAML bool) er
 		return err
 	}
 	_ = term.Tree(command.ErrOrStderr(), p)
+	hasSteps := false
+	for i := range p.Tasks {
+		p.Tasks[i].Walk(func(t *plan.Task) { hasSteps = hasSteps || t.IsStep() })
+	}
+	if hasSteps {
+		fmt.Fprintln(command.ErrOrStderr(), `Some tasks are steps for a model: give each a "run" or a "tool", or run the plan with --agent.`)
+	}
 	return writeOutput(command, w.path, func(out io.Writer) error { _, err := out.Write(data); return err })
 }
 

@@ -16,7 +16,8 @@ import (
 )
 
 // Failure is one failure of a task. Action is the name of its tool, or its command.
-type Failure struct{ Action, Error, Tail string }
+// Means says what a repair could use: that none helped says nothing of one with other means.
+type Failure struct{ Action, Error, Tail, Means string }
 
 const (
 	// maxMisses is how many repairs in a row may fail to help before history stops backing them.
@@ -38,6 +39,7 @@ var incidental = sync.OnceValue(func() *regexp.Regexp {
 func Signature(f Failure) string {
 	text := f.Action + "\x00" + f.Error + "\x00" + lastLines(f.Tail, 3)
 	var steady strings.Builder
+	steady.WriteString(f.Means)
 	if !strings.Contains(f.Action, " ") {
 		steady.WriteString(f.Action) // the digits in a tool's name are not incidental
 	}

@@ -105,8 +105,8 @@ func TestStatsAndKnownFailures(t *testing.T) {
 	db.RecordGoal(Goal{Succeeded: true, Tasks: make([]plan.Task, 3), Detail: "high", Strategy: "auto", Tokens: 5})
 	db.RecordGoal(Goal{Tasks: make([]plan.Task, 9), Detail: "low", Replans: 2, Tokens: 7})
 	db.CachePlan("k", nil)
-	failure := Failure{"fetch", "timeout", "one\nafter 3s\n"}
-	db.RecordFailure(Failure{"fetch", "timeout", "one\nafter 40s\n"})
+	failure := Failure{Action: "fetch", Error: "timeout", Tail: "one\nafter 3s\n"}
+	db.RecordFailure(Failure{Action: "fetch", Error: "timeout", Tail: "one\nafter 40s\n"})
 	db.RecordFailure(failure)
 	db.RecordFailure(Failure{Action: "other", Error: "no"})
 	db.RecordRepair(Signature(failure), nil, true)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +31,10 @@ type repairAttempt struct {
 
 func (r *Runner) failureOf(incident *scheduler.Incident) history.Failure {
 	action := cmp.Or(incident.Task.Tool, incident.Task.Action(), incident.Task.Description)
-	return history.Failure{Action: r.Masker.Mask(action), Error: r.Masker.Mask(incident.Error), Tail: r.Masker.Mask(incident.Tail)}
+	return history.Failure{
+		Action: r.Masker.Mask(action), Error: r.Masker.Mask(incident.Error), Tail: r.Masker.Mask(incident.Tail),
+		Means: fmt.Sprint(incident.Scripts, incident.Decisions, slices.Sorted(maps.Keys(r.specs))),
+	}
 }
 
 // repair asks the model, with what history knows of the same failure.
