@@ -3,6 +3,7 @@
 package cli_test
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,7 +42,7 @@ func openTerminal(t *testing.T, planFile, args string, replies ...modeltest.Repl
 		t.Fatal(err)
 	}
 	// A command that hangs is ended, so that the test fails with the screen in view.
-	watchdog := time.AfterFunc(2*time.Minute, func() { _ = c.command.Process.Signal(syscall.SIGKILL) })
+	watchdog := time.AfterFunc(time.Minute, func() { _ = c.command.Process.Signal(syscall.SIGKILL) })
 	t.Cleanup(func() {
 		watchdog.Stop()
 		_ = c.command.Process.Kill()
@@ -132,9 +133,14 @@ func TestTerminalNoToARepair(t *testing.T) {
 }
 
 func TestTerminalApprovesAPlanAndStreamsTheAnswer(t *testing.T) {
-	c := openTerminal(t, "", "run greet",
-		modeltest.Text(`{"tasks": [{"id": "greet", "description": "Greet", "dependencies": [], "run": "touch greeted"}]}`),
-		modeltest.Text("It is done."))
+	drafting, finishPlan := context.WithCancel(t.Context())
+	defer finishPlan()
+	c := openTerminal(t, "", "run hello", modeltest.Reply{
+		Text:  `{"tasks": [{"id": "greet", "description": "Say hello", "dependencies": [], "run": "touch greeted"}`,
+		Pause: func() string { <-drafting.Done(); return "]}" },
+	}, modeltest.Text("It is done."))
+	c.sees("greet  touch greeted", "planning")
+	finishPlan()
 	c.sees("run: touch greeted", "Run this plan?", "[y/N]")
 	c.made("greeted", false)
 	c.types("yes\r")

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/clipperhouse/displaywidth"
+
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/report/digest"
 	"example.com/dagrun/plan"
@@ -70,7 +72,20 @@ func (p *page) overview(whole *journal.Run, alive bool) {
 	}
 }
 
-func (p *page) fact(label, text string) { p.line(" ", p.paint(dim, pad(label, 13)), text) }
+// fact adds clean text beside a label. On a terminal it wraps between words.
+func (p *page) fact(label, text string) {
+	const labelWidth = 13
+	columns, _ := p.size()
+	row := ""
+	for word := range strings.SplitAfterSeq(text, " ") {
+		if p.terminal != nil && row != "" && labelWidth+3+displaywidth.String(row+word) > columns {
+			p.line(" ", p.paint(dim, pad(label, labelWidth)), strings.TrimSpace(row))
+			label, row = "", ""
+		}
+		row += word
+	}
+	p.line(" ", p.paint(dim, pad(label, labelWidth)), row)
+}
 
 func (p *page) facts(label string, items []string) {
 	for _, item := range items[:min(len(items), maxItems)] {
@@ -87,7 +102,7 @@ func (p *page) timing(run *journal.Run, t digest.Timing) {
 		return
 	}
 	p.fact("Work", fmt.Sprintf("%s in all, %.1fx the wall time", elapsed(t.Work), float64(t.Work)/float64(t.Wall)))
-	p.fact("Critical path", Path(asItRan(run, t.Path))+" "+p.paint(dim, "("+elapsed(t.PathTime)+")"))
+	p.fact("Critical path", Path(asItRan(run, t.Path))+" ("+elapsed(t.PathTime)+")")
 }
 
 // asItRan leaves out the tasks of a path that did no work, and puts a failed task before its stand-ins.
