@@ -27,7 +27,7 @@ type UnusableError struct {
 }
 
 func (e *UnusableError) Error() string {
-	return fmt.Sprintf("the model's reply was still unusable after %d corrections: %s", maxCorrections, strings.Join(e.Problems, "; "))
+	return "the model's reply was still unusable after correction: " + strings.Join(e.Problems, "; ")
 }
 
 // reader takes in a reply's JSON object, and returns its problems in words for the model.
@@ -43,6 +43,7 @@ func (p *Planner) ask(ctx context.Context, request llm.Request, read reader) (in
 func (p *Planner) correct(ctx context.Context, request llm.Request, read reader, text string, err error) (int, error) {
 	opening := request.Messages
 	var shown []string // the problems that the model last saw beside its own reply
+	var wasOverlong bool
 	for corrections := 0; ; corrections++ {
 		var problems []string
 		overlong := errors.Is(err, llm.ErrTruncated) || errors.Is(err, errRunaway)
@@ -56,9 +57,11 @@ func (p *Planner) correct(ctx context.Context, request llm.Request, read reader,
 			return corrections, nil
 		}
 		problems = p.fewest(problems)
-		if corrections == maxCorrections {
+		// Overlong replies cost the most, and a third is seldom shorter than the second.
+		if corrections == maxCorrections || (overlong && wasOverlong) {
 			return corrections, &UnusableError{Problems: problems}
 		}
+		wasOverlong = overlong
 		// A small model copies the reply that it is shown. If showing it has not helped, start afresh.
 		if overlong || slices.Equal(problems, shown) {
 			request.Messages, shown = slices.Clone(opening), nil

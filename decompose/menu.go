@@ -20,7 +20,8 @@ type menu struct {
 	steps   bool
 	// outlines have only a description, and are split by a later request.
 	outlines bool
-	phases   bool
+	// phases wrap all the other kinds.
+	phases bool
 }
 
 func (m menu) toolNames() []string { return slices.Sorted(maps.Keys(m.tools)) }

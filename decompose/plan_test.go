@@ -59,12 +59,16 @@ func TestProblemsGoBackToTheModel(t *testing.T) {
 }
 
 func TestCorrectionsAreBounded(t *testing.T) {
-	// Each reply would be a valid plan, had it not been cut off.
-	server := modeltest.New(t, func(modeltest.Request) modeltest.Reply { return modeltest.Reply{Text: graph("a"), Finish: "length"} })
-	_, err := plannerFor(t, server, Settings{}).Plan(t.Context(), goal())
-	requests := server.Requests()
-	if _, unusable := errors.AsType[*UnusableError](err); !unusable || len(requests) != 1+maxCorrections || len(requests[maxCorrections].Messages) != 2 {
-		t.Errorf("%v after %d requests", err, len(requests))
+	for want, reply := range map[int]modeltest.Reply{
+		1 + maxCorrections: modeltest.Text("No."),
+		2:                  {Text: graph("a"), Finish: "length"}, // a valid plan, had it not been cut off
+	} {
+		server := modeltest.New(t, func(modeltest.Request) modeltest.Reply { return reply })
+		_, err := plannerFor(t, server, Settings{}).Plan(t.Context(), goal())
+		requests := server.Requests()
+		if _, unusable := errors.AsType[*UnusableError](err); !unusable || len(requests) != want || len(requests[want-1].Messages) > 4 {
+			t.Errorf("%v after %d requests", err, len(requests))
+		}
 	}
 }
 

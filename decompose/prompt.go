@@ -15,6 +15,8 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
+// Formats are given in words: a small model copies the values of a sample reply, such as a verdict.
+//
 //go:embed prompts/*.txt
 var prompts embed.FS
 

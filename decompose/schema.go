@@ -78,8 +78,8 @@ func (m menu) schema(name string, fields ...field) *llm.Schema {
 		kinds = []*schema{task(field{"tool", names}, field{"args", argsAsText()})}
 	}
 	if m.scripts {
-		kinds = append(kinds, task(field{"run", text()}))
-		kinds = append(kinds, task(field{"inputs", listOf(record(field{"name", text()}, field{"value", text()}))}, field{"run", text()}))
+		inputs := field{"inputs", listOf(record(field{"name", text()}, field{"value", text()}))}
+		kinds = append(kinds, task(field{"run", text()}), task(inputs, field{"run", text()}))
 	}
 	if m.steps {
 		kinds = append(kinds, task(field{"prompt", text()}))
@@ -91,7 +91,7 @@ func (m menu) schema(name string, fields ...field) *llm.Schema {
 	root.Defs = map[string]*schema{"task": either(kinds...)}
 	if m.phases {
 		root.Defs["action"] = root.Defs["task"]
-		root.Defs["task"] = either(task(field{"subtasks", listOf(defined("action"))}), defined("action"))
+		root.Defs["task"] = task(field{"subtasks", listOf(defined("action"))})
 	}
 	if len(m.tools) > 0 {
 		root.Defs["reference"] = &schema{Type: "string", Pattern: referencePattern}

@@ -55,12 +55,14 @@ func TestSchemaIsStrictAndAdmitsWhatItShould(t *testing.T) {
 	}
 	m := menu{tools: tools, scripts: true, steps: true, outlines: true, phases: true}
 	wantParts(t, m.text(""), "allOf", "additionalProperties")
-	sent := asJSON(m.schema("plan", field{"task", defined("task")}).Root)
+	sent := asJSON(m.schema("plan", field{"task", defined("action")}).Root)
 	var tree any
 	if err := json.Unmarshal([]byte(sent), &tree); err != nil {
 		t.Fatal(err)
 	}
 	wantStrict(t, tree)
+
+	wantParts(t, asJSON(m.schema("plan").Root.Defs["task"].Required), "subtasks")
 
 	resolved := must(parseSchema(jsontext.Value(sent)).Resolve(nil))(t)
 	for action, valid := range map[string]bool{

@@ -46,7 +46,7 @@ func (c *Client) complete(ctx context.Context, request *Request) (Message, error
 		if ctx.Err() != nil {
 			return Message{}, context.Cause(ctx)
 		}
-		if _, spent := errors.AsType[*BudgetError](err); spent || x.stopped {
+		if _, spent := errors.AsType[*BudgetError](err); spent || x.stopped || errors.Is(err, ErrTruncated) {
 			return Message{}, err
 		}
 		failure := fmt.Errorf("model server %s: %w", c.address(), err)

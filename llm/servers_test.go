@@ -146,6 +146,14 @@ func TestBrokenStreamIsNeverAReply(t *testing.T) {
 	}
 }
 
+func TestConnectionIsNotReusedAfterAStream(t *testing.T) {
+	client, server := scripted(t, Config{}, modeltest.Text("hello"))
+	wantHello(t, client, streamed(new(strings.Builder)))
+	if header := server.Requests()[0].Header; header.Get("Connection") != "close" {
+		t.Errorf("sent %v", header)
+	}
+}
+
 func TestReplySizeIsLimited(t *testing.T) {
 	client, _ := scripted(t, Config{}, raw(200, `{"a":"`+strings.Repeat("x", MaxReplyBytes)), raw(200, "data: "+strings.Repeat("x", MaxReplyBytes)))
 	for _, request := range []Request{question(), streamed(new(strings.Builder))} {

@@ -30,7 +30,7 @@ func (x *exchange) Do(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	body := response.Body
-	reader, err := x.normalize(response, request.Header.Get("Accept") == "text/event-stream")
+	reader, err := x.normalize(response, wantsStream(request))
 	if err != nil {
 		body.Close()
 		return nil, err
@@ -40,6 +40,10 @@ func (x *exchange) Do(request *http.Request) (*http.Response, error) {
 		io.Closer
 	}{reader, body}
 	return response, nil
+}
+
+func wantsStream(request *http.Request) bool {
+	return request.Header.Get("Accept") == "text/event-stream"
 }
 
 type rawObject = map[string]jsontext.Value
@@ -81,6 +85,10 @@ func (x *exchange) amend(request *http.Request) (*http.Request, error) {
 		return nil, err
 	}
 	amended.Header = request.Header
+	// llama.cpp drops the connection after a stream without saying so, which would fail the next request.
+	if amended.Close = wantsStream(request); amended.Close {
+		amended.Header.Del("Connection")
+	}
 	return amended, nil
 }
 

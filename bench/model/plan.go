@@ -141,13 +141,15 @@ func planWithDagrun(ctx context.Context, client *llm.Client, g goal, check func(
 	return draft.Tasks, nil
 }
 
-const plainPrompt = `Write a plan of tool calls that reaches the goal.
+// plainPrompt has the same example as dagrun's prompt, so that the example is not what is measured.
+const plainPrompt = `Write a plan of tool calls that reaches the goal. Reply with JSON only.
+"dependencies" lists the ids of the tasks that must finish first. To pass on a field of a task's output, write "${{ tasks.ID.output.FIELD }}".
+
+An example, with other tools than yours. For the goal "Look up order 17 and refund it", the reply is:
+{"tasks": [{"id": "t1", "description": "Look up order 17", "dependencies": [], "tool": "get_order", "args": {"number": 17}}, ` +
+	`{"id": "t2", "description": "Refund it", "dependencies": ["t1"], "tool": "refund", "args": {"payment": "${{ tasks.t1.output.payment }}"}}]}
 
 Tools: %s
-
-Reply with JSON only, in this form:
-{"tasks": [{"id": "a", "dependencies": [], "tool": "NAME", "args": {"ARGUMENT": "value"}}]}
-"dependencies" lists the ids of the tasks that must finish first. To pass on a field of a task's output, write "${{ tasks.ID.output.FIELD }}".
 
 Goal: %s`
 
