@@ -89,6 +89,9 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 		}
 		return nil, err
 	}
+	if slices.ContainsFunc(report.Plan.Tasks, func(t plan.Task) bool { return t.Sources != nil }) {
+		s.runner.Fresh.Preload()
+	}
 	started := s.started(core)
 	describe(started.Start)
 	s.emit(started)
@@ -104,11 +107,7 @@ func callsServer(core *scheduler.Core, p *plan.Plan) (calls bool) {
 		return false
 	}
 	for t := range core.Pending {
-		t.Walk(func(t *plan.Task) {
-			server, _, _ := strings.Cut(t.Tool, ".")
-			_, declared := p.MCP[server]
-			calls = calls || declared
-		})
+		t.Walk(func(t *plan.Task) { calls = calls || runner.CallsServer(t, p) })
 	}
 	return calls
 }
@@ -130,12 +129,17 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 	if !cfg.Agent && s.Do == nil {
 		problems = append(problems, runner.UnownedSteps(core.Pending)...)
 	}
-	for _, id := range s.YesTo {
+	return core, append(problems, s.StrayAnswers(report)...).Err()
+}
+
+// StrayAnswers reports the ids in YesTo that name no task of a plan.
+func (o *Options) StrayAnswers(report *validate.Report) (problems plan.Diagnostics) {
+	for _, id := range o.YesTo {
 		if _, known := report.Index[id]; !known && !isLatent(report.Plan, id) {
 			problems.Add(plan.Error, "usage", plan.Place{}, "--yes=%s names no task%s", id, plan.Suggest(id, slices.Sorted(maps.Keys(report.Index))))
 		}
 	}
-	return core, problems.Err()
+	return problems
 }
 
 // isLatent reports whether a fallback or a matrix may add a task of this id.
@@ -148,7 +152,7 @@ func isLatent(p *plan.Plan, id string) (found bool) {
 
 func (s *session) started(core *scheduler.Core) scheduler.Event {
 	e := core.Started()
-	e.Start.Version, e.Start.Dir, e.Start.File = journal.Version, s.dir, s.file
+	e.Start.Version, e.Start.Dir, e.Start.File, e.Start.ToolsFile = journal.Version, s.dir, s.file, s.toolsFile
 	return e
 }
 

@@ -28,7 +28,6 @@ type Config struct {
 	Durations map[string]time.Duration `json:"-"`
 	// Prior is what earlier parts of this run have done.
 	Prior map[string]Prior `json:"prior,omitempty"`
-	Carry *Carry           `json:"carry,omitzero"`
 
 	// Replan lets a model repair failures, Monitor judge results, and Agent do steps.
 	Replan  bool `json:"replan,omitzero"`
@@ -72,8 +71,6 @@ type Prior struct {
 	Armed   bool `json:"armed,omitzero"`
 	// Blocks is the root cause, if the task still holds back its dependents.
 	Blocks string `json:"blocks,omitzero"`
-	// Attempts counts those that a task which is waiting for its next one has made.
-	Attempts int `json:"attempts,omitzero"`
 }
 
 // FailureMode says what else runs after a failure that is not repaired.

@@ -40,8 +40,8 @@ type Core struct {
 	repairs  repairs
 	failures []*TaskError
 	// stopped means that nothing new starts; halted, that running tasks are to stop too.
-	stopped, halted, cancelled, paused bool
-	reason, undoErr                    error
+	stopped, halted, cancelled bool
+	reason, undoErr            error
 	// troubled spares a healthy run the search for a failed dependency.
 	troubled             bool
 	undone, finished     bool
@@ -160,7 +160,6 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 		}
 	}
 	c.planned = c.total
-	c.carryOn(cfg.Carry)
 	return c, nil
 }
 
@@ -191,7 +190,6 @@ func (c *Core) restore(g *dag.Graph) {
 		if !ok || !n.is(inRun) {
 			continue
 		}
-		n.attempts = int32(prior.Attempts)
 		if prior.Started {
 			n.flags |= started
 		}
@@ -249,6 +247,10 @@ func (c *Core) markReads(i int32) {
 			c.nodes[input].flags |= kept
 		}
 	}
+}
+
+func (c *Core) isRead(i int32) bool {
+	return c.nearest(i, func(n *node) bool { return n.is(kept) }) != none
 }
 
 func readsOutput(ref plan.Ref) bool {

@@ -56,13 +56,19 @@ func (c *Core) Next(job *Job) bool {
 
 // hasTurn reports whether the best ready task may start. A wave opens when all before it is quiet.
 func (c *Core) hasTurn() bool {
-	if len(c.ready) == 0 || !c.slots.available() || c.paused && !c.stopped {
+	if len(c.ready) == 0 || !c.slots.available() {
 		return false
 	}
 	if c.out == 0 {
 		c.wave = max(c.wave, c.ready[0].wave)
 	}
 	return c.ready[0].wave <= c.wave
+}
+
+// Widen raises the concurrency to limit, for a driver that has found more room.
+func (c *Core) Widen(limit int) {
+	c.cfg.Concurrency = max(c.cfg.Concurrency, limit)
+	c.slots.limit = c.cfg.Concurrency
 }
 
 // Done reports whether the run has ended. It is known once Next has returned false.
@@ -272,6 +278,8 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	switch {
 	case out.Err == nil:
 		c.succeed(i, out)
+	case out.Unknown:
+		c.fail(i, out)
 	case c.interrupted(job, out):
 		c.end(i, plan.Cancelled, &Event{Type: TaskCancelled, Reason: c.whyStopped(), Duration: out.Took})
 		c.release(i, byStopping)

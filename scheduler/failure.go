@@ -32,6 +32,11 @@ func (c *Core) fail(i int32, out *Outcome) {
 	info := n.edit()
 	info.err, info.tail, info.catcher = out.Err, out.Tail, ""
 	recovery := c.recovery(i)
+	if out.Unknown {
+		if recovery = ""; n.task.Optional {
+			recovery = RecoverOptional
+		}
+	}
 	e := &Event{Type: TaskFailed, Attempt: int(n.attempts), Error: out.Err.Error(), Tail: out.Tail, Duration: out.Took, Recovery: recovery}
 	switch recovery {
 	case RecoverRound:

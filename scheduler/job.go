@@ -57,6 +57,8 @@ type Outcome struct {
 	Output   string   `json:"output,omitzero"`
 	Withheld Withheld `json:"withheld,omitzero"`
 	Tail     string   `json:"tail,omitzero"`
+	// Unknown says that the action may have had its effect, so nothing may do it again or take its place.
+	Unknown bool `json:"unknown,omitzero"`
 	// Took is how long the job ran.
 	Took plan.Duration `json:"took,omitzero"`
 	// Skip and Cached are a probe's findings. With neither, Reason says why the task must run.

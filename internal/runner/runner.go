@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,6 +30,8 @@ type Config struct {
 	RunID string
 	// Plan gives the tools, pools and secrets. Its tasks are not read.
 	Plan *plan.Plan
+	// ToolsFile is the other file, if any, that some of the tools came from.
+	ToolsFile string
 	// Dir is absolute. Scope identifies the plan in History.
 	Dir, Scope string
 	// Environ is the caller's environment. Params are the values of the plan's own parameters, and Env its filled env.
@@ -85,7 +88,7 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	header.Tools = ToolsWith(cfg.Plan, cfg.Params)
 	var err error
 	r.Tools, err = tool.Open(ctx, tool.Config{
-		Plan: &header, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: r.environ(cfg.Env, false), Processes: r.Processes,
+		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: r.environ(cfg.Env, false), Processes: r.Processes,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.Processes.Close())
@@ -96,6 +99,26 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 		r.busy = semaphore.NewWeighted(int64(cmp.Or(cfg.Concurrency, scheduler.DefaultConcurrency())))
 	}
 	return r, nil
+}
+
+// Fork returns a runner for one job, which shares r's processes and tools. It reads afresh what is up to
+// date, since other machines may have changed that. Close its Fresh, and nothing else. planner may be nil.
+func (r *Runner) Fork(emit func(scheduler.Event), planner *decompose.Planner) *Runner {
+	fork := &Runner{
+		Config: r.Config, Processes: r.Processes, Tools: r.Tools, specs: r.specs, declared: r.declared,
+		Fresh: fresh.New(r.History, r.Scope, r.Dir, r.Store.Dir),
+	}
+	if fork.Emit, fork.Planner = emit, planner; planner != nil {
+		planner.Tools = r.specs
+	}
+	return fork
+}
+
+// CallsServer reports whether a task calls a tool of one of the plan's MCP servers.
+func CallsServer(t *plan.Task, p *plan.Plan) bool {
+	server, _, _ := strings.Cut(t.Tool, ".")
+	_, declared := p.MCP[server]
+	return declared
 }
 
 // ToolsWith returns a plan's declared tools with the values of its parameters put in.

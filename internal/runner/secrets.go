@@ -27,6 +27,11 @@ func Getenv(environ []string, name string) string {
 // AddSecrets teaches a masker the secrets that are known before a run: declared ones, and those with
 // tell-tale names, wherever their value is given. Each is labelled by its source, so that a resume can restore it.
 func AddSecrets(m *secret.Masker, p *plan.Plan, params map[string]string, environ []string) {
+	EachSecret(p, params, environ, m.Add)
+}
+
+// EachSecret visits the secrets that AddSecrets adds.
+func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit func(label, value string)) {
 	declared := map[string]bool{}
 	declare := func(t *plan.Task) {
 		for _, name := range t.Secrets {
@@ -40,7 +45,7 @@ func AddSecrets(m *secret.Masker, p *plan.Plan, params map[string]string, enviro
 	}
 	add := func(source, name, value string) {
 		if (declared[name] || secret.Likely(name, value)) && !strings.Contains(value, "${{") {
-			m.Add(source+name, value)
+			visit(source+name, value)
 		}
 	}
 	addAll := func(source string, values map[string]string) {
