@@ -149,7 +149,7 @@ func (d *driver) perform(job *Job, out *Outcome) {
 		var release func()
 		ctx, release = d.shield(job)
 		defer release()
-	case job.Kind == JobWait, job.Kind == JobAsk, job.Kind == JobRepair:
+	case job.Idle():
 		ctx = d.waits
 	}
 	if job.Kind == JobWait {
@@ -174,6 +174,15 @@ func (d *driver) takeOver(job Job, out Outcome) {
 	})
 }
 
+// Idle reports whether a job only leads up to more work, and so ends as soon as the run stops.
+func (j *Job) Idle() bool { return j.Kind == JobWait || j.Kind == JobAsk || j.Kind == JobRepair }
+
+// ShieldLimit returns how long a shielded job may go on in a cancelled run, and its error after that.
+func (j *Job) ShieldLimit() (limit time.Duration, overrun error) {
+	limit = max(ShieldTime, time.Duration(j.Task.Timeout))
+	return limit, fmt.Errorf("still running %s after the run was stopped", plan.Duration(limit))
+}
+
 // shield gives a job that must run however the run ends its context. An "always" task or an undo
 // that is under way gets the signal like any task; all else has ShieldTime from then on.
 func (d *driver) shield(job *Job) (context.Context, func()) {
@@ -183,7 +192,7 @@ func (d *driver) shield(job *Job) (context.Context, func()) {
 	if job.Kind == JobUndo { // the run timed out, and a rollback cut short is worse than a slow one
 		return context.WithoutCancel(d.run), func() {}
 	}
-	limit := max(ShieldTime, time.Duration(job.Task.Timeout))
+	limit, overrun := job.ShieldLimit()
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(d.run))
 	var timer sync.WaitGroup
 	timer.Go(func() {
@@ -191,7 +200,7 @@ func (d *driver) shield(job *Job) (context.Context, func()) {
 		case <-ctx.Done():
 		case <-d.run.Done():
 			if Sleep(ctx, limit) == nil {
-				cancel(fmt.Errorf("still running %s after the run was stopped", plan.Duration(limit)))
+				cancel(overrun)
 			}
 		}
 	})

@@ -154,5 +154,8 @@ func (c *Core) Cancel(reason error) {
 // Shielded jobs are exempt from both.
 func (c *Core) Stopped() bool { return c.stopped }
 
+// Cancelled reports whether Cancel has been called.
+func (c *Core) Cancelled() bool { return c.cancelled }
+
 // Halted is described with Stopped.
 func (c *Core) Halted() bool { return c.halted }
