@@ -15,6 +15,7 @@ const (
 	maxIDBytes = 4096
 	// manyDependencies is where a model's task has usually been given ones that it does not need.
 	manyDependencies = 5
+	doesNothing      = `does nothing; give it "run", or "group": true if it only names its dependencies`
 )
 
 // task checks the fields of one flat task.
@@ -87,7 +88,7 @@ func (c *checker) action(t *plan.Task) {
 		names := named(actions[:]...)
 		c.invalid(t, names[1], "has both %q and %q; a task has one action, so split it in two", names[0], names[1])
 	case count == 0 && t.Description == "" && t.From().Join == "" && (t.Written() || t.From().Model):
-		c.invalid(t, "id", `does nothing; give it "run", or "group": true if it only names its dependencies`)
+		c.invalid(t, "id", doesNothing)
 	}
 	if t.Args != nil && t.Tool == "" {
 		c.invalid(t, "args", `has "args" but no "tool"; for a command with arguments, write "run" as a list`)

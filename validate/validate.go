@@ -4,6 +4,7 @@ package validate
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -75,6 +76,10 @@ func Plan(p *plan.Plan, opts Options) *Report {
 	if fields.generates {
 		links.sharedOutputs(r)
 	}
+	// A misspelt action is one mistake, though its task also does nothing.
+	fields.problems = slices.DeleteFunc(fields.problems, func(d plan.Diagnostic) bool {
+		return strings.HasSuffix(d.Message, doesNothing) && slices.ContainsFunc(problems, func(other plan.Diagnostic) bool { return other.Task == d.Task })
+	})
 	r.Diagnostics = slices.Concat(problems, fields.problems, links.problems).Sorted()
 	return r
 }

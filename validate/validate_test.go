@@ -41,7 +41,6 @@ func TestEveryProblemIsReportedAtOnceAndInOrder(t *testing.T) {
 5:10 error unreachable behind
 6:39 error missing_dependency typo
 7:10 error unreachable stuck
-8:6 error invalid_task fine
 8:10 error duplicate_id fine
 8:16 error unknown_field fine`
 	if got := summary(r); got != want {
@@ -52,7 +51,7 @@ func TestEveryProblemIsReportedAtOnceAndInOrder(t *testing.T) {
 			t.Errorf("%v lacks %q", r.Err(), want)
 		}
 	}
-	if note := r.Diagnostics[5].Notes[0]; note.Line != 2 || note.Source != "  - {id: fine, run: x}" {
+	if note := r.Diagnostics[4].Notes[0]; note.Line != 2 || note.Source != "  - {id: fine, run: x}" {
 		t.Errorf("the other place is %+v", note)
 	}
 }

@@ -41,8 +41,15 @@ func New(db *history.DB, scope, planDir, stateDir string) *Checker {
 	return &Checker{tree: newTree(absolute(planDir), absolute(stateDir)), records: newRecords(db, scope)}
 }
 
-// Preload starts to read the records in the background, so that the first Check need not wait for them.
-func (c *Checker) Preload() { c.preload.Go(func() { c.records.get("") }) }
+// Preload is for a run whose tasks all run in this process. It starts to read the records in the background, so that
+// the first Check need not wait for them; and until Disturb, a generated file is looked at once for all that need it.
+func (c *Checker) Preload() {
+	c.tree.quiet.begin()
+	c.preload.Go(func() { c.records.get("") })
+}
+
+// Disturb is called before anything runs that could change a file.
+func (c *Checker) Disturb() { c.tree.quiet.end() }
 
 func absolute(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {
@@ -109,7 +116,7 @@ func (c *Checker) compare(s Subject, g globs, last *record) (now record, reason 
 	if reason := fileChange(last.inputs, now.inputs, "was removed"); reason != "" {
 		return now, reason
 	}
-	if now.outputs, err = c.tree.examine(candidates(last.outputs), last.outputs); err != nil {
+	if now.outputs, err = c.tree.examine(generatedCandidates(last.outputs), last.outputs); err != nil {
 		return now, err.Error()
 	}
 	return now, fileChange(last.outputs, now.outputs, "is missing")
@@ -126,6 +133,7 @@ type Pending struct {
 // Begin is called just before a task's action. It removes the record of the last success,
 // and notes the inputs as they are now. After an error the action must not start.
 func (c *Checker) Begin(s Subject) (*Pending, error) {
+	c.Disturb()
 	if len(s.Task.Sources) == 0 {
 		return &Pending{}, nil
 	}

@@ -255,3 +255,23 @@ func TestDamagedRecordIsNone(t *testing.T) {
 		}
 	}
 }
+
+func TestAGeneratedFileIsLookedAtAgainOnceAnythingHasRun(t *testing.T) {
+	p := newProject(t, "src/a.go")
+	p.ahead, p.Task.Generates = time.Hour, []string{"out"}
+	p.run(func() { p.write("out", "made") })
+	maker := p.Subject
+	p.Subject = Subject{Task: &plan.Task{ID: "use", Sources: []string{"src/a.go"}}, Upstream: []*plan.Task{maker.Task}}
+	p.run(func() {})
+	p.with(false, func(c *Checker) {
+		c.Preload()
+		if !must(c.Check(maker)).Fresh || !must(c.Check(p.Subject)).Fresh {
+			t.Fatal("both should be up to date")
+		}
+		c.Disturb()
+		p.write("out", "made again")
+		if got := must(c.Check(p.Subject)).Reason; got != "out changed" {
+			t.Errorf("reason = %q", got)
+		}
+	})
+}

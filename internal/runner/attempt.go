@@ -84,6 +84,7 @@ func (r *Runner) sideScript(ctx context.Context, t *plan.Task, script string, ti
 }
 
 func (r *Runner) script(ctx context.Context, t *plan.Task, script string, capture *capture) error {
+	r.Fresh.Disturb()
 	return r.Processes.Run(ctx, tool.Command{
 		Run: plan.Command{Script: script}, Shell: t.Shell, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model),
 		Stdout: &capture.stdout, Stderr: &capture.stderr,
@@ -92,6 +93,7 @@ func (r *Runner) script(ctx context.Context, t *plan.Task, script string, captur
 
 func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
+	r.Fresh.Disturb()
 	if out.Err = r.admit(t); out.Err != nil {
 		return
 	}
