@@ -145,6 +145,18 @@ func (m *Matrix) excludes(chosen map[string]string) bool {
 	})
 }
 
+// afterMatrixSources names as dependencies the tasks that t's matrix reads. The references
+// go with the matrix, and undo and cleanups need the order that they gave.
+func (t *Task) afterMatrixSources() *Task {
+	task := *t
+	for _, id := range (&Task{Matrix: t.Matrix}).Needs() {
+		if !slices.Contains(task.Dependencies, id) {
+			task.Dependencies = append(slices.Clip(task.Dependencies), id)
+		}
+	}
+	return &task
+}
+
 // matrixParent is what stays of t once its combinations exist: all else belongs to them.
 func (t *Task) matrixParent(members []string) *Task {
 	o := t.From()

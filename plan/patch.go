@@ -98,7 +98,7 @@ func (p *Patch) Edits(find func(id string) *Task) []*Task {
 		change(p.Task, func(o *Origin) { o.Fixes = slices.Concat(o.Fixes, added) })
 	case DecideReplace:
 		if t := find(p.Task); t != nil && p.Cause == CauseMatrix {
-			return append(edits, t.matrixParent(added))
+			return append(edits, t.afterMatrixSources().matrixParent(added))
 		}
 		change(p.Task, func(o *Origin) {
 			o.Members, o.Fixes = added, nil
@@ -133,7 +133,7 @@ func (t *Task) MatrixPatch(values Values) (*Patch, error) {
 	if matrix.size()*t.sizeOfOne() > MaxTasks {
 		return nil, fmt.Errorf("the matrix makes more than %d tasks", MaxTasks)
 	}
-	return t.replacement(CauseMatrix, expandAll(t.combinations(matrix), t.ID)), nil
+	return t.replacement(CauseMatrix, expandAll(t.afterMatrixSources().combinations(matrix), t.ID)), nil
 }
 
 func (t *Task) replacement(cause Cause, tasks []Task) *Patch {
