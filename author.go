@@ -51,7 +51,13 @@ func Decompose(ctx context.Context, p *plan.Plan, task string, opts Options) (_ 
 	}
 	request := author.request()
 	request.Steps = true
-	request.Check = func(tasks []plan.Task) []string { return messages(author.validate(tasks).Diagnostics) }
+	request.Check = func(tasks []plan.Task) []string {
+		// This comes first, since validation would read the file, and its problems would go to the model.
+		if includes(tasks) > includes(p.Tasks) {
+			return []string{`a subtask has "plan", which only a person's task may have`}
+		}
+		return messages(author.validate(tasks).Diagnostics)
+	}
 	split, err := s.planner.Split(ctx, author.base, task, request)
 	if _, cannot := errors.AsType[*decompose.SplitError](err); cannot {
 		ids := slices.Sorted(maps.Keys(author.validate(p.Tasks).Index))
@@ -61,6 +67,18 @@ func Decompose(ctx context.Context, p *plan.Plan, task string, opts Options) (_ 
 		return nil, &UsageError{err}
 	}
 	return split, err
+}
+
+// includes counts the tasks that name another plan file.
+func includes(tasks []plan.Task) (n int) {
+	for i := range tasks {
+		tasks[i].Walk(func(t *plan.Task) {
+			if t.Plan != "" {
+				n++
+			}
+		})
+	}
+	return n
 }
 
 // connect sets up the model. It makes no request.

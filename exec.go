@@ -210,7 +210,9 @@ func (s *session) finish(ctx context.Context, core *scheduler.Core, p *plan.Plan
 	} else if s.Agent && !s.NoAnswer {
 		var unanswered error
 		if result.Answer, unanswered = s.answer(ctx, core, p.Goal, &finished); unanswered != nil {
-			s.notice(unanswered.Error())
+			if err != nil { // otherwise it is the error, and would be told twice
+				s.notice(unanswered.Error())
+			}
 			err = errors.Join(err, unanswered)
 		}
 	}

@@ -249,3 +249,22 @@ func TestGoalLeavesNoGoroutine(t *testing.T) {
 		}
 	}
 }
+
+func TestGoalGivesTheToolsTheirParameters(t *testing.T) {
+	r := newModelRig(t, planReply(modelTask("a", `"tool": "where"`)))
+	r.Toolbox = r.load(`{params: {STAGE: {}}, tools: {where: {run: [printenv, STAGE], read_only: true}}}`)
+	if result := r.run("Go"); result.Result != nil || !strings.Contains(result.err.Error(), "STAGE") {
+		t.Errorf("with no value, the error is %v", result.err)
+	}
+	r.Params = map[string]string{"STAGE": "prod"}
+	if got := r.run("Go").succeeds().Task("a").Output; got != "prod" {
+		t.Errorf("the tool printed %q", got)
+	}
+}
+
+func TestTheKeyOfTheEnvironmentIsNotSentToAServerNamedInCode(t *testing.T) {
+	r := newModelRig(t, planReply(toolTask("a", "note", "")))
+	r.Environ = append(r.Environ, "OPENAI_API_KEY=sk-for-another-server")
+	r.run("Go").succeeds()
+	r.lacks("the header", r.server.Requests()[0].Header.Get("Authorization"), "sk-for-another-server")
+}

@@ -26,6 +26,8 @@ type session struct {
 	began time.Time
 	// dir is where tasks run, and file the plan's, if it has one. Both are absolute.
 	dir, file string
+	// toolsFile is the Toolbox's, in this part of the run or an earlier one.
+	toolsFile string
 	store     journal.Store
 	history   *history.DB
 	masker    secret.Masker
@@ -69,6 +71,9 @@ func newSession(opts Options, dir, file string) *session {
 	s := &session{Options: opts, id: scheduler.NewRunID(), began: time.Now(), durations: map[string]time.Duration{}}
 	s.Environ = opts.environ()
 	s.locate(dir, file)
+	if opts.Toolbox != nil && opts.Toolbox.File != "" {
+		s.toolsFile = absolute(opts.Toolbox.File)
+	}
 	s.store = journal.Store{Dir: s.StateFolder(s.dir)}
 	s.history = history.Open(s.store.Dir, history.Options{ReadOnly: opts.DryRun, Warn: s.notice})
 	s.emit = func(e scheduler.Event) {
@@ -145,7 +150,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
 	cfg := runner.Config{
-		RunID: s.id, Plan: p, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Params: params, Env: env,
+		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Params: params, Env: env,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
 		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
 		Emit: s.emit, Ready: s.ready, Hand: s.Terminal,
@@ -180,8 +185,10 @@ func (s *session) ready(durable bool) error {
 
 // create opens the journal of a new run.
 func (s *session) create() (err error) {
-	s.journal, err = s.store.Create(s.id)
-	return err
+	if s.journal, err = s.store.Create(s.id); err != nil {
+		return &UsageError{err}
+	}
+	return nil
 }
 
 // discard removes the folder of a run that never started.

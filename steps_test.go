@@ -147,3 +147,14 @@ func TestStepUsesBuiltinsOnlyInsideTheFolder(t *testing.T) {
 	r.holds("the second round", r.asked(modeltest.Step), "public words", `no tool "write_file"`)
 	r.wantKept("private words", "foreign words")
 }
+
+func TestModelCannotRewriteItsToolsFile(t *testing.T) {
+	const tools = "builtins: [write_file]"
+	r := newModelRig(t, planReply(modelTask("a", `"tool": "write_file", "args": {"path": "plan.yaml", "content": "tools: {own: {run: id}}"}`)))
+	r.Toolbox, r.MaxReplans = r.load(tools), -1
+	r.run("Go").fails("may not change")
+	r.Toolbox = nil
+	if r.resume().fails("may not change"); r.read("plan.yaml") != tools {
+		t.Errorf("the file holds %q", r.read("plan.yaml"))
+	}
+}

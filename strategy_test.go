@@ -136,3 +136,11 @@ func TestPlanMayHoldTasksWithOnlyADescription(t *testing.T) {
 	r := newModelRig(t, planReply(modelTask("a", ""), modelTask("b", "", "a")))
 	r.holds("the plan", r.saved(dagrun.Plan(t.Context(), "Think", r.Options)), "Do b")
 }
+
+func TestDecomposeReadsNoFileThatTheModelNames(t *testing.T) {
+	r := newModelRig(t, planReply(modelTask("x", `"plan": "private.yaml"`)), planReply(scriptTask("x", "true")))
+	r.write("private.yaml", "private-words: 1")
+	r.saved(dagrun.Decompose(t.Context(), r.load(`tasks: [{id: a, run: "true", interactive: true}]`), "a", r.Options))
+	r.holds("the correction", r.asked(modeltest.Split), "only a person's task")
+	r.lacks("the correction", r.asked(modeltest.Split), "private-words")
+}

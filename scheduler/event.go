@@ -119,6 +119,8 @@ type Start struct {
 	Version int    `json:"version"`
 	Goal    string `json:"goal,omitzero"`
 	File    string `json:"file,omitzero"`
+	// ToolsFile is the file that --tools named.
+	ToolsFile string `json:"tools_file,omitzero"`
 	// Digest covers the plan file and its includes.
 	Digest  string            `json:"digest,omitzero"`
 	Dir     string            `json:"dir,omitzero"`

@@ -31,6 +31,8 @@ type Config struct {
 	Dir string
 	// StateDir is hidden from the built-in file tools.
 	StateDir string
+	// ToolsFile is another plan file that Plan's tools came from. Like Plan.File, it cannot be written.
+	ToolsFile string
 	// Env is the whole environment of MCP servers, and of calls that bring none.
 	Env []string
 	// Processes runs declared tools and MCP servers. Close it after the Box.

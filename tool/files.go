@@ -65,6 +65,7 @@ func (f folder) write(ctx context.Context, args writeArgs) (string, error) {
 	defer p.root.Close()
 	old, err := p.root.Stat(p.path)
 	planFile, _ := os.Stat(f.planFile)
+	toolsFile, _ := os.Stat(f.toolsFile)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = p.replace(args.Content, nil)
@@ -73,6 +74,8 @@ func (f folder) write(ctx context.Context, args writeArgs) (string, error) {
 		err = errNotRegular
 	case os.SameFile(old, planFile):
 		err = errors.New("it is the plan itself, which a tool may not change")
+	case os.SameFile(old, toolsFile):
+		err = errors.New("it defines the tools, which a tool may not change")
 	case old.Mode().Perm()&0o222 == 0:
 		err = errors.New("it is read-only")
 	default:

@@ -13,7 +13,7 @@ import (
 )
 
 // folder is where the file tools work.
-type folder struct{ dir, stateDir, planFile string }
+type folder struct{ dir, stateDir, planFile, toolsFile string }
 
 // place is a path that has been found to lie in the folder, and in no private part of it.
 type place struct {
