@@ -60,6 +60,7 @@ func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
 		dir = s.dir
 	}
 	s.locate(dir, file)
+	s.toolsFile = cmp.Or(s.toolsFile, run.Start.ToolsFile)
 	return s.unseal(run)
 }
 
