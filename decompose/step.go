@@ -17,7 +17,7 @@ import (
 // stepBytes is generous, since a step's prompt holds the values that it refers to.
 const stepBytes = 256 << 10
 
-// ErrStop, wrapped in a tool call's error, ends the step instead of going back to the model.
+// ErrStop ends the step when a tool call's error wraps it. Other errors go back to the model.
 var ErrStop = errors.New("the step was stopped")
 
 // Step has the model do a task that has a prompt, or only a description.

@@ -86,7 +86,7 @@ func (d *dialect) stepDown(err error, request *Request) bool {
 func (d dialect) apply(wire *openai.ChatCompletionRequest, replyTokens int) {
 	switch d.limit {
 	case maxTokens:
-		wire.MaxTokens = replyTokens
+		wire.MaxTokens = replyTokens //nolint:staticcheck // deprecated by OpenAI, but the only limit that Ollama obeys
 	case maxCompletionTokens:
 		wire.MaxCompletionTokens = replyTokens
 	}

@@ -34,7 +34,7 @@ func TestHangingAndDrippingServersTimeOut(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{hang, drip(" "), drip(": alive\n\n"), drip(firstEvent)} {
 		for _, request := range []Request{question(), streamed(new(strings.Builder))} {
 			synctest.Test(t, func(t *testing.T) {
-				client, start := inBubble(t, Config{}, handler), time.Now()
+				client, start := inBubble(t, handler), time.Now()
 				_, err := client.Complete(t.Context(), request)
 				wantError(t, err, "no complete reply within 5m0s")
 				if took := time.Since(start); took != DefaultTimeout || errors.Is(err, context.DeadlineExceeded) {
@@ -50,7 +50,7 @@ func TestCancellationGivesItsCause(t *testing.T) {
 		cause := errors.New("stopped")
 		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, cause)
 		defer cancel()
-		if _, err := inBubble(t, Config{}, hang).Complete(ctx, question()); !errors.Is(err, cause) {
+		if _, err := inBubble(t, hang).Complete(ctx, question()); !errors.Is(err, cause) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -60,7 +60,7 @@ func TestServerThatDiesIsRetried(t *testing.T) {
 	for _, sent := range []string{"", wholeReply[:20], firstEvent} {
 		synctest.Test(t, func(t *testing.T) {
 			var calls atomic.Int32
-			client := inBubble(t, Config{}, func(w http.ResponseWriter, r *http.Request) {
+			client := inBubble(t, func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.Copy(io.Discard, r.Body)
 				if calls.Add(1) > 1 {
 					_, _ = io.WriteString(w, firstEvent+lastEvent)
@@ -95,7 +95,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			client := inBubble(t, Config{}, func(w http.ResponseWriter, r *http.Request) {
+			client := inBubble(t, func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.Copy(io.Discard, r.Body)
 				if time.Since(start) == 0 {
 					w.Header().Set(test.header, test.value)

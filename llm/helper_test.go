@@ -30,13 +30,13 @@ func scripted(t *testing.T, config Config, replies ...modeltest.Reply) (*Client,
 }
 
 // inBubble serves over in-memory pipes, so that a synctest clock can pass the waits.
-func inBubble(t *testing.T, config Config, handler http.HandlerFunc) *Client {
+func inBubble(t *testing.T, handler http.HandlerFunc) *Client {
 	t.Helper()
 	listener := pipeListener(make(chan net.Conn))
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Close() })
-	client := connect(t, "http://127.0.0.1/v1", config)
+	client := connect(t, "http://127.0.0.1/v1", Config{})
 	client.http.Transport = &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		listener <- far
