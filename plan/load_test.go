@@ -98,6 +98,7 @@ func TestMistakesNameThePlaceTheCauseAndTheFix(t *testing.T) {
 		{"p.yaml", "tasks:\n  - id: é\n    when: &w ! test -f x", `starts a YAML tag`},
 		{"p.yaml", "tasks:\n  - {id: é, run: !foo bar}", `starts a YAML tag`},
 		{"p.yaml", "tasks:\n  - id: a\n    run: echo a: b", `put quotes around`},
+		{"p.yaml", "env: {É: 1, TAGS: a,b}", `p.yaml:1:21: "b" has no ": VALUE"`},
 		{"p.yaml", "tasks:\n\t- id: a", `indent with spaces`},
 		{"p.yaml", "tasks: []\n---\ntasks: []", `p.yaml:3:1: a second YAML document`},
 		{"p.yaml", "tasks:\n  build: {run: x}", `tasks must be a list of tasks, each with an "id", not a mapping`},

@@ -11,12 +11,17 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+// perNode is what a node costs beside its text: its mark. No file has more nodes than bytes.
+const perNode = 24
+
 // converter rewrites a YAML document as JSON, so that one decoder reads both formats.
 type converter struct {
 	src     *source
 	out     []byte
-	budget  int // what aliases and merges may still add
+	budget  int // what may still be written, which only aliases and merges can use up
 	problem Diagnostics
+	hasBang bool
+	cursor  mark // within its line
 }
 
 func (s *source) convertYAML() Diagnostics {
@@ -44,7 +49,7 @@ func (s *source) convertYAML() Diagnostics {
 	if root == nil {
 		return s.refuse("syntax", mark{line: 1, column: 1}, `the file holds only comments; a plan needs "tasks"`)
 	}
-	c := converter{src: s, budget: 2*len(s.text) + MaxAliasBytes}
+	c := converter{src: s, budget: perNode*len(s.text) + MaxAliasBytes, hasBang: strings.Contains(s.text, "!")}
 	c.value(root, 0)
 	s.json = string(c.out)
 	return c.problem
@@ -81,8 +86,7 @@ func (c *converter) fail(code string, n *yaml.Node, format string, args ...any) 
 
 // spend charges for one node, and reports whether to go on.
 func (c *converter) spend(n *yaml.Node, depth int) bool {
-	const perNode = 24 // its mark
-	if c.budget -= len(n.Value) + perNode; c.budget < -perNode*len(c.src.text) {
+	if c.budget -= len(n.Value) + perNode; c.budget < 0 {
 		c.fail("limit", n, "aliases expand to more than %d MiB; use a matrix or an include for this much repetition", MaxAliasBytes>>20)
 	}
 	if depth > maxValueDepth {
@@ -143,18 +147,36 @@ func (c *converter) tagged(n *yaml.Node) bool {
 	if n.Style&yaml.TaggedStyle != 0 || n.Tag == "!" {
 		return true
 	}
-	line := c.src.line(n.Line)
-	if n.Kind != yaml.ScalarNode || n.Value == "" || !strings.Contains(line, "!") {
+	if n.Kind != yaml.ScalarNode || n.Value == "" || !c.hasBang {
 		return false
 	}
-	for range n.Column - 1 {
-		_, size := utf8.DecodeRuneInString(line)
-		line = line[size:]
-	}
+	text := c.textFrom(n)
 	if n.Anchor != "" {
-		line = strings.TrimLeft(strings.TrimPrefix(line, "&"+n.Anchor), " ")
+		text = strings.TrimLeft(strings.TrimPrefix(text, "&"+n.Anchor), " ")
 	}
-	return strings.HasPrefix(line, "!")
+	return strings.HasPrefix(text, "!")
+}
+
+// textFrom is the rest of the line on which n starts. It goes on from the last place asked for, since a plan may be one huge line.
+func (c *converter) textFrom(n *yaml.Node) string {
+	if c.cursor.line != n.Line || c.cursor.column > n.Column {
+		c.cursor = mark{line: n.Line, column: 1}
+	}
+	line := c.src.line(n.Line)
+	for ; c.cursor.column < n.Column; c.cursor.column++ {
+		_, size := utf8.DecodeRuneInString(line[c.cursor.offset:])
+		c.cursor.offset += size
+	}
+	return line[c.cursor.offset:]
+}
+
+// lacksColon reports whether a key is only the rest of a value that a comma cut short, as in {A: x,y}.
+func (c *converter) lacksColon(key, value *yaml.Node) bool {
+	if key.Style != 0 || value.Value != "" || !isNull(value) {
+		return false
+	}
+	rest, plain := strings.CutPrefix(c.textFrom(key), key.Value)
+	return plain && !strings.HasPrefix(strings.TrimLeft(rest, " \t"), ":")
 }
 
 // pairs returns the entries of a mapping, followed by those that "<<" merges in and it lacks.
@@ -166,6 +188,8 @@ func (c *converter) pairs(n *yaml.Node, depth int) [][2]*yaml.Node {
 		switch {
 		case key.Kind != yaml.ScalarNode:
 			c.fail("syntax", key, `a key must be text; put quotes around a value that starts with "{"`)
+		case c.lacksColon(key, value):
+			c.fail("syntax", key, `%.40q has no ": VALUE"; inside { }, a comma ends a value, so put quotes around one that holds a comma`, key.Value)
 		case key.ShortTag() != "!!merge":
 			own = append(own, [2]*yaml.Node{key, value})
 		case unalias(value).Kind == yaml.SequenceNode:

@@ -81,6 +81,7 @@ func TestBadCallsAreDiagnostics(t *testing.T) {
   {id: build, run: x}, {id: deploy, run: x, params: {TAG: {}}}]}`), validate.Options{})
 	for want, cfg := range map[string]config{
 		`did you mean "build"`:      {Targets: []string{"biuld"}},
+		"--set STAGE=VALUE":         {Targets: []string{"STAGE=prod"}},
 		"--set TAG=VALUE":           {},
 		"must be one of dev, prod":  {Targets: []string{"build"}, Params: map[string]string{"STAGE": "qa"}},
 		`did you mean "STAGE"`:      {Targets: []string{"build"}, Params: map[string]string{"STAEG": "dev"}},

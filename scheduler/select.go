@@ -1,8 +1,8 @@
 package scheduler
 
 import (
-	"maps"
 	"slices"
+	"strings"
 
 	"example.com/dagrun/dag"
 	"example.com/dagrun/plan"
@@ -55,8 +55,11 @@ func (c *Core) stages() ([][]int32, error) {
 	for _, name := range names {
 		i, ok := c.lookup(name)
 		if !ok {
-			problems.Add(plan.Error, "unknown_target", plan.Place{}, `there is no task %q%s ("dagrun list" shows them)`,
-				name, plan.Suggest(name, slices.Sorted(maps.Keys(c.index))))
+			hint := plan.Suggest(name, sortedKeys(c.index)) + ` ("dagrun list" shows them)`
+			if variable, _, assigns := strings.Cut(name, "="); assigns { // as make would take it; the value may be secret
+				name, hint = variable+"=...", "; give a parameter as --set "+variable+"=VALUE"
+			}
+			problems.Add(plan.Error, "unknown_target", plan.Place{}, "there is no task %q%s", name, hint)
 		}
 		roots = append(roots, i)
 	}
