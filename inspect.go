@@ -64,7 +64,10 @@ func Preflight(ctx context.Context, p *plan.Plan, opts Options) *validate.Report
 	}
 	flat := report.Plan
 	every := func(yield func(*plan.Task) bool) {
-		for i := 0; i < len(flat.Tasks) && yield(&flat.Tasks[i]); i++ {
+		for i := range flat.Tasks {
+			if !yield(&flat.Tasks[i]) {
+				return
+			}
 		}
 	}
 	report.Diagnostics = slices.Concat(report.Diagnostics, problems,

@@ -86,16 +86,16 @@ func TestRepairOfAPersonsTaskNeedsAYesAtTheTerminal(t *testing.T) {
 func TestRepairUnattendedCanOnlyCallTools(t *testing.T) {
 	const write = `"echo ran > proof"`
 	for field, fields := range map[string]string{
-		"run":      `"run": ` + write,
-		"check":    `"tool": "note", "check": ` + write,
-		"when":     `"tool": "note", "when": ` + write,
-		"undo":     `"tool": "note", "undo": ` + write,
-		"cleanup":  `"tool": "note", "cleanup": ` + write,
-		"env":      `"tool": "note", "env": {"PATH": "."}`,
-		"dir":      `"tool": "note", "dir": ".."`,
-		"shell":    `"tool": "note", "shell": "sh"`,
-		"plan":     `"plan": "plan.yaml"`,
-		"own run ": `"tool": "crash", "fallback": [{"id": "y", "run": ` + write + `}]`,
+		"run":                 `"run": ` + write,
+		"check":               `"tool": "note", "check": ` + write,
+		"when":                `"tool": "note", "when": ` + write,
+		"undo":                `"tool": "note", "undo": ` + write,
+		"cleanup":             `"tool": "note", "cleanup": ` + write,
+		"env":                 `"tool": "note", "env": {"PATH": "."}`,
+		"dir":                 `"tool": "note", "dir": ".."`,
+		"shell":               `"tool": "note", "shell": "sh"`,
+		"plan":                `"plan": "plan.yaml"`,
+		`"y" has its own run`: `"tool": "crash", "fallback": [{"id": "y", "run": ` + write + `}]`,
 	} {
 		t.Run(field, func(t *testing.T) {
 			r := newModelRig(t)
