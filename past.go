@@ -125,7 +125,7 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 }
 
 // planToResume returns the plan to go on with, and the digest of the file that it matches.
-func (p *past) planToResume(reload bool) (*plan.Plan, string, error) {
+func (p *past) planToResume(reload bool, rerun []string) (*plan.Plan, string, error) {
 	recorded := resume.Rewind(p.run, p.plan)
 	switch gone := p.plan.File == "" || errors.Is(p.fileErr, fs.ErrNotExist); {
 	case gone && reload:
@@ -137,7 +137,7 @@ func (p *past) planToResume(reload bool) (*plan.Plan, string, error) {
 	case p.fileErr != nil:
 		return nil, "", p.fileErr
 	}
-	return resume.Reload(p.run, recorded, p.current, p.start.Params), p.current.Digest(), nil
+	return resume.Reload(p.run, recorded, p.current, p.start.Params, rerun), p.current.Digest(), nil
 }
 
 // config is the options, over the settings that the run was started with.

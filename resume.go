@@ -30,7 +30,7 @@ func Resume(ctx context.Context, runID string, opts Options) (_ *Result, err err
 	case run.Status == plan.Completed && len(opts.Rerun) == 0:
 		return nil, fmt.Errorf("%w: run %s has completed", ErrNothingToDo, journal.Short(s.id))
 	}
-	p, digest, err := past.planToResume(opts.Reload)
+	p, digest, err := past.planToResume(opts.Reload, opts.Rerun)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func Resume(ctx context.Context, runID string, opts Options) (_ *Result, err err
 	}
 	cfg := past.config(&opts)
 	cfg.Prior, cfg.Include, cfg.KeepOutputs = state.Prior, state.Include, p.Extra[goalMark] != nil
-	s.Concurrency = cfg.Concurrency
+	s.Concurrency, s.Skip = cfg.Concurrency, state.Skip
 	report := Validate(p, opts)
 	if err := report.Err(); err != nil {
 		return nil, err

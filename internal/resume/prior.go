@@ -16,6 +16,8 @@ type State struct {
 	Prior map[string]scheduler.Prior
 	// Include lists the tasks of the run so far. Kept and Redo are as in scheduler.Start.
 	Include, Kept, Redo []string
+	// Skip lists the tasks to go on without: those that were named, and their unfinished parts.
+	Skip []string
 }
 
 // PriorOf is a task's record as the scheduler takes it.
@@ -35,19 +37,27 @@ type planner struct {
 	members map[string]map[string]bool
 }
 
-// Plan decides the fate of each recorded task. p is the plan to go on with.
-// rerun names tasks to do again whatever their record, and skip those to go on without.
-func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) {
-	r := planner{run: run, defs: make(map[string]*plan.Task, len(p.Tasks)), rerun: rerun, again: map[string]bool{}, members: map[string]map[string]bool{}}
+func newPlanner(run *journal.Run, p *plan.Plan, rerun []string) *planner {
+	r := &planner{run: run, defs: make(map[string]*plan.Task, len(p.Tasks)), rerun: rerun, again: map[string]bool{}, members: map[string]map[string]bool{}}
 	for i := range p.Tasks {
 		r.defs[p.Tasks[i].ID] = &p.Tasks[i]
 	}
-	if err := r.checkNames(rerun, skip); err != nil {
+	r.chooseRepeats()
+	return r
+}
+
+// Plan decides the fate of each recorded task. p is the plan to go on with.
+// rerun names tasks to do again whatever their record, and skip those to go on without.
+func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) {
+	r := newPlanner(run, p, rerun)
+	if err := r.checkNames(skip); err != nil {
 		return nil, err
 	}
-	r.chooseRepeats()
 	r.wentOn = r.overtaken()
-	state := &State{Prior: make(map[string]scheduler.Prior, len(run.Tasks))}
+	state, skipped := &State{Prior: make(map[string]scheduler.Prior, len(run.Tasks))}, map[string]bool{}
+	for _, id := range skip {
+		r.addSkipped(skipped, id)
+	}
 	var spent []string
 	for _, t := range run.Tasks {
 		id, prior := t.Def.ID, PriorOf(t)
@@ -56,9 +66,9 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 			continue
 		}
 		switch named := slices.Contains(rerun, id); {
-		case slices.Contains(skip, id):
-			prior.Status = plan.Skipped
-		case t.Status.Done() && !r.again[id]:
+		case skipped[id]:
+			prior.Status, state.Skip = plan.Skipped, append(state.Skip, id)
+		case r.staysDone(id):
 		case !named && !t.Status.Done() && (r.abandoned(def) || t.Status == plan.Failed && t.Recovery == scheduler.RecoverOptional && r.wentOn[id]):
 			if state.Kept = append(state.Kept, id); !ended(t.Status) {
 				prior.Status = plan.Cancelled
@@ -86,8 +96,8 @@ func ended(status plan.Status) bool {
 	return status != plan.Pending && status != plan.Ready && status != plan.InProgress
 }
 
-func (r *planner) checkNames(rerun, skip []string) error {
-	for _, id := range slices.Concat(rerun, skip) {
+func (r *planner) checkNames(skip []string) error {
+	for _, id := range slices.Concat(r.rerun, skip) {
 		if r.run.Task(id) == nil || r.defs[id] == nil {
 			var ids []string
 			for _, t := range r.run.Tasks {
@@ -96,13 +106,31 @@ func (r *planner) checkNames(rerun, skip []string) error {
 			return fmt.Errorf("the run has no task %q%s", id, plan.Suggest(id, ids))
 		}
 	}
+	for _, id := range skip {
+		switch {
+		case slices.Contains(r.rerun, id):
+			return fmt.Errorf("task %q is named by both --rerun and --skip; give one", id)
+		case r.staysDone(id) && r.run.Task(id).Status != plan.Skipped:
+			return fmt.Errorf("task %q has completed, so there is nothing to skip; leave out --skip %[1]s", id)
+		}
+	}
 	return nil
 }
 
-func (r *planner) succeeded(id string) bool {
-	t := r.run.Task(id)
-	return t != nil && t.Status.Done()
+func (r *planner) addSkipped(skipped map[string]bool, id string) {
+	if def := r.defs[id]; def != nil && !r.staysDone(id) {
+		skipped[id] = true
+		for _, part := range slices.Concat(def.From().Members, def.From().Fixes) {
+			r.addSkipped(skipped, part)
+		}
+		if gate := r.defs[def.From().Gate]; gate != nil && gate.From().Owner == id {
+			r.addSkipped(skipped, gate.ID)
+		}
+	}
 }
+
+// staysDone reports whether a task has succeeded, and is not to be done again.
+func (r *planner) staysDone(id string) bool { return succeeded(r.run, id) && !r.again[id] }
 
 // chooseRepeats finds the tasks that succeeded but whose effect is gone: what a cleanup took back,
 // a secret that was not stored, and a notice that told of a failure.
@@ -111,7 +139,7 @@ func (r *planner) chooseRepeats() {
 	var repeat func(id string)
 	repeat = func(id string) {
 		def := r.defs[id]
-		if def == nil || r.again[id] || !r.succeeded(id) {
+		if def == nil || r.again[id] || !succeeded(r.run, id) {
 			return
 		}
 		r.again[id], unfinished = true, append(unfinished, def)
@@ -185,6 +213,6 @@ func (r *planner) abandoned(t *plan.Task) bool {
 		}
 	}
 	record := r.run.Task(owner.ID)
-	settled := record.Status.Done() && !r.again[owner.ID] || record.Recovery == scheduler.RecoverOptional && r.wentOn[owner.ID]
+	settled := r.staysDone(owner.ID) || record.Recovery == scheduler.RecoverOptional && r.wentOn[owner.ID]
 	return settled || !r.members[owner.ID][t.ID] || r.abandoned(owner)
 }

@@ -65,26 +65,23 @@ func succeeded(run *journal.Run, id string) bool {
 
 // reloader merges an edited plan with the record of a run.
 type reloader struct {
-	run      *journal.Run
-	recorded map[string]*plan.Task
-	params   func(t *plan.Task, name string) (string, bool)
-	tasks    []plan.Task
-	taken    map[string]bool
+	// planner holds the recorded definitions.
+	*planner
+	params func(t *plan.Task, name string) (string, bool)
+	tasks  []plan.Task
+	taken  map[string]bool
 }
 
-// Reload returns the edited flat plan, in which the tasks that have succeeded keep their recorded
+// Reload returns the edited flat plan, in which the tasks that stay done keep their recorded
 // definitions. Fan-outs and rounds are made again from the edits; repairs that achieved nothing are dropped.
-func Reload(run *journal.Run, recorded, edited *plan.Plan, params map[string]string) *plan.Plan {
-	r := reloader{run: run, recorded: map[string]*plan.Task{}, taken: map[string]bool{}}
+func Reload(run *journal.Run, recorded, edited *plan.Plan, params map[string]string, rerun []string) *plan.Plan {
+	r := reloader{planner: newPlanner(run, recorded, rerun), taken: map[string]bool{}}
 	r.params = func(t *plan.Task, name string) (string, bool) { return edited.Param(t, name, params) }
-	for i := range recorded.Tasks {
-		r.recorded[recorded.Tasks[i].ID] = &recorded.Tasks[i]
-	}
 	for i := range edited.Tasks {
 		r.take(&edited.Tasks[i])
 	}
 	for i := range recorded.Tasks {
-		if t := &recorded.Tasks[i]; succeeded(run, t.ID) {
+		if t := &recorded.Tasks[i]; r.staysDone(t.ID) {
 			r.keep(t)
 		}
 	}
@@ -94,7 +91,7 @@ func Reload(run *journal.Run, recorded, edited *plan.Plan, params map[string]str
 	out.Pools, out.Tools = plan.Overlay(recorded.Pools, edited.Pools), plan.Overlay(recorded.Tools, edited.Tools)
 	out.Params = plan.Overlay(recorded.Params, edited.Params)
 	for i := range out.Tasks {
-		if t := &out.Tasks[i]; succeeded(run, t.ID) {
+		if t := &out.Tasks[i]; r.staysDone(t.ID) {
 			t.After = slices.DeleteFunc(slices.Clone(t.After), func(id string) bool { return !r.taken[id] })
 		}
 	}
@@ -107,7 +104,7 @@ func (r *reloader) keep(t *plan.Task) {
 		if t := queue[0]; t != nil && !r.taken[t.ID] {
 			r.add(t)
 			for _, id := range t.Needs() {
-				queue = append(queue, r.recorded[id])
+				queue = append(queue, r.defs[id])
 			}
 		}
 	}
@@ -119,12 +116,12 @@ func (r *reloader) add(t *plan.Task) {
 
 // take adds an edited definition, with as much of its recorded patches as still stands.
 func (r *reloader) take(t *plan.Task) {
-	old := r.recorded[t.ID]
+	old := r.defs[t.ID]
 	switch {
 	case old == nil:
 		r.add(t)
 		return
-	case succeeded(r.run, t.ID):
+	case r.staysDone(t.ID):
 		r.add(old)
 		return
 	}
@@ -145,7 +142,7 @@ func (r *reloader) take(t *plan.Task) {
 		apply(t.RoundPatch())
 	}
 	var later []*plan.Task
-	if was.Join == plan.JoinReplaced && slices.ContainsFunc(was.Members, func(id string) bool { return succeeded(r.run, id) }) {
+	if was.Join == plan.JoinReplaced && slices.ContainsFunc(was.Members, r.staysDone) {
 		later = r.standIns(t, was.Members)
 		t = t.With(func(o *plan.Origin) { o.Join, o.Members = was.Join, was.Members })
 	}
@@ -164,8 +161,8 @@ func (r *reloader) standIns(t *plan.Task, members []string) (tasks []*plan.Task)
 	for _, part := range t.FallbackPatch().Tasks {
 		edited[part.ID] = &part
 	}
-	for id, old := range r.recorded {
-		if owner := r.recorded[old.From().Owner]; !slices.Contains(members, id) && (owner == nil || !slices.Contains(members, owner.ID)) {
+	for id, old := range r.defs {
+		if owner := r.defs[old.From().Owner]; !slices.Contains(members, id) && (owner == nil || !slices.Contains(members, owner.ID)) {
 			continue
 		}
 		if part := edited[id]; part != nil {
