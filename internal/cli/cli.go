@@ -63,6 +63,11 @@ func Execute(root *cobra.Command, args []string) int {
 	tuneRuntime()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil && completion != root {
+		// Cobra checks the arguments only of a command that runs, and would take an unknown shell for a success.
+		completion.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+	}
 	root.SetArgs(commandFirst(root, args))
 	began := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { began = true }

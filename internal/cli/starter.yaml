@@ -27,7 +27,7 @@ tasks:
       mkdir -p dist
       echo "Hello, $NAME, in $YEAR" > dist/greeting.txt
     # It is skipped while its definition, its sources and what it generates are unchanged.
-    sources: ["*.yaml", "*.yml"]
+    sources: ["*.{yaml,yml,json}"]
     generates: [dist/greeting.txt]
     # It counts as done only if this passes afterwards.
     check: test -s dist/greeting.txt
