@@ -20,14 +20,16 @@ import (
 func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
 	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts, steps: incident.Steps}
 	decisions := offered(incident)
-	fields := []field{reasoningField(), {"reason", text()}, {"decision", oneOf(decisions...)}, {tasksKey, listOf(defined("task"))}}
-	if len(incident.Region) > 0 {
+	fields := []field{reasoningField(), {"reason", text()}, {"decision", oneOf(decisions...)}, {tasksKey, atMost(p.withDefaults().MaxSubtasks, defined("task"))}}
+	format := []string{prompt("repair-format"), m.text(repairExample(m, incident))}
+	if mayRewrite(incident) {
+		format = append(format, prompt("repair-rewrite"))
 		rewire := record(field{"id", text()}, field{"dependencies", listOf(text())})
 		fields = append(fields, field{"update", listOf(either(rewire, defined("task")))}, field{"remove", listOf(text())})
 	}
 	request := llm.Request{
 		Role:     llm.Repair,
-		Messages: p.messages(llm.Repair, []string{prompt("repair-format"), m.text("")}, p.describeIncident(incident, advice), choices(incident, decisions)),
+		Messages: p.messages(llm.Repair, format, choices(incident, decisions), p.describeIncident(incident, advice)),
 		Schema:   m.schema("repair", fields...),
 	}
 	var patch *plan.Patch
@@ -38,7 +40,26 @@ func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advi
 		return nil, err
 	}
 	patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID
+	untangle(patch, incident)
 	return patch, nil
+}
+
+// repairExample is a whole reply. Shown a template instead, a small model sends the template back.
+func repairExample(m menu, incident *scheduler.Incident) string {
+	switch {
+	case incident.Cause == plan.CauseMonitor:
+		return ""
+	case m.scripts:
+		return prompt("repair-script")
+	case len(m.tools) > 0:
+		return prompt("repair-tool")
+	}
+	return ""
+}
+
+// mayRewrite is false when the rules would refuse every update and removal, so that neither is offered.
+func mayRewrite(incident *scheduler.Incident) bool {
+	return slices.ContainsFunc(incident.Region, func(t *plan.Task) bool { return incident.Attended || t.Replaceable || t.From().Model })
 }
 
 // usableTools leaves out the tools that need a yes which nobody is there to give.
@@ -48,6 +69,10 @@ func (p *Planner) usableTools(incident *scheduler.Incident) map[string]plan.Tool
 		for _, name := range incident.Reserved {
 			delete(tools, name)
 		}
+		// Only a replacement may call the tool of a person's task.
+		if !incident.Task.From().Model && !slices.Contains(offered(incident), plan.DecideReplace) && incident.Cause != plan.CauseMonitor {
+			delete(tools, incident.Task.Tool)
+		}
 	}
 	return tools
 }
@@ -55,7 +80,9 @@ func (p *Planner) usableTools(incident *scheduler.Incident) map[string]plan.Tool
 func offered(incident *scheduler.Incident) []plan.Decision {
 	switch {
 	case len(incident.Decisions) > 0:
-		return incident.Decisions
+		// A second retry would end the run as a repeated repair.
+		retried := slices.ContainsFunc(incident.Earlier, func(p *plan.Patch) bool { return p.Task == incident.Task.ID && p.Decision == plan.DecideRetry })
+		return slices.DeleteFunc(slices.Clone(incident.Decisions), func(d plan.Decision) bool { return retried && d == plan.DecideRetry })
 	case incident.Cause == plan.CauseMonitor:
 		return []plan.Decision{plan.DecideRevise, plan.DecideAbort}
 	}
@@ -107,7 +134,13 @@ func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string
 
 func (p *Planner) region(incident *scheduler.Incident) string {
 	var tasks []string
+	whole := mayRewrite(incident) || incident.Cause == plan.CauseMonitor || slices.Contains(offered(incident), plan.DecideReplace)
 	for _, t := range incident.Region[:min(len(incident.Region), listBytes/leastShare)] {
+		if !whole {
+			// Nothing that the model may do depends on their actions, and a small one copies them, a deploy's too.
+			tasks = append(tasks, strings.TrimSpace(t.ID+" "+t.Description))
+			continue
+		}
 		brief := *t
 		brief.Env = nil // mostly the plan's, and so the same on each
 		tasks = append(tasks, showTask(&brief))

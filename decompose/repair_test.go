@@ -82,3 +82,52 @@ func TestJudge(t *testing.T) {
 	wantJSON(t, must(planner.Judge(t.Context(), incident))(t), `{"met":false,"confidence":0.2,"reason":"no rows"}`)
 	wantParts(t, server.Requests("verdict")[0].Text(), "some rows", "no such folder", "deploy")
 }
+
+func TestRepairMendsSlipsThatHaveOneMeaning(t *testing.T) {
+	const mkdir, again = `{"id":"mk","run":"mkdir dist"}`, `{"id":"again","run":"tar cf dist/a.tar ."}`
+	for name, test := range map[string]struct{ decision, tasks, wantDecision, wantTasks string }{
+		"a retry with tasks":           {"retry", mkdir, "fix", mkdir},
+		"a fix that ends in a copy":    {"fix", mkdir + "," + again, "fix", mkdir},
+		"a fix that is only a copy":    {"fix", again, "retry", ""},
+		"a replacement with a copy":    {"replace", mkdir + "," + again, "replace", mkdir + "," + again},
+		"waiting for the failed task":  {"fix", `{"id":"mk","dependencies":["pack","mk","version"],"run":"x"}`, "fix", `{"id":"mk","dependencies":["version"],"run":"x"}`},
+		"the failed task's id":         {"replace", `{"id":"pack","run":"x"}`, "replace", `{"id":"pack_2","run":"x"}`},
+		"an earlier repair's id":       {"fix", `{"id":"fix1","run":"x"}`, "fix", `{"id":"fix1_2","run":"x"}`},
+		"a reused id among two tasks":  {"fix", `{"id":"fix1","run":"x"},` + mkdir, "fix", `{"id":"fix1","run":"x"},` + mkdir},
+		"an abort that names its task": {"abort", again, "abort", again},
+	} {
+		planner, _ := saying(t, Settings{}, fmt.Sprintf(`{"decision":%q,"tasks":[%s]}`, test.decision, test.tasks))
+		incident := failure()
+		incident.Earlier = []*plan.Patch{{Tasks: []plan.Task{{ID: "fix1"}}}}
+		patch := must(planner.Repair(t.Context(), incident, nil))(t)
+		if string(patch.Decision) != test.wantDecision || asJSON(patch.Tasks) != "["+test.wantTasks+"]" {
+			t.Errorf("%s gave %s %s", name, patch.Decision, asJSON(patch.Tasks))
+		}
+	}
+}
+
+func TestRepairOffersOnlyWhatCanBeAccepted(t *testing.T) {
+	ask := func(change func(*scheduler.Incident)) (text, schema string) {
+		planner, server := saying(t, Settings{}, `{"decision":"abort"}`)
+		incident := failure()
+		incident.Task, incident.Scripts = &plan.Task{ID: "log", Tool: "git.log"}, true
+		incident.Decisions = []plan.Decision{plan.DecideRetry, plan.DecideFix, plan.DecideAbort}
+		change(incident)
+		must(planner.Repair(t.Context(), incident, nil))(t)
+		return server.Requests()[0].Text(), string(server.Requests()[0].Schema)
+	}
+	text, schema := ask(func(*scheduler.Incident) {})
+	wantParts(t, text, `failed task's "dir"`, "- deploy")
+	wantNone(t, text, "restart", `"update"`)
+	wantParts(t, schema, `"retry"`, `"maxItems":12`)
+	wantNone(t, schema, "git.log", `"update"`)
+
+	text, schema = ask(func(in *scheduler.Incident) {
+		in.Decisions = append(in.Decisions, plan.DecideReplace)
+		in.Region[0].Replaceable = true
+		in.Earlier = []*plan.Patch{{Task: "log", Decision: plan.DecideRetry}}
+	})
+	wantParts(t, text, `"tool":"restart"`, `"update"`)
+	wantParts(t, schema, "git.log", `"update"`)
+	wantNone(t, schema, `"retry"`)
+}
