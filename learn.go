@@ -12,6 +12,7 @@ import (
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 )
@@ -25,7 +26,7 @@ const (
 func (a *author) cached(request *decompose.Request) *draft {
 	context, _ := json.Marshal([]any{
 		request.Goal, request.Folder, request.Scripts, request.Steps, a.dir, a.planner.Tools, a.Planning,
-		a.planner.Client.ModelFor(llm.Plan), a.Prompts[llm.Plan], a.Params,
+		a.modelName(), a.Prompts[llm.Plan], a.Params,
 	}, json.Deterministic(true))
 	a.key = fmt.Sprintf("%x", sha256.Sum256(context))
 	if a.NoCache || context == nil {
@@ -40,6 +41,11 @@ func (a *author) cached(request *decompose.Request) *draft {
 		return nil
 	}
 	return &draft{Draft: decompose.Draft{Tasks: tasks}, report: report, cached: true}
+}
+
+// modelName is the planning model. A server that is left to choose its own stands for it.
+func (a *author) modelName() string {
+	return cmp.Or(a.planner.Client.ModelFor(llm.Plan), a.Model.BaseURL, runner.Getenv(a.Environ, "OPENAI_BASE_URL"))
 }
 
 // recall adds to a request what worked for similar goals, and what often fails.

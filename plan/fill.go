@@ -81,15 +81,16 @@ func substituteParams(field Field, text string, lookup func(name string) (string
 	})
 }
 
-// Param returns the value of a parameter for a task: the one given, else the task's default, else the plan's.
+// Param returns the value of a parameter for a task: the one given, else the default of its nearest declaration.
 func (p *Plan) Param(t *Task, name string, given map[string]string) (value string, known bool) {
 	if value, ok := given[name]; ok {
 		return value, true
 	}
-	if value := cmp.Or(t.Params[name].Default, p.Params[name].Default); value != nil {
-		return *value, true
+	param, own := t.Params[name]
+	if !own {
+		param = p.Params[name]
 	}
-	return "", false
+	return *cmp.Or(param.Default, new("")), param.Default != nil
 }
 
 // Allows reports whether value is one that the parameter may have.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -150,7 +151,13 @@ func (f *flattener) bindParams(from *Task, p *Plan, given map[string]Param, file
 			f.fail("invalid_task", from.At("params", name), "task %q: %v", from.ID, err)
 		}
 	}
-	from.Params = Overlay(from.Params, file.open(p.Params))
+	open := file.open(p.Params)
+	for name, param := range open {
+		// What the included plan requires, the including one may have a default for.
+		param.Default = cmp.Or(param.Default, from.Params[name].Default, f.flat.Params[name].Default)
+		open[name] = param
+	}
+	from.Params = Overlay(from.Params, open)
 }
 
 // open returns the parameters that the including task gave no value for.

@@ -66,6 +66,8 @@ func (s *source) yamlProblem(err error) Diagnostics {
 		at = s.position(firstInvalid(s.text))
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		hint = "; indent with spaces, not tabs"
+	case strings.Contains(s.line(at.line-1)+line, "\u00a0"):
+		hint = "; this line or the one before holds a no-break space (U+00A0), as text from a web page may; make it a plain space"
 	case strings.Contains(line, "${{") || strings.Count(line, ": ") > 1 || strings.Contains(line, ": [ "):
 		hint = `; put quotes around a value that holds ": " or "${{", or starts with "["`
 	}

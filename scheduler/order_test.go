@@ -78,9 +78,10 @@ func TestTargets(t *testing.T) {
 
 func TestBadCallsAreDiagnostics(t *testing.T) {
 	report := validate.Plan(parse(t, `{params: {STAGE: {enum: [dev, prod], default: dev}}, tasks: [
-  {id: build, run: x}, {id: deploy, run: x, params: {TAG: {}}}]}`), validate.Options{})
+  {id: build, run: x}, {id: deploy, run: x, params: {TAG: {}}}, {id: sure, run: x, params: {STAGE: {}}}]}`), validate.Options{})
 	for want, cfg := range map[string]config{
 		`did you mean "build"`:      {Targets: []string{"biuld"}},
+		"STAGE is required":         {Targets: []string{"sure"}},
 		"--set STAGE=VALUE":         {Targets: []string{"STAGE=prod"}},
 		"--set TAG=VALUE":           {},
 		"must be one of dev, prod":  {Targets: []string{"build"}, Params: map[string]string{"STAGE": "qa"}},

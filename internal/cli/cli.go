@@ -75,7 +75,9 @@ func Execute(root *cobra.Command, args []string) int {
 	if err == nil {
 		return 0
 	}
-	if !began {
+	if !began && command == root && len(args) > 0 && isTask(root, args[0]) {
+		err = Usage(`%[1]q is a task, not a command; run it with "%[2]s exec %[1]s"`, args[0], root.Name())
+	} else if !began {
 		err = Usage("%s\nSee \"%s --help\".", strings.TrimSpace(err.Error()), command.CommandPath())
 	}
 	printError(command.ErrOrStderr(), root.Name(), err)

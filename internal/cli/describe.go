@@ -78,11 +78,17 @@ func printList(out table, p *plan.Plan) error {
 	params, users := maps.Clone(p.Params), map[string]string{}
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
-		about := cmp.Or(t.Description, shorten(t.Action()))
-		if slices.Contains(p.Targets, t.ID) {
-			about = strings.TrimSpace(about + " (default)")
+		// One row stands for all the combinations of a matrix.
+		if origin := t.From(); origin.Matrix == nil && !(t.Group && origin.Owner != "" && t.When+t.Confirm != "") {
+			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(t.Needs(), ", ")))
+			if len(origin.Members) > 0 && t.Description == "" {
+				about = shorten("→ " + strings.Join(origin.Members, ", "))
+			}
+			if slices.Contains(p.Targets, t.ID) {
+				about += " (default)"
+			}
+			out.row("  "+t.ID, about)
 		}
-		out.row("  "+t.ID, cmp.Or(about, " "))
 		for name, param := range t.Params {
 			if _, known := params[name]; !known {
 				params, users[name] = plan.Overlay(params, map[string]plan.Param{name: param}), t.ID

@@ -73,6 +73,12 @@ func (f *PlanFile) Load(command *cobra.Command) (*plan.Plan, error) {
 // dir is the folder that the plan's state is in.
 func (f *PlanFile) dir() string { return filepath.Dir(f.path) }
 
+// isTask reports whether the plan in the current folder has a task so named.
+func isTask(command *cobra.Command, word string) bool {
+	p, err := new(PlanFile).Load(command)
+	return err == nil && slices.ContainsFunc(p.Tasks, func(t plan.Task) bool { return t.ID == word })
+}
+
 // CompleteTasks offers the ids of the plan's tasks to the shell.
 func (f *PlanFile) CompleteTasks(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var ids []cobra.Completion
