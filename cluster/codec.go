@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/protobuf/proto"
+
+	"example.com/dagrun/plan"
+)
+
+const (
+	minKeyBytes = 32
+	// compressFrom spares small payloads the cost, and leaves them readable in Temporal's own tools.
+	compressFrom      = 2 << 10
+	encodingEncrypted = "binary/encrypted"
+)
+
+var (
+	errNeedsKey = errors.New("the run is encrypted; set " + KeyVariable + " to the same value on every worker and client")
+	errNotKeyed = errors.New("the run is not encrypted, but a worker or client has " + KeyVariable + "; set it on all of them, or on none")
+	errWrongKey = errors.New("the run is encrypted with another key; set " + KeyVariable + " to the same value on every worker and client")
+)
+
+// newConverter writes values as JSON, compressed when large, and encrypted if there is a key.
+func newConverter(key string) (converter.DataConverter, error) {
+	c := codec{zlib: converter.NewZlibCodec(converter.ZlibCodecOptions{})}
+	if key != "" {
+		if len(key) < minKeyBytes {
+			return nil, usage(`%s must have at least %d characters; make one with "openssl rand -hex 32"`, KeyVariable, minKeyBytes)
+		}
+		digest := sha256.Sum256([]byte(key))
+		block, err := aes.NewCipher(digest[:])
+		if err == nil {
+			c.cipher, err = cipher.NewGCMWithRandomNonce(block)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return converter.NewCodecDataConverter(converter.NewCompositeDataConverter(jsonConverter{}), c), nil
+}
+
+// jsonConverter uses the JSON package that the types of plans and events are written for.
+type jsonConverter struct{}
+
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+func (jsonConverter) ToPayload(value any) (*commonpb.Payload, error) {
+	data, err := json.Marshal(value, lenient)
+	return newPayload(converter.MetadataEncodingJSON, data), err
+}
+
+func (jsonConverter) FromPayload(payload *commonpb.Payload, value any) error {
+	return json.Unmarshal(payload.GetData(), value, lenient)
+}
+
+func (jsonConverter) ToString(payload *commonpb.Payload) string { return string(payload.GetData()) }
+
+func (jsonConverter) Encoding() string { return converter.MetadataEncodingJSON }
+
+func newPayload(encoding string, data []byte) *commonpb.Payload {
+	return &commonpb.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(encoding)}, Data: data}
+}
+
+type codec struct {
+	zlib converter.PayloadCodec
+	// cipher is nil with no key.
+	cipher cipher.AEAD
+}
+
+func (c codec) Encode(payloads []*commonpb.Payload) (_ []*commonpb.Payload, err error) {
+	if slices.ContainsFunc(payloads, func(p *commonpb.Payload) bool { return len(p.GetData()) >= compressFrom }) {
+		payloads, err = c.zlib.Encode(payloads)
+	}
+	if c.cipher == nil || err != nil {
+		return payloads, err
+	}
+	sealed := make([]*commonpb.Payload, len(payloads))
+	for i, payload := range payloads {
+		plain, err := proto.Marshal(payload)
+		if err != nil {
+			return nil, err
+		}
+		sealed[i] = newPayload(encodingEncrypted, c.cipher.Seal(nil, nil, plain, nil))
+	}
+	return sealed, nil
+}
+
+// Decode refuses plain payloads when there is a key, so that only its holders can submit work.
+func (c codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
+	opened := slices.Clone(payloads)
+	for i, payload := range payloads {
+		switch encrypted := string(payload.GetMetadata()[converter.MetadataEncoding]) == encodingEncrypted; {
+		case encrypted && c.cipher == nil:
+			return nil, errNeedsKey
+		case !encrypted && c.cipher != nil:
+			return nil, errNotKeyed
+		case encrypted:
+			plain, err := c.cipher.Open(nil, nil, payload.GetData(), nil)
+			if opened[i] = new(commonpb.Payload); err != nil || proto.Unmarshal(plain, opened[i]) != nil {
+				return nil, errWrongKey
+			}
+		}
+	}
+	return c.zlib.Decode(opened)
+}
+
+// armourMark is a noncharacter. It opens text that is in base64, because JSON would spoil bytes that are not UTF-8.
+const armourMark = "\uFDD0"
+
+func armour(text string) string {
+	if utf8.ValidString(text) && !strings.HasPrefix(text, armourMark) {
+		return text
+	}
+	return armourMark + base64.StdEncoding.EncodeToString([]byte(text))
+}
+
+func unarmour(text string) string {
+	if encoded, armoured := strings.CutPrefix(text, armourMark); armoured {
+		if raw, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			return string(raw)
+		}
+	}
+	return text
+}
+
+func rewriteTask(t *plan.Task, edit func(string) string) *plan.Task {
+	return &plan.Rewrite([]plan.Task{*t}, edit)[0]
+}
+
+func rewriteList(list []string, edit func(string) string) []string {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i] = edit(list[i])
+	}
+	return list
+}
+
+func rewriteValues(values map[string]string, edit func(string) string) map[string]string {
+	return rewriteTask(&plan.Task{Env: values}, edit).Env
+}
+
+// isKeyError goes by the text, which is all that is left of an error that came from a worker.
+func isKeyError(err error) bool { return strings.Contains(err.Error(), KeyVariable) }

@@ -1,0 +1,225 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+
+	"example.com/dagrun"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+const (
+	queryEvery = 200 * time.Millisecond
+	// queryTime lets a worker replay a long history before it answers.
+	queryTime = 30 * time.Second
+)
+
+// follower shows one run.
+type follower struct {
+	*Cluster
+	runID string
+	opts  *dagrun.Options
+	// asking holds a way to withdraw each question that has been put to the caller.
+	asking  map[int]context.CancelFunc
+	helpers sync.WaitGroup
+
+	// mu puts events in one order, and guards the fields below it.
+	mu   sync.Mutex
+	last scheduler.Event
+	// shown counts the events of each activity that have been passed on, and live holds what heartbeats said last.
+	shown map[string]int
+	live  []item
+	told  map[string]time.Time
+	// pages counts the queries that have been answered since watch last looked.
+	pages atomic.Int64
+}
+
+// Follow gives opts.OnEvent a run's events from the first, and puts its questions to opts.Yes, YesTo, Confirm and
+// Approve, where they are set. It returns the event that closes the run, with an error unless the run succeeded.
+// When ctx ends it returns the cause, and the run goes on. It outlasts a server that is down for a while.
+func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options) (*scheduler.Event, error) {
+	f := &follower{Cluster: c, runID: runID, opts: &opts, asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{}}
+	f.last.Run = runID
+	state, err := c.client.DescribeWorkflowExecution(ctx, c.workflowID(f.runID), "")
+	if err != nil {
+		return nil, c.explain(f.runID, err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer f.helpers.Wait()
+	defer stop()
+	f.helpers.Go(func() { f.watch(ctx) })
+	for history := state.GetWorkflowExecutionInfo().GetFirstRunId(); history != ""; {
+		if history, err = f.read(ctx, history); err != nil {
+			return nil, err
+		}
+	}
+	stop()
+	f.helpers.Wait()
+	if f.last.Status != plan.Completed {
+		return &f.last, errors.New(f.last.Error)
+	}
+	return &f.last, nil
+}
+
+// read passes on the events of one history, and returns the next, or "" if the run has ended.
+func (f *follower) read(ctx context.Context, history string) (next string, err error) {
+	for position, idle := 0, 0; ; idle++ {
+		live := f.takeLive()
+		page, err := f.query(ctx, f.runID, history, position)
+		if err == nil {
+			position += len(page.Items)
+			f.pages.Add(1)
+			if f.show(page.Items) {
+				return "", nil
+			}
+			if page.More {
+				continue
+			}
+			// The feed is at least as new as the heartbeats, so their tasks are known to have started.
+			if !page.Continued {
+				f.show(live)
+				f.ask(ctx, page.Questions)
+			}
+			if len(page.Items) > 0 {
+				idle = 0
+			}
+		}
+		// A workflow that was terminated never says so.
+		if err != nil || page.Continued || idle%10 == 9 {
+			if next, err := f.after(ctx, history, page, err); next != "" || err != nil {
+				return next, err
+			}
+		}
+		if err := scheduler.Sleep(ctx, queryEvery); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (c *Cluster) query(ctx context.Context, runID, history string, position int) (*feedPage, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTime)
+	defer cancel()
+	value, err := c.client.QueryWorkflow(ctx, c.workflowID(runID), history, feedQuery, position)
+	if err != nil {
+		return nil, err
+	}
+	page := new(feedPage)
+	if err := value.Get(page); err != nil {
+		return nil, serviceerror.NewQueryFailed(err.Error())
+	}
+	return page, nil
+}
+
+// after returns the history that follows one which has been read to its end, or why following must stop. Neither means: ask again.
+func (f *follower) after(ctx context.Context, history string, page *feedPage, queryErr error) (next string, err error) {
+	closing, err := f.closing(ctx, history)
+	failure := closing.GetWorkflowExecutionFailedEventAttributes().GetFailure()
+	_, refused := errors.AsType[*serviceerror.QueryFailed](queryErr)
+	_, denied := errors.AsType[*serviceerror.PermissionDenied](queryErr)
+	switch kind := closing.GetEventType(); {
+	case isNotFound(err):
+		return "", fmt.Errorf("the server no longer has the events of run %s; its namespace keeps them for a limited time", f.runID)
+	case page != nil && page.Continued:
+		return closing.GetWorkflowExecutionContinuedAsNewEventAttributes().GetNewExecutionRunId(), nil
+	case kind == enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, kind == enums.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
+		return "", fmt.Errorf("run %s was terminated in Temporal, so its cleanups did not run", f.runID)
+	case failure != nil && failure.GetApplicationFailureInfo().GetType() != failedRun:
+		return "", fmt.Errorf("a worker could not take up run %s: %s", f.runID, failure.GetMessage())
+	case denied, refused && (closing != nil || isKeyError(queryErr)):
+		return "", fmt.Errorf("cannot read run %s: %w", f.runID, queryErr)
+	}
+	return "", nil
+}
+
+// closing returns the event that closed a history, or nil while that is open.
+func (f *follower) closing(ctx context.Context, history string) (*historypb.HistoryEvent, error) {
+	reply, err := f.client.WorkflowService().GetWorkflowExecutionHistory(ctx, &workflowservice.GetWorkflowExecutionHistoryRequest{
+		Namespace: f.namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: f.workflowID(f.runID), RunId: history},
+		HistoryEventFilterType: enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT,
+	})
+	if events := reply.GetHistory().GetEvents(); len(events) > 0 {
+		return events[len(events)-1], nil
+	}
+	return nil, err
+}
+
+// show passes on what is new among items, and reports whether the run has finished.
+func (f *follower) show(items []item) (finished bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, item := range items {
+		if e := item.Event; e != nil {
+			e.Output = unarmour(e.Output)
+			f.last = *e
+			f.emit(*e)
+			continue
+		}
+		w, seen := &item.Shown, f.shown[item.Activity]
+		if seen < w.First {
+			f.aside(scheduler.Event{Type: scheduler.Notice, Task: w.Events[0].Task, Text: "some output is left out; all of it is in " + w.Log})
+		}
+		for _, e := range w.Events[min(max(seen-w.First, 0), len(w.Events)):] {
+			f.aside(e)
+		}
+		f.shown[item.Activity] = max(seen, w.First+len(w.Events))
+	}
+	return f.last.Type == scheduler.RunFinished
+}
+
+// aside passes on an event that did not come from the core.
+func (f *follower) aside(e scheduler.Event) {
+	if e.Run, e.Done, e.Total, e.Undo = f.last.Run, f.last.Done, f.last.Total, f.last.Undo; e.Time.IsZero() {
+		e.Time = time.Now()
+	}
+	if f.last.Type != scheduler.RunFinished {
+		f.emit(e)
+	}
+}
+
+func (f *follower) emit(e scheduler.Event) {
+	if f.opts.OnEvent != nil {
+		f.opts.OnEvent(e)
+	}
+}
+
+// ask puts new questions to the caller, and withdraws those that have been answered elsewhere.
+func (f *follower) ask(ctx context.Context, questions []Question) {
+	open := map[int]bool{}
+	for _, q := range questions {
+		ask := f.opts.Confirm
+		if open[q.ID] = true; q.Patch != nil {
+			ask = f.opts.Approve
+		}
+		if f.opts.Answers(&q.Question) {
+			ask = func(context.Context, scheduler.Question) (bool, error) { return true, nil }
+		}
+		if ask == nil || f.asking[q.ID] != nil {
+			continue
+		}
+		ctx, withdraw := context.WithCancel(ctx)
+		f.asking[q.ID] = withdraw
+		f.helpers.Go(func() {
+			yes, err := ask(ctx, q.Question)
+			for ctx.Err() == nil && f.Answer(ctx, f.runID, q.ID, yes && err == nil) != nil {
+				_ = scheduler.Sleep(ctx, time.Second)
+			}
+		})
+	}
+	for id, withdraw := range f.asking {
+		if !open[id] {
+			withdraw()
+			delete(f.asking, id)
+		}
+	}
+}

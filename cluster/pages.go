@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/workflow"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// inlineBytes is the most that one payload adds to a run's history. A larger one is put in pages.
+	inlineBytes = 64 << 10
+	pageBytes   = 1 << 20
+
+	pageWorkflow = "dagrun.page"
+	pageInfix    = "/page/"
+)
+
+// pages stores large payloads in Temporal itself, so that a cluster needs no other service.
+// A page is the input of a workflow that does nothing but stay open, and so stored, while its run does.
+type pages struct{ *Cluster }
+
+func (pages) Name() string { return pageWorkflow }
+
+func (pages) Type() string { return pageWorkflow }
+
+func (p pages) Store(ctx converter.StorageDriverStoreContext, payloads []*commonpb.Payload) ([]converter.StorageDriverClaim, error) {
+	owner, ok := ctx.Target.(converter.StorageDriverWorkflowInfo)
+	if !ok {
+		return nil, errors.New("a large payload belongs to no run")
+	}
+	claims := make([]converter.StorageDriverClaim, len(payloads))
+	for i, payload := range payloads {
+		data, err := proto.Marshal(payload)
+		if err != nil {
+			return nil, err
+		}
+		book, count := owner.WorkflowID+pageInfix+uuid.NewString(), 0
+		for page := range slices.Chunk(data, pageBytes) {
+			if err := ctx.GetLimiter().Permit(ctx.Context, payload, func() error { return p.write(ctx.Context, pageID(book, count), page) }); err != nil {
+				return nil, fmt.Errorf("cannot store a page: %w", err)
+			}
+			count++
+		}
+		claims[i].ClaimData = map[string]string{"book": book, "pages": strconv.Itoa(count)}
+	}
+	return claims, nil
+}
+
+func pageID(book string, number int) string { return book + "." + strconv.Itoa(number) }
+
+// write goes below the SDK, which would page the page.
+func (p pages) write(ctx context.Context, id string, page []byte) error {
+	_, err := p.client.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
+		Namespace: p.namespace, WorkflowId: id, RequestId: uuid.NewString(),
+		WorkflowType: &commonpb.WorkflowType{Name: pageWorkflow},
+		TaskQueue:    &taskqueuepb.TaskQueue{Name: p.name, Kind: enums.TASK_QUEUE_KIND_NORMAL},
+		Input:        &commonpb.Payloads{Payloads: []*commonpb.Payload{newPayload(converter.MetadataEncodingBinary, page)}},
+	})
+	return err
+}
+
+func (p pages) Retrieve(ctx converter.StorageDriverRetrieveContext, claims []converter.StorageDriverClaim) ([]*commonpb.Payload, error) {
+	payloads := make([]*commonpb.Payload, len(claims))
+	for i, claim := range claims {
+		count, err := strconv.Atoi(claim.ClaimData["pages"])
+		var data []byte
+		for number := 0; number < count && err == nil; number++ {
+			err = ctx.GetLimiter().Permit(ctx.Context, claim, func() error {
+				page, err := p.read(ctx.Context, pageID(claim.ClaimData["book"], number))
+				data = append(data, page...)
+				return err
+			})
+		}
+		if payloads[i] = new(commonpb.Payload); err == nil {
+			err = proto.Unmarshal(data, payloads[i])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot read a page: %w", err)
+		}
+	}
+	return payloads, nil
+}
+
+func (p pages) read(ctx context.Context, id string) ([]byte, error) {
+	reply, err := p.client.WorkflowService().GetWorkflowExecutionHistory(ctx, &workflowservice.GetWorkflowExecutionHistoryRequest{
+		Namespace: p.namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: id}, MaximumPageSize: 1,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, event := range reply.GetHistory().GetEvents() {
+		if input := event.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads(); len(input) == 1 {
+			return input[0].GetData(), nil
+		}
+	}
+	return nil, fmt.Errorf("the workflow %s holds no page", id)
+}
+
+// keep is a page's workflow. It looks less and less often, so that its own history stays short.
+func (p pages) keep(ctx workflow.Context) error {
+	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
+	for wait := 10 * time.Minute; ; wait = min(2*wait, 24*time.Hour) {
+		if err := workflow.Sleep(ctx, wait); err != nil {
+			return err
+		}
+		var ended bool
+		owner := ownerOfPage(workflow.GetInfo(ctx).WorkflowExecution.ID)
+		if err := workflow.ExecuteLocalActivity(ctx, p.hasEnded, owner).Get(ctx, &ended); err != nil || ended {
+			return err
+		}
+	}
+}
+
+func ownerOfPage(id string) string {
+	owner, _, _ := strings.Cut(id, pageInfix)
+	return owner
+}
+
+func (c *Cluster) hasEnded(ctx context.Context, workflowID string) (bool, error) {
+	state, err := c.client.DescribeWorkflowExecution(ctx, workflowID, "")
+	if isNotFound(err) {
+		return true, nil
+	}
+	return err == nil && hasClosed(state), err
+}

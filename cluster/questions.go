@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"example.com/dagrun"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/scheduler"
+)
+
+// Question is a "confirm" or a repair that a run waits on. Its secrets are masked.
+type Question struct {
+	// ID is for Answer.
+	ID                 int `json:"id"`
+	scheduler.Question `json:"question"`
+}
+
+// Questions returns the first hundred of the questions that a run waits on.
+func (c *Cluster) Questions(ctx context.Context, runID string) ([]Question, error) {
+	page, err := c.query(ctx, runID, "", math.MaxInt32)
+	if err != nil && ctx.Err() == nil && !isNotFound(err) {
+		if workers, unknown := c.workers(ctx, ""); unknown == nil && len(workers) == 0 {
+			return nil, fmt.Errorf("%s (%w)", noWorker(""), err)
+		}
+	}
+	if err != nil {
+		return nil, c.explain(runID, err)
+	}
+	return page.Questions, nil
+}
+
+// Answer answers a question. The first answer counts.
+func (c *Cluster) Answer(ctx context.Context, runID string, question int, yes bool) error {
+	return c.explain(runID, c.client.SignalWorkflow(ctx, c.workflowID(runID), "", answerSignal, answer{question, yes}))
+}
+
+// decided returns the outcome of a question that nobody is to be asked.
+func (l *ledger) decided(q *scheduler.Question) (scheduler.Outcome, bool) {
+	switch given := (dagrun.Options{Yes: l.Yes, YesTo: l.YesTo}); {
+	case given.Answers(q):
+		return scheduler.Outcome{Yes: true}, true
+	case l.Unattended:
+		return scheduler.Outcome{Err: fmt.Errorf("%w: nobody is here to answer %q; pass --yes", scheduler.ErrDeclined, l.masker.Mask(q.Text))}, true
+	}
+	return scheduler.Outcome{}, false
+}
+
+func (l *ledger) waitsForAnswer(job *openJob) bool {
+	if job.Kind != scheduler.JobAsk {
+		return false
+	}
+	_, decided := l.decided(job.Question)
+	return !decided
+}
+
+func (l *ledger) announce(job *openJob) {
+	if !l.waitsForAnswer(job) {
+		return
+	}
+	q := job.Question
+	what := fmt.Sprintf("an answer to %q", l.masker.Mask(q.Text))
+	if q.Patch != nil {
+		what = "approval of a model's change, because " + strings.Join(q.Reasons, ", and ")
+	}
+	l.emit(scheduler.Event{
+		Type: scheduler.Notice, Task: q.Task,
+		Text: fmt.Sprintf("waits for %s; give it with: dagrun-cluster approve %s", what, journal.Short(l.Setup.Run)),
+	})
+}
+
+func (l *ledger) questions() (questions []Question) {
+	for _, job := range l.open {
+		if l.waitsForAnswer(job) && len(questions) < maxQuestions {
+			questions = append(questions, Question{job.number, runner.RedactQuestion(&l.masker, *job.Question)})
+		}
+	}
+	return questions
+}

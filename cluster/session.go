@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/plan"
+)
+
+// sweepEvery is how soon a worker lets go of what it holds for a run that has ended.
+const sweepEvery = 15 * time.Second
+
+// sessionKey tells apart the jobs that need the plan's MCP servers, so that a worker which gets none never starts them.
+type sessionKey struct {
+	run     string
+	servers bool
+}
+
+// session is what a worker's jobs for one run share.
+type session struct {
+	masker secret.Masker
+	open   func() (*runner.Runner, error)
+	// users counts the jobs that have it, and is guarded by the worker's lock.
+	users int
+}
+
+// enter returns the session for a job, which must call leave.
+func (w *worker) enter(r *request) (_ *session, leave func()) {
+	header := *r.Setup.Header
+	key := sessionKey{r.Setup.Run, len(header.MCP) > 0 && (r.Model != nil || runner.CallsServer(r.Job.Task, &header))}
+	if !key.servers {
+		header.MCP = nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s := w.sessions[key]
+	if s == nil {
+		s = w.newSession(r.Setup, &header)
+		w.sessions[key] = s
+	}
+	s.users++
+	for _, value := range r.Secrets {
+		s.masker.Add("", unarmour(value))
+	}
+	return s, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		s.users--
+	}
+}
+
+func (w *worker) newSession(run setup, header *plan.Plan) *session {
+	s := &session{}
+	runner.AddSecrets(&s.masker, &plan.Plan{Secrets: run.Declared}, nil, w.Environ)
+	s.masker.Add(KeyVariable, w.key)
+	s.open = sync.OnceValues(func() (*runner.Runner, error) {
+		return runner.New(context.WithoutCancel(w.abandoned), runner.Config{
+			RunID: run.Run, Plan: header, Dir: w.Dir, Scope: filepath.Join(w.Dir, cmp.Or(run.File, "-")),
+			Environ: w.Environ, Params: rewriteValues(run.Params, unarmour), Env: rewriteValues(run.Env, unarmour),
+			Store: w.store, History: w.history, Masker: &s.masker, Grace: w.Grace, Funcs: w.Tools, Force: run.Force,
+			// Temporal recorded the job's start before it handed the job over.
+			Ready: func(bool) error { return nil },
+		})
+	})
+	return s
+}
+
+// closeSessions closes those that no job has, of the runs that have ended.
+func (w *worker) closeSessions(hasEnded func(sessionKey) bool) {
+	w.mu.Lock()
+	sessions := maps.Clone(w.sessions)
+	w.mu.Unlock()
+	for key, s := range sessions {
+		if !hasEnded(key) || !w.forget(key) {
+			continue
+		}
+		if r, err := s.open(); err == nil {
+			if err := r.Close(); err != nil {
+				w.Logger.Warn("cannot close a run", "run", key.run, "error", runner.MaskError(&s.masker, err))
+			}
+		}
+	}
+}
+
+func (w *worker) forget(key sessionKey) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	idle := w.sessions[key].users == 0
+	if idle {
+		delete(w.sessions, key)
+	}
+	return idle
+}

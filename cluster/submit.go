@@ -1,0 +1,211 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+
+	"example.com/dagrun"
+	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/llm"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+	"example.com/dagrun/tool"
+	"example.com/dagrun/validate"
+)
+
+// DefaultLostAfter leaves time, within 15 seconds, for another worker to take over the workflow too.
+const DefaultLostAfter = 10 * time.Second
+
+// Options are those of a local run, less what belongs to a machine: Dir, StateDir, Grace and the model's
+// server are the workers'. Environ only tells which values are secret, and Tools only describes the workers'.
+type Options struct {
+	dagrun.Options
+	// Unattended declines every question that Yes and YesTo do not answer. By default the run waits for an answer.
+	Unattended bool
+	// LostAfter is how long a worker may be silent before its jobs go to another. Default: DefaultLostAfter.
+	LostAfter time.Duration
+	// SegmentEvents is the length of history at which the workflow continues as new. Default: 8,000.
+	SegmentEvents int
+}
+
+// Submitted is a run that the server has accepted.
+type Submitted struct {
+	RunID string
+	// Warnings name the queues that have no worker yet.
+	Warnings []string
+}
+
+// Submit validates a plan and starts its run, which goes on without the caller.
+// If nothing was started for a reason of the caller's, the error is a plan.Diagnostics or a *dagrun.UsageError.
+func (c *Cluster) Submit(ctx context.Context, p *plan.Plan, opts Options) (*Submitted, error) {
+	s, queues, err := prepare(p, &opts, c.key)
+	if err != nil {
+		return nil, err
+	}
+	submitted, slots := &Submitted{RunID: s.Setup.Run}, map[string]int{}
+	for _, queue := range queues {
+		workers, err := c.workers(ctx, queue)
+		if err != nil {
+			return nil, fmt.Errorf("cannot ask Temporal for the workers of the namespace %s: %w", c.namespace, err)
+		}
+		if len(workers) == 0 {
+			submitted.Warnings = append(submitted.Warnings, noWorker(queue))
+		}
+		for _, worker := range workers {
+			slots[worker] = slotsOf(worker)
+		}
+	}
+	if opts.Concurrency == 0 {
+		s.Slots, s.Config.Concurrency = slots, concurrencyFor(slots)
+	}
+	_, err = c.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID: c.workflowID(s.Setup.Run), TaskQueue: c.name,
+		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowExecutionErrorWhenAlreadyStarted: true,
+		// The first workflow task of each history reads and checks the whole plan.
+		WorkflowTaskTimeout: min(time.Duration(s.LostAfter)+time.Duration(len(s.Plan.Tasks))*time.Millisecond/5, 2*time.Minute),
+	}, runWorkflow, s)
+	if err != nil {
+		return nil, fmt.Errorf("cannot submit the run: %w", err)
+	}
+	return submitted, nil
+}
+
+// Check returns the error that Submit would for a plan, with no server. key is Config.Key.
+func Check(p *plan.Plan, opts Options, key string) error {
+	_, _, err := prepare(p, &opts, key)
+	return err
+}
+
+// prepare refuses what cannot run on a cluster. It also returns the queues that the run may use.
+func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, error) {
+	if err := opts.check(); err != nil {
+		return nil, nil, err
+	}
+	report, cfg := dagrun.Validate(p, opts.Options), opts.Config()
+	cfg.Tools, cfg.Attended = tool.Describe(report.Plan, opts.Tools), !opts.Unattended
+	core, err := scheduler.NewCore(report, cfg, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	cfg.Params, cfg.Args = rewriteValues(cfg.Params, armour), rewriteList(cfg.Args, armour)
+	s := &submission{
+		Setup: setupOf(report.Plan, core, opts.Force), Plan: report.Plan, Config: cfg, Model: opts.model(),
+		Unattended: opts.Unattended, Yes: opts.Yes, YesTo: opts.YesTo, Timeout: plan.Duration(opts.Timeout),
+		LostAfter: plan.Duration(cmp.Or(opts.LostAfter, DefaultLostAfter)), SegmentEvents: cmp.Or(opts.SegmentEvents, defaultSegmentEvents),
+	}
+	queues, problems := survey(core, key != "")
+	if problems = append(problems, opts.StrayAnswers(report)...); !cfg.Agent {
+		problems = append(problems, runner.UnownedSteps(core.Pending)...)
+	}
+	exposed, err := s.findSecrets(report, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	if key == "" && exposed != nil {
+		problems.Add(plan.Error, "cluster_secret", plan.Place{},
+			"the plan, its parameters or its arguments hold the secret %s, which Temporal would store; declare it under \"secrets\" and set it on the workers, or %s",
+			strings.Join(exposed, ", "), setKey)
+	}
+	return s, queues, problems.Err()
+}
+
+const setKey = "set " + KeyVariable + " on the submitter and the workers to encrypt the run"
+
+func (o *Options) check() error {
+	switch {
+	case o.Model.BaseURL != "" || o.Model.APIKey != "":
+		return usage("a run cannot name the model's server; set OPENAI_BASE_URL and %s on the workers", runner.ModelKey)
+	case o.DryRun || o.Do != nil:
+		return usage("a cluster has no dry run, and cannot call the submitter's functions")
+	case o.LostAfter != 0 && o.LostAfter < time.Second:
+		return usage("a worker cannot count as lost after %s; allow at least 1s", o.LostAfter)
+	case o.SegmentEvents < 0:
+		return usage("SegmentEvents is %d; it cannot be negative", o.SegmentEvents)
+	}
+	return nil
+}
+
+func (o *Options) model() *model {
+	if !o.Replan && !o.Agent && !o.Monitor {
+		return nil
+	}
+	m := &o.Model
+	return &model{
+		Name: m.Model, Names: m.Models, Prompts: o.Prompts, MaxSteps: o.Planning.MaxSteps, Timeout: plan.Duration(m.Timeout), Temperature: m.Temperature,
+		MaxCalls: cmp.Or(m.MaxCalls, llm.DefaultMaxCalls), MaxTokens: cmp.Or(m.MaxTokens, llm.DefaultMaxTokens), MaxReply: m.MaxReplyTokens,
+	}
+}
+
+func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
+	s := setup{
+		Run: scheduler.NewRunID(), Params: rewriteValues(core.Params(), armour), Env: rewriteValues(core.Env(), armour), Force: force,
+		Header: &plan.Plan{Secrets: p.Secrets, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP},
+	}
+	if p.File != "" {
+		s.File = filepath.Base(p.File)
+	}
+	s.Declared = slices.Clone(p.Secrets)
+	for i := range p.Tasks {
+		p.Tasks[i].Walk(func(t *plan.Task) { s.Declared = append(s.Declared, t.Secrets...) })
+	}
+	slices.Sort(s.Declared)
+	s.Declared = slices.Compact(s.Declared)
+	return s
+}
+
+// survey looks at every task that the run may come to do.
+func survey(core *scheduler.Core, encrypted bool) (queues []string, problems plan.Diagnostics) {
+	used := map[string]bool{}
+	visit := func(t *plan.Task) {
+		if t.HasAction() {
+			used[cmp.Or(t.Queue, DefaultQueue)] = true
+		}
+		if t.Interactive {
+			problems.Add(plan.Error, "cluster_interactive", t.At("interactive"),
+				`task %q is "interactive", and a worker has no terminal; run it with "dagrun exec"`, t.ID)
+		}
+		if t.Secret && !encrypted {
+			problems.Add(plan.Error, "cluster_secret", t.At("secret"), "the output of task %q is secret, and Temporal would store it; %s", t.ID, setKey)
+		}
+	}
+	for t := range core.Pending {
+		t.Walk(visit)
+	}
+	return slices.Sorted(maps.Keys(used)), problems
+}
+
+// findSecrets notes the secrets that are written anywhere in a submission, and returns their names.
+func (s *submission) findSecrets(report *validate.Report, opts *Options) (names []string, err error) {
+	text, err := json.Marshal(s, lenient)
+	if err != nil {
+		return nil, err
+	}
+	whole := strings.Join(slices.Concat([]string{string(text)}, opts.Args, slices.Collect(maps.Values(opts.Params))), "\n")
+	environ, seen := opts.Environ, map[string]bool{}
+	if environ == nil {
+		environ = os.Environ()
+	}
+	runner.EachSecret(report.Plan, opts.Params, environ, func(label, value string) {
+		if seen[value] {
+			return
+		}
+		seen[value] = true
+		var masker secret.Masker
+		if masker.Add("", value); masker.Contains(whole) {
+			s.Secrets, names = append(s.Secrets, armour(value)), append(names, label[strings.LastIndex(label, ".")+1:])
+		}
+	})
+	return names, nil
+}

@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/dagrun/scheduler"
+)
+
+const (
+	// windowBytes is how much of a job's output a heartbeat or a result carries.
+	windowBytes = 32 << 10
+	// eventBytes is roughly what an event takes, beside its text.
+	eventBytes = 160
+)
+
+// window holds the latest events of a job. Heartbeats carry it while the job runs, which adds
+// nothing to the history, and the result carries it at the end.
+type window struct {
+	// First counts the events that have dropped out. Log is where all the output is, once any has.
+	First  int               `json:"first,omitzero"`
+	Log    string            `json:"log,omitzero"`
+	Events []scheduler.Event `json:"events,omitempty"`
+}
+
+func weigh(e *scheduler.Event) int {
+	weight := eventBytes + len(e.Text) + len(e.Output) + len(e.Tail) + len(e.Error)
+	if e.Args != nil {
+		weight += len(e.Args.String())
+	}
+	return weight
+}
+
+func (w *window) weight() (weight int) {
+	for i := range w.Events {
+		weight += weigh(&w.Events[i])
+	}
+	return weight
+}
+
+func (w *window) add(e scheduler.Event) {
+	if over := len(e.Text) + eventBytes - windowBytes; over > 0 {
+		// The part that is cut counts as an event that dropped out.
+		w.First, w.Events = w.First+len(w.Events)+1, nil
+		e.Text = e.Text[over:]
+		if _, whole, _ := strings.Cut(e.Text, "\n"); whole != "" {
+			e.Text = whole
+		}
+		e.Text = strings.Clone(e.Text)
+	}
+	if weigh(&e) > windowBytes {
+		e.Args = nil
+	}
+	w.Events = append(w.Events, e)
+	dropped := 0
+	for weight := w.weight(); weight > windowBytes && dropped < len(w.Events)-1; dropped++ {
+		weight -= weigh(&w.Events[dropped])
+	}
+	w.First, w.Events = w.First+dropped, slices.Delete(w.Events, 0, dropped)
+}

@@ -1,0 +1,218 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// A history can be left only while no activity is out. Past the soft limits the workflow starts none for
+// restTime, and if one is still out then, it goes on and tries again later. Past the hard limits it waits.
+// Those leave room, within Temporal's 51,200 events and 50 MB, for the results of maxActivities.
+const (
+	defaultSegmentEvents = 8_000
+	softBytes            = 6 << 20
+	hardEvents           = 36_000
+	hardBytes            = 14 << 20
+	restTime             = 5 * time.Second
+)
+
+// driver carries out a ledger's jobs within one history.
+type driver struct {
+	*ledger
+	// ctx is not cancelled with the workflow, since cleanups must still run.
+	ctx      workflow.Context
+	selector workflow.Selector
+	feed     feed
+	err      error
+
+	activities int
+	// resting says that no job is to begin. restAt is the fullness at which the next rest does.
+	resting bool
+	restAt  float64
+	// message is the history's length when the current workflow task began, and messageBytes what that has sent.
+	message, messageBytes int
+}
+
+// run is the workflow.
+func run(ctx workflow.Context, s *submission) error {
+	d := &driver{selector: workflow.NewSelector(ctx), restAt: 1}
+	d.ctx, _ = workflow.NewDisconnectedContext(ctx)
+	if d.ledger, d.err = newLedger(s, func() time.Time { return workflow.Now(ctx) }, d.feed.addEvent); d.err != nil {
+		return d.err
+	}
+	if err := workflow.SetQueryHandler(ctx, feedQuery, d.page); err != nil {
+		return err
+	}
+	if s.Due == nil {
+		s.Due = map[int]time.Time{}
+	}
+	d.listen(ctx)
+	inherited := len(s.Log)
+	for d.err == nil && !d.forward.Done() {
+		switch {
+		case ctx.Err() != nil && !d.forward.Cancelled():
+			d.note(entry{Stop: stopCancelled})
+		case d.selector.HasPending():
+			d.selector.Select(d.ctx)
+		case d.dispatch(len(s.Log) > inherited):
+		case d.resting && d.activities == 0:
+			d.feed.continued = true
+			return workflow.NewContinueAsNewError(d.ctx, runWorkflow, s)
+		default:
+			d.selector.Select(d.ctx)
+		}
+	}
+	if d.err != nil {
+		return d.err
+	}
+	switch finished := d.feed.items[len(d.feed.items)-1].Event; {
+	case finished.Status == plan.Completed:
+		return nil
+	case finished.Status == plan.Cancelled:
+		return temporal.NewCanceledError()
+	}
+	// The reason is in the events, which a key would encrypt. This text it would not.
+	return temporal.NewApplicationError("the run failed", failedRun)
+}
+
+// failedRun is the type of the error that ends the workflow of a run which ended in good order.
+const failedRun = "RunFailed"
+
+// listen has the selector wake for a cancellation, for answers and at the run's timeout.
+func (d *driver) listen(ctx workflow.Context) {
+	cancelled, settable := workflow.NewFuture(d.ctx)
+	workflow.Go(d.ctx, func(waiting workflow.Context) {
+		ctx.Done().Receive(waiting, nil)
+		settable.Set(nil, nil)
+	})
+	d.selector.AddFuture(cancelled, func(workflow.Future) {})
+	d.selector.AddReceive(workflow.GetSignalChannel(ctx, answerSignal), func(answers workflow.ReceiveChannel, _ bool) {
+		var a answer
+		if !answers.ReceiveAsync(&a) {
+			return
+		}
+		if job := d.find(a.Question); job != nil && job.Kind == scheduler.JobAsk {
+			d.end(job, scheduler.Outcome{Yes: a.Yes})
+		}
+	})
+	if d.Timeout > 0 {
+		d.at(d.Began.Add(time.Duration(d.Timeout)), func() {
+			if !d.forward.Cancelled() {
+				d.note(entry{Stop: stopTimedOut})
+			}
+		})
+	}
+}
+
+// at calls then when the time has come, unless cancel is called first.
+func (d *driver) at(when time.Time, then func()) (cancel func()) {
+	ctx, cancel := workflow.WithCancel(d.ctx)
+	d.selector.AddFuture(workflow.NewTimer(ctx, max(when.Sub(d.now()), time.Millisecond)), func(workflow.Future) {
+		if ctx.Err() == nil {
+			then()
+		}
+	})
+	return cancel
+}
+
+func (d *driver) note(e entry) {
+	if d.err == nil {
+		d.err = d.record(e)
+	}
+}
+
+func (d *driver) end(job *openJob, out scheduler.Outcome) { d.settle(job, resultOf(out)) }
+
+func (d *driver) settle(job *openJob, r result) {
+	if job.cancelLimit != nil {
+		job.cancelLimit()
+	}
+	delete(d.Due, job.number)
+	d.note(entry{Job: job.number, Result: r})
+}
+
+// dispatch stops the jobs that are to stop, and begins those that may begin. It reports whether any ended.
+func (d *driver) dispatch(mayRest bool) (ended bool) {
+	if mayRest {
+		d.considerRest()
+	}
+	logged := len(d.Log)
+	for _, job := range slices.Clone(d.open) {
+		d.enforce(job)
+		if job.cancel == nil && d.find(job.number) != nil {
+			d.begin(job)
+		}
+	}
+	return len(d.Log) > logged
+}
+
+func (d *driver) considerRest() {
+	info := workflow.GetInfo(d.ctx)
+	fullness := func() float64 {
+		return max(float64(info.GetCurrentHistoryLength())/float64(d.SegmentEvents), float64(info.GetCurrentHistorySize())/softBytes)
+	}
+	full := func() bool {
+		return info.GetCurrentHistoryLength() >= hardEvents || info.GetCurrentHistorySize() >= hardBytes
+	}
+	if d.resting || fullness() < d.restAt && !full() {
+		return
+	}
+	if d.resting = true; d.activities > 0 {
+		d.at(d.now().Add(restTime), func() {
+			if d.resting, d.restAt = full(), fullness()+0.5; d.resting {
+				d.emit(scheduler.Event{Type: scheduler.Notice, Text: "the run's history is full, so no task starts until the running ones have ended"})
+			}
+		})
+	}
+}
+
+// enforce stops a job when the local driver would.
+func (d *driver) enforce(job *openJob) {
+	switch core := job.core; {
+	case job.stopping != nil:
+	case !job.Shielded:
+		if core.Halted() || core.Stopped() && job.Idle() {
+			d.interrupt(job, errCancelled)
+		}
+	case !core.Cancelled():
+	case !job.late && job.Kind != scheduler.JobCleanup:
+		d.interrupt(job, errCancelled)
+	case job.cancelLimit == nil:
+		limit, overrun := job.ShieldLimit()
+		job.cancelLimit = d.at(d.now().Add(limit), func() { d.interrupt(job, overrun) })
+	}
+}
+
+// interrupt ends a job at once, unless a worker may have it.
+func (d *driver) interrupt(job *openJob, why error) {
+	if job.stopping = why; job.cancel != nil {
+		job.cancel()
+	}
+	if job.cancel == nil || job.Kind == scheduler.JobWait {
+		d.end(job, scheduler.Outcome{Err: why})
+	}
+}
+
+func (d *driver) begin(job *openJob) {
+	switch {
+	case job.Kind == scheduler.JobAsk:
+		if out, decided := d.decided(job.Question); decided {
+			d.end(job, out)
+		}
+	case job.Kind == scheduler.JobWait:
+		if _, known := d.Due[job.number]; !known {
+			d.Due[job.number] = d.now().Add(job.Delay)
+		}
+		if !d.resting {
+			job.cancel = d.at(d.Due[job.number], func() { d.end(job, scheduler.Outcome{}) })
+		}
+	case !d.resting && d.activities < maxActivities:
+		d.launch(job)
+	}
+}
