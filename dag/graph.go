@@ -40,7 +40,8 @@ func New(n int, deps func(node int32, list []int32) []int32) *Graph {
 		fanOut[i+1] += fanOut[i]
 	}
 	g.dependents = adjacency{fanOut, make([]int32, len(g.deps.nodes))}
-	next := append(lastUser[:0], fanOut[:n]...)
+	next := lastUser
+	copy(next, fanOut)
 	for i := range int32(n) {
 		for _, dep := range g.Deps(i) {
 			g.dependents.nodes[next[dep]] = i

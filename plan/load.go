@@ -201,6 +201,14 @@ func tooDeep(text string) int {
 	return -1
 }
 
+// Files returns the names of the files that a flat plan was read from.
+func (p *Plan) Files() (names []string) {
+	for _, src := range p.sources {
+		names = append(names, src.name)
+	}
+	return names
+}
+
 // Digest changes when the file of a flat plan, or any file that it includes, does.
 // It is empty for a plan that came from no file.
 func (p *Plan) Digest() string {

@@ -221,7 +221,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%s\nbecame\n%s\n%v", data, again, err)
 		}
 		if !strings.Contains(string(data), "plan") { // an include would read any file
-			plan.Flatten(p)
+			_, _ = plan.Flatten(p)
 		}
 	})
 }

@@ -70,7 +70,7 @@ func (c *Core) release(i, cause int32) {
 
 // settle follows every change through. It is a loop, so a long chain needs no stack.
 func (c *Core) settle() {
-	for head := 0; head < len(c.arrivals); head++ {
+	for head := 0; head < len(c.arrivals); head++ { //nolint:intrange // the list grows
 		c.arrive(c.arrivals[head])
 	}
 	c.arrivals = c.arrivals[:0]
@@ -94,7 +94,7 @@ func (c *Core) arrive(i int32) {
 		c.release(i, cause)
 	case c.failedWithin(i, cause):
 		c.fail(i, &Outcome{Err: fmt.Errorf("%s failed: %w", c.nodes[cause].task.ID, c.nodes[cause].info().failure()), Tail: c.nodes[cause].info().tail})
-	case cause != none && !(t.Always && c.anyTouched(n.deps) && c.membersDone(i)):
+	case cause != none && (!t.Always || !c.anyTouched(n.deps) || !c.membersDone(i)):
 		c.abandon(i, cause)
 	case origin.Dropped:
 		c.skip(i, "a repair dropped it")

@@ -18,7 +18,7 @@ const maxContentBytes = 4 << 20
 type taskDir struct{}
 
 func (b *Box) addBuiltin(name string) error {
-	files := folder{dir: b.config.Dir, stateDir: b.config.StateDir, planFile: b.config.Plan.File, toolsFile: b.config.ToolsFile}
+	files := folder{dir: b.config.Dir, stateDir: b.config.StateDir, code: b.config.codeFiles()}
 	var f Func
 	switch name {
 	case "read_file":

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"unicode/utf8"
 )
@@ -64,18 +65,15 @@ func (f folder) write(ctx context.Context, args writeArgs) (string, error) {
 	}
 	defer p.root.Close()
 	old, err := p.root.Stat(p.path)
-	planFile, _ := os.Stat(f.planFile)
-	toolsFile, _ := os.Stat(f.toolsFile)
+	isOld := func(path string) bool { info, _ := os.Stat(path); return os.SameFile(old, info) }
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = p.replace(args.Content, nil)
 	case err != nil:
 	case !old.Mode().IsRegular():
 		err = errNotRegular
-	case os.SameFile(old, planFile):
-		err = errors.New("it is the plan itself, which a tool may not change")
-	case os.SameFile(old, toolsFile):
-		err = errors.New("it defines the tools, which a tool may not change")
+	case old.Mode().Perm()&0o111 != 0 || slices.ContainsFunc(f.code, isOld):
+		err = errors.New("it is a plan, a program or a tool's script, which a tool may not change")
 	case old.Mode().Perm()&0o222 == 0:
 		err = errors.New("it is read-only")
 	default:

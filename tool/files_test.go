@@ -59,15 +59,17 @@ func TestReadAndWrite(t *testing.T) {
 	})
 	must(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	must(t, os.Chmod(filepath.Join(dir, "locked"), 0o444))
+	must(t, os.Chmod(filepath.Join(dir, "run.sh"), 0o640))
+	must(t, os.Chmod(filepath.Join(dir, "plan.yaml"), 0o644))
 	wantResult(t, box, "write_file", plan.Args{"path": "new/deep/é.txt", "content": "a\r\nb\n"}, "wrote 5 bytes to new/deep/é.txt")
 	if got, err := result(t, box, Call{Name: "read_file", Dir: "new", Args: plan.Args{"path": "deep/é.txt"}}); got != "a\r\nb\n" {
 		t.Errorf("from the task's folder: got %q, %v", got, err)
 	}
 	wantResult(t, box, "write_file", plan.Args{"path": "to-run", "content": "newer"}, "wrote 5 bytes to to-run")
-	if info, err := os.Stat(filepath.Join(dir, "run.sh")); err != nil || info.Size() != 5 || info.Mode()&0o100 == 0 {
+	if info, err := os.Stat(filepath.Join(dir, "run.sh")); err != nil || info.Size() != 5 || info.Mode() != 0o640 {
 		t.Errorf("the script is now %v, %v", info, err)
 	}
-	for path, want := range map[string]string{"plan.yaml": "the plan itself", "to-plan": "the plan itself", "new": "a folder", "locked": "read-only"} {
+	for path, want := range map[string]string{"plan.yaml": "it is a plan", "to-plan": "it is a plan", "new": "a folder", "locked": "read-only"} {
 		wantFailure(t, box, "write_file", plan.Args{"path": path, "content": ""}, want)
 	}
 	for path, want := range map[string]string{"large": "larger than 4.0 MiB", "binary": "not UTF-8", "pipe": "special file", "gone": "cannot read gone: no such file"} {
@@ -100,4 +102,24 @@ func TestListAndSearch(t *testing.T) {
 			t.Errorf("got %d bytes, %v; want few, with %q", len(got), err, want)
 		}
 	}
+}
+
+func TestWriteLeavesWhatRunsAlone(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFiles(t, dir, map[string]string{
+		"plan.yaml":  `{builtins: write_file, tools: {t: {run: [python3, -u, t.py, data.txt]}, u: {run: bash u.sh, dir: sub}}, tasks: [{id: a, plan: other.yaml}]}`,
+		"other.yaml": "tasks: [{id: b, run: x}]", "t.py": "", "sub/u.sh": "", "ops": "", "data.txt": "",
+	})
+	for name, mode := range map[string]os.FileMode{"ops": 0o755, "other.yaml": 0o644, "t.py": 0o644, "sub/u.sh": 0o644, "data.txt": 0o644} {
+		must(t, os.Chmod(filepath.Join(dir, name), mode))
+	}
+	p, err := plan.Load(filepath.Join(dir, "plan.yaml"))
+	must(t, err)
+	p, _ = plan.Flatten(p)
+	box := openBox(t, Config{Plan: p})
+	for _, path := range []string{"other.yaml", "t.py", "sub/u.sh", "ops"} {
+		wantFailure(t, box, "write_file", plan.Args{"path": path, "content": "x"}, "which a tool may not change")
+	}
+	wantResult(t, box, "write_file", plan.Args{"path": "data.txt", "content": "x"}, "wrote 1 bytes to data.txt")
 }

@@ -13,7 +13,11 @@ import (
 )
 
 // folder is where the file tools work.
-type folder struct{ dir, stateDir, planFile, toolsFile string }
+type folder struct {
+	dir, stateDir string
+	// code lists the files that say what runs. To write one would be to run a script unasked.
+	code []string
+}
 
 // place is a path that has been found to lie in the folder, and in no private part of it.
 type place struct {

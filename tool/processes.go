@@ -26,6 +26,8 @@ type ProcessConfig struct {
 	Table string
 	// Grace is the time between a signal and SIGKILL. Default: 10s.
 	Grace time.Duration
+	// TerminalOutput is the stdout of a command that has the terminal. Default: this process's.
+	TerminalOutput *os.File
 }
 
 // Processes runs commands, and sees to it that none outlives this process. It is safe for concurrent use.
@@ -42,7 +44,7 @@ type Processes struct {
 
 // NewProcesses starts nothing until the first Run.
 func NewProcesses(config ProcessConfig) *Processes {
-	config.Grace = cmp.Or(config.Grace, defaultGrace)
+	config.Grace, config.TerminalOutput = cmp.Or(config.Grace, defaultGrace), cmp.Or(config.TerminalOutput, os.Stdout)
 	return &Processes{
 		config:  config,
 		room:    newRoom(maxCommands()),
@@ -50,6 +52,9 @@ func NewProcesses(config ProcessConfig) *Processes {
 		cancels: map[string]context.CancelCauseFunc{},
 	}
 }
+
+// Capacity is how many commands the limit on open files lets run at once. Others wait.
+func Capacity() int64 { return maxCommands() }
 
 // Run runs c to its end. A command that fails gives an *ExitError. If ctx ends first, the command's
 // whole tree gets one signal, then SIGKILL after the grace period, and the error wraps context.Cause(ctx).

@@ -36,3 +36,27 @@ func Programs(run plan.Command, shell string) []string {
 	})
 	return programs
 }
+
+// codeFiles returns the plan's files, and the scripts that its tools and servers hand to an interpreter.
+func (c *Config) codeFiles() []string {
+	files := append(c.Plan.Files(), c.Plan.File, c.ToolsFile)
+	add := func(run plan.Command, dir string) {
+		interpreted := false
+		for _, word := range append(strings.Fields(run.Script), run.Argv...) {
+			if strings.HasPrefix(word, "-") {
+				continue
+			}
+			if interpreted {
+				files = append(files, resolve(resolve(c.Dir, dir), strings.Trim(word, `"';`)))
+			}
+			interpreted = interpreterOf(word).inline != "" || word == "." || word == "source"
+		}
+	}
+	for _, declared := range c.Plan.Tools {
+		add(declared.Run, declared.Dir)
+	}
+	for _, server := range c.Plan.MCP {
+		add(server.Run, "")
+	}
+	return files
+}

@@ -51,7 +51,7 @@ func (p *Processes) spawn(l *launch, argv []string, path string) error {
 	turn := new(sync.Mutex)
 	l.cmd.Stdout, l.cmd.Stderr = inTurn{turn, l.Stdout, l.cancel}, inTurn{turn, l.Stderr, l.cancel}
 	if l.Terminal {
-		l.cmd.Stdin, l.cmd.Stdout, l.cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+		l.cmd.Stdin, l.cmd.Stdout, l.cmd.Stderr = os.Stdin, p.config.TerminalOutput, os.Stderr
 	} else if l.requests != nil {
 		l.cmd.Stdin = l.requests
 	}

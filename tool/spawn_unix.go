@@ -74,7 +74,9 @@ func (p *Processes) spawn(l *launch, argv []string, path string) (err error) {
 		}
 	}()
 	files := []uintptr{0, 1, 2}
-	if !l.Terminal {
+	if l.Terminal {
+		files[1] = p.config.TerminalOutput.Fd()
+	} else {
 		null := p.system.null.Fd()
 		files = []uintptr{null, null, null}
 		if l.requests != nil {

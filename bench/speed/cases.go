@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-func (b *bench) versus(title string, runs int, g graph, args func(runner) []string, without ...string) error {
-	contenders, err := b.field(g, args, without...)
+func (b *bench) versus(title string, runs int, g graph, args func(runner) []string) error {
+	contenders, err := b.field(g, args)
 	if err != nil {
 		return err
 	}

@@ -131,8 +131,7 @@ func (b *bench) repair() error {
 		core.Next(&job)
 		began := time.Now()
 		core.Finish(&job, &scheduler.Outcome{Err: errors.New("failed")})
-		for core.Next(&job) && job.Kind != scheduler.JobRepair {
-		}
+		core.Next(&job)
 		core.Finish(&job, &scheduler.Outcome{Patch: &plan.Patch{Decision: plan.DecideFix, Tasks: []plan.Task{{ID: "fix", Run: plan.Command{Script: "mkdir dist"}}}}})
 		if !core.Next(&job) || job.Task.ID != "fix" {
 			return errors.New("the repair was not applied")

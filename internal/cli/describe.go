@@ -79,7 +79,8 @@ func printList(out table, p *plan.Plan) error {
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
 		// One row stands for all the combinations of a matrix.
-		if origin := t.From(); origin.Matrix == nil && !(t.Group && origin.Owner != "" && t.When+t.Confirm != "") {
+		origin := t.From()
+		if isGate := t.Group && origin.Owner != "" && t.When+t.Confirm != ""; origin.Matrix == nil && !isGate {
 			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(t.Needs(), ", ")))
 			if len(origin.Members) > 0 && t.Description == "" {
 				about = shorten("→ " + strings.Join(origin.Members, ", "))

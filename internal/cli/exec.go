@@ -28,7 +28,7 @@ func execCommand() *cobra.Command {
   dagrun exec --replan --model gpt-4.1`,
 		SuggestFor:        []string{"execute", "build", "start"},
 		ValidArgsFunction: file.CompleteTasks,
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) error {
 			p, opts, err := flags.ForExec(&file, args)
 			if err != nil {
 				return err
