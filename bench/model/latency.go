@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/llm"
+	"example.com/dagrun/scheduler"
 	"example.com/dagrun/tool"
 )
 
@@ -23,27 +25,33 @@ const ways = 8
 // wideGoal needs one call of a tool for each of its items.
 type wideGoal struct {
 	service
-	question string
-	items    [ways]string
+	request, question string
+	items             [ways]string
 }
 
 // wideGoals are model-written.
 func wideGoals() []wideGoal {
 	return []wideGoal{
-		{service{"get_temperature", "Get the temperature in one city", "city"}, "Get the temperature in each of these 8 cities: %s. Which is the warmest?",
+		{service{"get_temperature", "Get the temperature in one city", "city"}, "Get the temperature in", "Which is the warmest?",
 			[ways]string{"Paris", "Tokyo", "Cairo", "Lima", "Oslo", "Sydney", "Toronto", "Delhi"}},
-		{service{"count_errors", "Count the errors of one service", "service"}, "Count the errors of each of these 8 services: %s. Which has the most?",
+		{service{"count_errors", "Count the errors of one service", "service"}, "Count the errors of", "Which has the most?",
 			[ways]string{"auth", "billing", "search", "mail", "cart", "gateway", "media", "reports"}},
-		{service{"get_price", "Get the price of one product", "product"}, "Get the price of each of these 8 products: %s. Which costs the most?",
+		{service{"get_price", "Get the price of one product", "product"}, "Get the price of", "Which costs the most?",
 			[ways]string{"rice", "coffee", "tea", "sugar", "butter", "flour", "chocolate", "salt"}},
-		{service{"count_downloads", "Count the downloads of one package", "package"}, "Count the downloads of each of these 8 packages: %s. Which has the most?",
+		{service{"count_downloads", "Count the downloads of one package", "package"}, "Count the downloads of", "Which has the most?",
 			[ways]string{"numpy", "flask", "django", "pandas", "requests", "scipy", "pytest", "click"}},
-		{service{"get_population", "Get the population of one country", "country"}, "Get the population of each of these 8 countries: %s. Which is the largest?",
+		{service{"get_population", "Get the population of one country", "country"}, "Get the population of", "Which is the largest?",
 			[ways]string{"Chile", "Kenya", "Norway", "Vietnam", "Peru", "Portugal", "Ghana", "Nepal"}},
 	}
 }
 
-func (g wideGoal) text() string { return fmt.Sprintf(g.question, strings.Join(g.items[:], ", ")) }
+func (g wideGoal) text() string {
+	var text strings.Builder
+	for i, item := range g.items {
+		fmt.Fprintf(&text, "%d. %s %s.\n", i+1, g.request, item)
+	}
+	return text.String() + g.question
+}
 
 func (g wideGoal) calls() (calls []string) {
 	for _, item := range g.items {
@@ -106,15 +114,30 @@ func reportLatency(stdout io.Writer, latency time.Duration, pairs [][2]goalResul
 }
 
 func answerWithDagrun(ctx context.Context, config llm.Config, g wideGoal, log *callLog) (goalResult, error) {
-	return inTempFolder(func(dir string) (goalResult, error) {
-		return log.pursue(ctx, g.text(), g.calls(), dagrun.Options{Dir: dir, Model: config, Concurrency: ways, Tools: []tool.Func{log.tool(g.service).ReadOnly()}})
+	// A call that started early counts only if the plan that ran kept it.
+	var kept strings.Builder
+	observe := func(e scheduler.Event) {
+		if e.Type == scheduler.TaskCompleted {
+			kept.WriteString(strings.ToLower(e.Output))
+		}
+	}
+	r, err := inTempFolder(func(dir string) (goalResult, error) {
+		return log.pursue(ctx, g.text(), g.calls(), dagrun.Options{
+			Dir: dir, Model: config, Concurrency: ways, Tools: []tool.Func{log.tool(g.service).ReadOnly()}, OnEvent: observe,
+		})
 	})
+	for _, item := range g.items {
+		if call := callName(g.name, item); !strings.Contains(kept.String(), strings.ToLower(item)) && !slices.Contains(r.missing, call) {
+			r.missing = append(r.missing, call)
+		}
+	}
+	return r, err
 }
 
-const stepPrompt = `Reach the goal one step at a time. Reply with one JSON object, on one line, and nothing else.
-To call the tool %[1]s (%[2]s): {"action": %[1]q, "input": "the %[3]s"}
-You will then be given its result. Never repeat a call.
-When you have every result that the goal needs: {"action": "answer", "input": "a brief answer"}`
+// stepPrompt gives its format in words, because a small model sends a template back as it is.
+const stepPrompt = `Reach the goal one step at a time. Reply with one JSON object, on one line, and nothing else. It has "action" and "input".
+The action %q calls a tool: %s. Its input is the name of one %s. You will then be given the result. Never repeat a call.
+The action "answer" ends the work, once you have every result that the goal needs. Its input is a brief answer.`
 
 var errNoAnswer = errors.New("the model gave no answer")
 
