@@ -211,11 +211,44 @@ func TestWhatIsWrittenWhen(t *testing.T) {
 	})
 }
 
-func TestDeletedStateFolderIsNoticed(t *testing.T) {
+func TestDeletedStateFolderIsPutBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t)
-		_, w := begin(t, s, started("p", "a"))
+		id, w := begin(t, s, started("p", "a", "b"), output("a", "before "))
 		check(t, os.RemoveAll(s.Dir))
+		for _, e := range []scheduler.Event{output("a", "after"), completed("a", ""), output("b", "new")} {
+			check(t, w.Append(&e))
+		}
+		time.Sleep(syncEvery + 1)
+		if last := must(s.Find("")); last != id || !s.Alive(id) || !must(s.Read(id)).Task("a").Status.Done() {
+			t.Errorf("the last run is %s, and it should be %s, alive, with a done", last, id)
+		}
+		for task, want := range map[string]string{"a": "before after", "b": "new"} {
+			if got := string(must(os.ReadFile(s.LogPath(id, task, false)))); got != want {
+				t.Errorf("the log of %s is %q, want %q", task, got, want)
+			}
+		}
+
+		// While the deletion may still be under way, nothing gets in its way.
+		check(t, os.RemoveAll(s.RunDir(id)))
+		time.Sleep(syncEvery)
+		if !deleted(s.RunDir(id)) {
+			t.Error("the run came back at once")
+		}
+		time.Sleep(patientTicks * syncEvery)
+		check(t, w.Append(new(completed("b", ""))))
+		if !must(s.Read(id)).Task("b").Status.Done() {
+			t.Error("the run is not recorded any more")
+		}
+		check(t, w.Close())
+	})
+}
+
+func TestDeletedProjectFolderIsNoticed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := Store{Dir: filepath.Join(t.TempDir(), "project", ".dagrun")}
+		_, w := begin(t, s, started("p", "a"))
+		check(t, os.RemoveAll(filepath.Dir(s.Dir)))
 		time.Sleep(syncEvery + 1)
 		wantError(t, w.Err(), "was deleted")
 		wantError(t, w.Append(new(completed("a", ""))), "was deleted")

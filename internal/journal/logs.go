@@ -87,7 +87,7 @@ type logs struct {
 	open map[logKey]*os.File
 	// spare is given up when the process has run out of descriptors.
 	spare *os.File
-	// held is the output for which not even that was enough. It waits for a descriptor.
+	// held is the output for which not even that was enough. It waits for a descriptor, or for a deleted folder to be put back.
 	held   map[logKey][]byte
 	closed bool
 }
@@ -104,7 +104,7 @@ func (l *logs) write(key logKey, text string) error {
 		return fs.ErrClosed
 	}
 	file, err := l.file(key)
-	if outOfFiles(err) {
+	if outOfFiles(err) || errors.Is(err, fs.ErrNotExist) {
 		l.held[key] = append(l.held[key], text...)
 		return nil
 	} else if err != nil {
@@ -125,12 +125,12 @@ func (l *logs) file(key logKey) (*os.File, error) {
 		}
 	}
 	path := l.store.LogPath(l.runID, key.task, key.undo)
-	file, err := openLog(path)
+	file, err := openToAppend(path)
 	if outOfFiles(err) {
 		if err := l.closeOne(); err != nil {
 			return nil, err
 		}
-		file, err = openLog(path)
+		file, err = openToAppend(path)
 	}
 	if err != nil {
 		return nil, err
@@ -143,13 +143,13 @@ func (l *logs) file(key logKey) (*os.File, error) {
 	return file, err
 }
 
-func openLog(path string) (*os.File, error) {
-	const flag = os.O_CREATE | os.O_WRONLY | os.O_APPEND
+func openToAppend(path string) (*os.File, error) {
+	const flag = os.O_CREATE | os.O_RDWR | os.O_APPEND
 	file, err := os.OpenFile(path, flag, privateFile)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	// Not MkdirAll: a state folder that was deleted must be noticed.
+	// Not MkdirAll: a state folder that was deleted is put back as a whole.
 	if err := os.Mkdir(filepath.Dir(path), privateFolder); err != nil {
 		return nil, err
 	}
@@ -180,7 +180,7 @@ func (l *logs) end(key logKey) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	file := l.open[key]
-	if file == nil {
+	if file == nil || deleted(file.Name()) { // then this is the only copy, until it is put back
 		return nil
 	}
 	delete(l.open, key)

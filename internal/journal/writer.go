@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -23,9 +22,11 @@ const (
 // Writer appends to the record of one run, and holds its lock. It is safe for concurrent use.
 type Writer struct {
 	store Store
-	lock  *flock.Flock
-	file  *os.File
+	runID string
 	logs  *logs
+	// To change these takes both mutexes.
+	lock *flock.Flock
+	file *os.File
 
 	mu       sync.Mutex
 	buffer   []byte
@@ -59,7 +60,7 @@ func (s Store) Create(runID string) (*Writer, error) {
 		return nil, err
 	}
 	// The journal comes after the lock, so that nobody takes a run that is starting for one that crashed.
-	file, err := os.OpenFile(s.runFile(runID, journalFile), os.O_CREATE|os.O_EXCL|os.O_WRONLY|os.O_APPEND, privateFile)
+	file, err := os.OpenFile(s.runFile(runID, journalFile), os.O_CREATE|os.O_EXCL|os.O_RDWR|os.O_APPEND, privateFile)
 	if err != nil {
 		return nil, errors.Join(s.writeError(err), lock.Unlock())
 	}
@@ -93,7 +94,7 @@ func (s Store) Reopen(runID string) (_ *Writer, _ *Run, err error) {
 
 func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, sofar tally, folders []string) *Writer {
 	w := &Writer{
-		store: s, lock: lock, file: file, folders: folders,
+		store: s, runID: runID, lock: lock, file: file, folders: folders,
 		logs: newLogs(s, runID), index: openIndex(s.runFile(runID, entryFile), sofar),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -185,8 +186,11 @@ func (w *Writer) sync() error {
 	}
 	w.mu.Unlock()
 
-	if _, err := os.Stat(w.file.Name()); errors.Is(err, fs.ErrNotExist) {
-		return err
+	if deleted(w.file.Name()) {
+		if err := w.putBack(); err != nil {
+			return err
+		}
+		unsynced = true
 	}
 	if unsynced {
 		if err := w.file.Sync(); err != nil {
@@ -223,13 +227,18 @@ func (w *Writer) tick() {
 	defer close(w.stopped)
 	ticker := time.NewTicker(syncEvery)
 	defer ticker.Stop()
-	for {
+	for waited := 0; ; {
 		select {
 		case <-w.stop:
 			return
 		case <-ticker.C:
+			// To write in a folder that is still being deleted would fail the task that deletes it.
+			if waited++; waited < patientTicks && w.beingDeleted() {
+				continue
+			}
+			waited = 0
 			for _, err := range []error{w.sync(), w.logs.catchUp()} {
-				if !outOfFiles(err) { // the next tick tries again
+				if !outOfFiles(err) && !w.deletedAgain(err) { // the next tick tries again
 					_ = w.fail(err)
 				}
 			}
@@ -243,6 +252,9 @@ func (w *Writer) Close() error { return w.closeOnce() }
 func (w *Writer) close() error {
 	close(w.stop)
 	<-w.stopped
+	if deleted(w.store.runFile(w.runID, journalFile)) {
+		_ = w.Sync() // the logs need their folder back
+	}
 	logErr := w.logs.close()
 	_ = w.Sync()
 	w.index.close()
