@@ -118,6 +118,7 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 	if s.DryRun {
 		emit = nil
 	}
+	cfg.HoldsSecret = s.masker.Contains
 	core, err := scheduler.NewCore(report, cfg, emit)
 	if err != nil {
 		return nil, err

@@ -97,6 +97,7 @@ func TestMistakesInFilesAreNamed(t *testing.T) {
 		`steps: [{id: a, run: x}]`:                       `"tasks"`,
 		`tasks: [{id: a, run: x, run: y}]`:               `"run"`,
 		"tasks:\n- id: a\n  run: x\n  when: ! test -f x": "tag",
+		"goal:\u00a0Ship\ntasks: []":                     "no-break space",
 		"tasks:\n\t- id: a":                              "tab",
 		"tasks: [{id: caf\xe9, run: x}]":                 "UTF-8",
 		"version: 2\ntasks: [{id: a, run: x}]":           "version",

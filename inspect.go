@@ -41,6 +41,7 @@ func EstimateOf(p *plan.Plan, opts Options, prices *Prices) (_ *Estimate, err er
 	s := looking(p, opts)
 	defer s.close(&err)
 	report, cfg := Validate(p, opts), opts.Config()
+	runner.AddSecrets(&s.masker, p, s.Params, s.Environ)
 	cfg.Durations, cfg.Tools = s.history.Durations(s.scope()), tool.Describe(report.Plan, opts.Tools)
 	return advice.Of(report, cfg, prices)
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
 
 	"example.com/dagrun/decompose"
@@ -79,6 +80,8 @@ type Options struct {
 	Approve func(context.Context, scheduler.Question) (bool, error)
 	// Terminal is called before an "interactive" task starts, and giveBack when it has ended.
 	Terminal func(context.Context) (giveBack func(), err error)
+	// TerminalOutput is the stdout of an "interactive" task. Default: this process's.
+	TerminalOutput *os.File
 	// Kill, when closed, kills every process at once and lets no more start.
 	Kill   <-chan struct{}
 	Logger *slog.Logger

@@ -54,14 +54,23 @@ func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
 	// A folder that has been moved or copied takes its runs along.
 	dir, file := run.Start.Dir, run.Start.File
 	if s.StateFolder(dir) != s.store.Dir {
+		movedFile := file
 		if rest, inside := strings.CutPrefix(file, dir); inside {
-			file = s.dir + rest
+			movedFile = s.dir + rest
 		}
-		dir = s.dir
+		// Where only the old place has the plan, the folder has not moved: the run had put its state here.
+		if exists(movedFile) || !exists(file) {
+			dir, file = s.dir, movedFile
+		}
 	}
 	s.locate(dir, file)
 	s.toolsFile = cmp.Or(s.toolsFile, run.Start.ToolsFile)
 	return s.unseal(run)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // awaitProcesses gives the watchdog of a runner that has just died the moment that it needs.

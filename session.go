@@ -153,7 +153,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Params: params, Env: env,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
 		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
-		Emit: s.emit, Ready: s.ready, Hand: s.Terminal,
+		Emit: s.emit, Ready: s.ready, Hand: s.Terminal, TerminalOutput: s.TerminalOutput,
 	}
 	if s.Approve != nil {
 		cfg.Approve = s.ask

@@ -49,6 +49,8 @@ type Config struct {
 	KeepOutputs bool `json:"keep_outputs,omitzero"`
 	// Rehearsal is for a run that does no work, in which outputs may be unknown.
 	Rehearsal bool `json:"-"`
+	// HoldsSecret, if set, keeps secrets out of the ids that a fan-out makes, where nothing could mask them.
+	HoldsSecret func(text string) bool `json:"-"`
 }
 
 // Defaults for a model's part in a run.

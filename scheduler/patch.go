@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,10 @@ import (
 func (c *Core) fanOut(i int32) bool {
 	t := c.nodes[i].task
 	patch, err := t.MatrixPatch(c.values(t))
+	if holds := c.cfg.HoldsSecret; err == nil && holds != nil &&
+		slices.ContainsFunc(patch.Tasks, func(part plan.Task) bool { return holds(part.From().Key) }) {
+		err = errors.New(`a value of its matrix holds a secret, which would show in task ids; fan out over names, and pass the secret through "env"`)
+	}
 	switch {
 	case err != nil && c.cfg.Rehearsal:
 		return false

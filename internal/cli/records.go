@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -25,8 +26,8 @@ func (r *records) store() journal.Store {
 
 // find returns the run that part names, or with none the last: of the plan file, if one was named.
 func (r *records) find(part string) (id string, err error) {
-	if file, _ := filepath.Abs(r.path); r.path != "" && cmp.Or(part, "last") == "last" {
-		id, err = r.store().Last(file)
+	if r.path != "" && cmp.Or(part, "last") == "last" {
+		id, err = r.lastOfFile()
 	} else {
 		id, err = r.store().Find(part)
 	}
@@ -34,6 +35,22 @@ func (r *records) find(part string) (id string, err error) {
 		return "", &dagrun.UsageError{Err: err}
 	}
 	return id, nil
+}
+
+func (r *records) lastOfFile() (string, error) {
+	file, _ := filepath.Abs(r.path)
+	id, err := r.store().Last(file)
+	if !errors.Is(err, journal.ErrNoRun) || os.Getenv("DAGRUN_STATE_DIR") != "" {
+		return id, err
+	}
+	// The state is beside the plan, so a run under another path is from before the folder moved.
+	entries, _ := r.store().List(0)
+	for _, entry := range entries {
+		if filepath.Base(entry.File) == filepath.Base(file) {
+			return entry.ID, nil
+		}
+	}
+	return "", err
 }
 
 // only reads "[FILE] [RUN]".

@@ -74,6 +74,9 @@ func (f *Flags) Watch(opts dagrun.Options, next func(runID string) string, run f
 	})
 	var told string
 	opts.Kill, opts.Terminal = second, view.Hand
+	if f.json {
+		opts.TerminalOutput = os.Stderr // stdout is for events alone
+	}
 	opts.OnEvent = func(e scheduler.Event) {
 		if e.Plan != nil && !e.Undo {
 			places.plan.Store(e.Plan)

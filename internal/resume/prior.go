@@ -172,8 +172,8 @@ func (r *planner) chooseRepeats() {
 			repeat(ref.Name)
 		}
 	}
-	for i := 0; i < len(unfinished); i++ {
-		unfinished[i].Walk(func(t *plan.Task) { t.EachRef(needed) })
+	for ; len(unfinished) > 0; unfinished = unfinished[1:] {
+		unfinished[0].Walk(func(t *plan.Task) { t.EachRef(needed) })
 	}
 }
 

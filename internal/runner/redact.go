@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -100,6 +101,11 @@ func (e *maskedError) Unwrap() error { return e.cause }
 func MaskError(m *secret.Masker, err error) error {
 	if err == nil || !m.Contains(err.Error()) {
 		return err
+	}
+	if problems, ok := errors.AsType[plan.Diagnostics](err); ok { // they are printed from their fields
+		for i := range problems {
+			problems[i].Message, problems[i].Source = m.Mask(problems[i].Message), m.Mask(problems[i].Source)
+		}
 	}
 	return &maskedError{m.Mask(err.Error()), err}
 }

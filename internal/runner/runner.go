@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -62,6 +63,8 @@ type Config struct {
 	// Approve asks a person about a tool call, and Hand gives a task the terminal. Either may be nil.
 	Approve func(context.Context, scheduler.Question) (bool, error)
 	Hand    func(context.Context) (giveBack func(), err error)
+	// TerminalOutput is as in tool.ProcessConfig.
+	TerminalOutput *os.File
 }
 
 // Runner is safe for concurrent use.
@@ -73,6 +76,9 @@ type Runner struct {
 
 	// specs describes every tool, and declared the plan's own.
 	specs, declared map[string]plan.Tool
+	// files shares out the limit on open files, in as many shares as commands fit in it.
+	files  *semaphore.Weighted
+	shares int64
 	// busy is nil unless a model step can call tools beside the tasks.
 	busy     *semaphore.Weighted
 	terminal sync.Mutex
@@ -83,7 +89,9 @@ type Runner struct {
 // New starts the plan's MCP servers, and nothing else.
 func New(ctx context.Context, cfg Config) (*Runner, error) {
 	r := &Runner{Config: cfg, Fresh: fresh.New(cfg.History, cfg.Scope, cfg.Dir, cfg.Store.Dir)}
-	r.Processes = tool.NewProcesses(tool.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace})
+	r.Processes = tool.NewProcesses(tool.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace, TerminalOutput: cfg.TerminalOutput})
+	r.shares = tool.Capacity()
+	r.files = semaphore.NewWeighted(r.shares)
 	header := *cfg.Plan
 	header.Tools = ToolsWith(cfg.Plan, cfg.Params)
 	var err error
@@ -139,6 +147,14 @@ func (r *Runner) Close() error {
 
 // Work does a probe, an attempt, a cleanup, a repair or a verdict. Questions and undo are the caller's.
 func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
+	shares := min(sharesOf(job), r.shares)
+	if shares > 0 {
+		if r.files.Acquire(ctx, shares) != nil {
+			out.Err = context.Cause(ctx)
+			return
+		}
+		defer r.files.Release(shares)
+	}
 	began := time.Now()
 	switch job.Kind {
 	case scheduler.JobProbe:
@@ -156,6 +172,20 @@ func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Ou
 	}
 	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
 	out.Err = MaskError(r.Masker, out.Err)
+}
+
+// sharesOf counts what a job keeps files open for: its command or its hashing, and its locks.
+func sharesOf(job *scheduler.Job) (shares int64) {
+	if job.Kind != scheduler.JobProbe && job.Kind != scheduler.JobAttempt {
+		return 0
+	}
+	if t := job.Task; !t.IsStep() || Tracked(t) {
+		shares++
+	}
+	if job.Task.Once || job.Task.Pool != "" {
+		shares++
+	}
+	return shares
 }
 
 func (r *Runner) dirOf(t *plan.Task) string {
