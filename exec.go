@@ -95,11 +95,15 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 	started := s.started(core)
 	describe(started.Start)
 	s.emit(started)
+	s.recordSkips()
+	s.drive(ctx, core)
+	return s.finish(ctx, core, report.Plan)
+}
+
+func (s *session) recordSkips() {
 	for _, id := range s.Skip {
 		s.emit(scheduler.Event{Type: scheduler.TaskSkipped, Task: id, Status: plan.Skipped, Reason: "--skip was given"})
 	}
-	s.drive(ctx, core)
-	return s.finish(ctx, core, report.Plan)
 }
 
 func callsServer(core *scheduler.Core, p *plan.Plan) (calls bool) {

@@ -66,7 +66,7 @@ type Options struct {
 	NoAnswer, NoCache, NoLearn bool
 
 	// Reload makes Resume take the edits to the plan file. Rerun names tasks to do again, though
-	// they are "once" or have completed, and Skip names unfinished ones to go on without.
+	// they are "once" or have completed, and Skip names unfinished ones, or steps of an Undo, to go on without.
 	Reload      bool
 	Rerun, Skip []string
 

@@ -123,6 +123,11 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 	if len(lacking) > 0 {
 		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
 	}
+	if past.fileErr == nil && past.current != nil && past.current.Digest() == run.Start.Digest {
+		if name := runner.Outdated(&s.masker, fromFile(run, past.current), past.current); name != "" {
+			return nil, usage("the plan's own text holds the value that the secret %s had in the run, and that value was not stored; give the old value, or start a new run", name)
+		}
+	}
 	for name, value := range s.Params {
 		if recorded, ok := past.start.Params[name]; (!ok || recorded != value) && !s.Reload {
 			return nil, usage("the run was not started with that value of %s; leave out --set, or add --reload to change it", name)
@@ -133,20 +138,38 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 	return past, nil
 }
 
+// fromFile returns the part of a recorded plan that is known to have come from the file as it is: not
+// from a model, a toolbox, or the file as it was before a reload.
+func fromFile(run *journal.Run, file *plan.Plan) *plan.Plan {
+	p := &plan.Plan{Env: sharedWith(run.Plan.Env, file.Env), Params: sharedWith(run.Plan.Params, file.Params), Tools: sharedWith(run.Plan.Tools, file.Tools)}
+	for _, t := range run.Tasks {
+		if origin := t.Def.From(); !origin.Model && !origin.Dropped && (!run.Start.Resumed || !t.Status.Done()) {
+			p.Tasks = append(p.Tasks, *t.Def)
+		}
+	}
+	return p
+}
+
+func sharedWith[V any](values, keys map[string]V) map[string]V {
+	shared := maps.Clone(values)
+	maps.DeleteFunc(shared, func(key string, _ V) bool { _, there := keys[key]; return !there })
+	return shared
+}
+
 // planToResume returns the plan to go on with, and the digest of the file that it matches.
-func (p *past) planToResume(reload bool, rerun []string) (*plan.Plan, string, error) {
-	recorded := resume.Rewind(p.run, p.plan)
+func (p *past) planToResume(opts *Options) (*plan.Plan, string, error) {
+	recorded := resume.Rewind(p.run, p.plan, slices.Concat(opts.Rerun, opts.Skip))
 	switch gone := p.plan.File == "" || errors.Is(p.fileErr, fs.ErrNotExist); {
-	case gone && reload:
+	case gone && opts.Reload:
 		return nil, "", usage("the run has no plan file to reload")
 	case gone, p.fileErr == nil && p.current.Digest() == p.start.Digest:
 		return recorded, p.start.Digest, nil
-	case !reload:
+	case !opts.Reload:
 		return nil, "", usage("%s has changed since the run; resume with --reload to take the edits to unfinished tasks", filepath.Base(p.plan.File))
 	case p.fileErr != nil:
 		return nil, "", p.fileErr
 	}
-	return resume.Reload(p.run, recorded, p.current, p.start.Params, rerun), p.current.Digest(), nil
+	return resume.Reload(p.run, recorded, p.current, p.start.Params, opts.Rerun), p.current.Digest(), nil
 }
 
 // config is the options, over the settings that the run was started with.

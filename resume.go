@@ -30,7 +30,7 @@ func Resume(ctx context.Context, runID string, opts Options) (_ *Result, err err
 	case run.Status == plan.Completed && len(opts.Rerun) == 0:
 		return nil, fmt.Errorf("%w: run %s has completed", ErrNothingToDo, journal.Short(s.id))
 	}
-	p, digest, err := past.planToResume(opts.Reload, opts.Rerun)
+	p, digest, err := past.planToResume(&opts)
 	if err != nil {
 		return nil, err
 	}

@@ -321,3 +321,34 @@ tasks:
 	p.succeeds(p.resume(dagrun.Options{Rerun: []string{"mint"}}))
 	p.wantRan("mint mint s3cr3t-value")
 }
+
+func TestResumeNeverPutsANewSecretInThePlansOwnText(t *testing.T) {
+	p := newProject(t, `tasks: [{id: a, secrets: [DB], run: test -e mended; echo host postgres >>ran}]`)
+	old := dagrun.Options{Environ: []string{"DB=postgres"}}
+	p.fails(p.exec(old), "exit status 1")
+	p.write("mended", "")
+	p.fails(p.resume(dagrun.Options{Environ: []string{"DB=rotated-value"}}), "the secret DB had")
+	p.succeeds(p.resume(old))
+	p.wantRan("host postgres")
+}
+
+func TestResumeSkipsATaskOfAFallback(t *testing.T) {
+	p := newProject(t, `
+tasks:
+  - {id: a, run: echo a >>ran; false, fallback: [{id: f, run: "false"}, {id: g, dependencies: [f], run: echo g >>ran}]}
+`)
+	p.fails(p.exec(serial), "exit status 1")
+	p.succeeds(p.resume(dagrun.Options{Skip: []string{"f"}}))
+	p.wantRan("a g")
+}
+
+func TestReloadKeepsTheUndoOfADeletedTask(t *testing.T) {
+	p := newProject(t, `tasks: [{id: old, once: true, run: echo old >>ran; false, undo: echo undo-old >>ran}]`)
+	p.fails(p.exec(serial), "exit status 1")
+	p.write("plan.yaml", `tasks: [{id: new, run: echo new >>ran; test -e mended}]`)
+	p.fails(p.resume(dagrun.Options{Reload: true}), "new")
+	p.write("mended", "")
+	p.succeeds(p.resume(serial))
+	p.succeeds(p.undo(dagrun.Options{Yes: true}))
+	p.wantRan("old new new undo-old")
+}

@@ -48,6 +48,12 @@ func (s *session) undo(ctx context.Context, past *past) (*Result, error) {
 	if reversal == nil || len(reversal.Steps) == 0 && past.run.Undo.Status == plan.Completed {
 		return nil, fmt.Errorf(`%w: no task of run %s that started has an "undo" left to run`, ErrNothingToDo, journal.Short(s.id))
 	}
+	for _, id := range s.Skip {
+		if !slices.Contains(reversal.Steps, id) {
+			return nil, usage("task %q has no undo left to skip%s", id, plan.Suggest(id, reversal.Steps))
+		}
+		reversal.Config.Prior[id] = scheduler.Prior{Status: plan.Skipped}
+	}
 	if s.DryRun {
 		reversal.Config.Rehearsal = true
 		core, err := reversal.NewCore(nil)
@@ -63,7 +69,7 @@ func (s *session) undo(ctx context.Context, past *past) (*Result, error) {
 	if err := runner.MissingSecrets(reversal.Plan, core.Pending, core.Env(), s.Environ).Err(); err != nil {
 		return nil, err
 	}
-	if err := s.confirmUndo(ctx, reversal.Steps); err != nil {
+	if err := s.confirmUndo(ctx, slices.DeleteFunc(slices.Clone(reversal.Steps), func(id string) bool { return slices.Contains(s.Skip, id) })); err != nil {
 		return nil, err
 	}
 	header := *reversal.Plan
@@ -98,6 +104,7 @@ func (s *session) confirmUndo(ctx context.Context, steps []string) error {
 	if len(steps) > named {
 		list += fmt.Sprintf(" and %d more", len(steps)-named)
 	}
+	list = cmp.Or(list, "no more")
 	yes, err := s.ask(ctx, scheduler.Question{Text: fmt.Sprintf("Undo %s of run %s?", list, journal.Short(s.id))})
 	if !yes || err != nil {
 		return &UsageError{cmp.Or(err, scheduler.ErrDeclined)}
@@ -115,7 +122,9 @@ func (s *session) reverse(ctx context.Context, core *scheduler.Core, steps []str
 	defer s.setUndoing(false)
 	started := s.started(core)
 	started.Type = opening
-	s.emit(started)
+	if s.emit(started); opening == scheduler.RunStarted { // inside a run, Skip is about the tasks themselves
+		s.recordSkips()
+	}
 	s.drive(ctx, core)
 	finished := core.Finished()
 	finished.Undo, finished.Duration = true, plan.Duration(time.Since(began))

@@ -95,6 +95,7 @@ func undoCommand() *cobra.Command {
 	flags.AddView(command)
 	flags.addLocal(command)
 	command.Flags().Var(duration{&flags.options.Timeout}, "timeout", "limit on the whole undo")
+	command.Flags().StringArrayVar(&flags.options.Skip, "skip", nil, "go on without the undo of task `ID`")
 	return command
 }
 

@@ -74,7 +74,7 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 				prior.Status = plan.Cancelled
 			}
 		default:
-			if (def.Once || t.Def.Once) && def.HasAction() && prior.Started && !named {
+			if (def.Once || t.Def.Once) && def.HasAction() && !def.From().Dropped && prior.Started && !named {
 				spent = append(spent, id)
 			}
 			if prior = (scheduler.Prior{Started: prior.Started, Armed: prior.Armed}); t.Status.Done() {
@@ -139,7 +139,7 @@ func (r *planner) chooseRepeats() {
 	var repeat func(id string)
 	repeat = func(id string) {
 		def := r.defs[id]
-		if def == nil || r.again[id] || !succeeded(r.run, id) {
+		if def == nil || def.From().Dropped || r.again[id] || !succeeded(r.run, id) {
 			return
 		}
 		r.again[id], unfinished = true, append(unfinished, def)

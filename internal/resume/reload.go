@@ -11,7 +11,8 @@ import (
 
 // Rewind returns the recorded plan without the fallbacks that failed before they achieved anything, so that
 // the task itself gets another turn. Whoever resumes has usually mended the cause of its failure.
-func Rewind(run *journal.Run, p *plan.Plan) *plan.Plan {
+// A fallback stays if one of its tasks is named.
+func Rewind(run *journal.Run, p *plan.Plan, named []string) *plan.Plan {
 	rewound, gone := map[string]bool{}, map[string]bool{}
 	for _, revision := range run.Revisions {
 		if revision.Patch.Author == plan.Model {
@@ -26,7 +27,7 @@ func Rewind(run *journal.Run, p *plan.Plan) *plan.Plan {
 		parts, failed, fruitless := t.FallbackPatch().Tasks, false, !succeeded(run, t.ID)
 		for _, part := range parts {
 			record := run.Task(part.ID)
-			if record == nil {
+			if record == nil || slices.Contains(named, part.ID) {
 				fruitless = false
 				break
 			}
@@ -80,8 +81,14 @@ func Reload(run *journal.Run, recorded, edited *plan.Plan, params map[string]str
 	for i := range edited.Tasks {
 		r.take(&edited.Tasks[i])
 	}
+	patched := map[string]bool{} // a patch may add these again
+	for _, revision := range run.Revisions {
+		for i := range revision.Patch.Tasks {
+			patched[revision.Patch.Tasks[i].ID] = true
+		}
+	}
 	for i := range recorded.Tasks {
-		if t := &recorded.Tasks[i]; r.staysDone(t.ID) {
+		if t := &recorded.Tasks[i]; r.staysDone(t.ID) || !patched[t.ID] && r.leftWork(t) {
 			r.keep(t)
 		}
 	}
@@ -98,11 +105,17 @@ func Reload(run *journal.Run, recorded, edited *plan.Plan, params map[string]str
 	return &out
 }
 
-// keep adds a recorded definition, and the recorded tasks that it names and the edits lack.
+// leftWork reports whether a task has left a cleanup or an undo to be run, which deleting it from the file must not lose.
+func (r *reloader) leftWork(t *plan.Task) bool {
+	record := r.run.Task(t.ID)
+	return record != nil && (record.Armed || t.Undo != "" && len(record.Attempts) > 0)
+}
+
+// keep adds a recorded definition, and the recorded tasks that it names and the edits lack. None of them runs again.
 func (r *reloader) keep(t *plan.Task) {
 	for queue := []*plan.Task{t}; len(queue) > 0; queue = queue[1:] {
 		if t := queue[0]; t != nil && !r.taken[t.ID] {
-			r.add(t)
+			r.add(t.With(func(o *plan.Origin) { o.Dropped = o.Dropped || !r.staysDone(t.ID) }))
 			for _, id := range t.Needs() {
 				queue = append(queue, r.defs[id])
 			}

@@ -97,6 +97,29 @@ func HowToGive(label string) string {
 	return "set " + label + " in the environment"
 }
 
+// Outdated returns a secret whose value stood in a plan's text when that was sealed, and has changed since. To unseal
+// would put the new value in that text: "-h postgres" would not survive a change of the password "postgres". file is the plan, unchanged.
+func Outdated(m *secret.Masker, sealed, file *plan.Plan) (name string) {
+	namesIn := func(p *plan.Plan, seal func(string) string) (names []string) {
+		var empty secret.Masker
+		p.Rewrite(func(text string) string {
+			_, found := empty.Unseal(seal(text))
+			names = append(names, found...)
+			return text
+		})
+		return names
+	}
+	if then := namesIn(sealed, strings.Clone); len(then) > 0 {
+		now := namesIn(file, m.Seal)
+		for _, name := range then {
+			if !strings.HasPrefix(name, planSource) && !slices.Contains(now, name) {
+				return strings.TrimPrefix(name, paramSource)
+			}
+		}
+	}
+	return ""
+}
+
 // MissingSecrets reports the declared secrets that tasks need and that have no value. env is the plan's.
 func MissingSecrets(p *plan.Plan, tasks iter.Seq[*plan.Task], env map[string]string, environ []string) plan.Diagnostics {
 	var problems plan.Diagnostics
