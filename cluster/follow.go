@@ -21,8 +21,9 @@ import (
 
 const (
 	queryEvery = 200 * time.Millisecond
-	// queryTime lets a worker replay a long history before it answers.
-	queryTime = 30 * time.Second
+	// A query that a worker took with it when it died is never answered, so the first wait is short.
+	// It grows, since a worker may also have a long history to replay before it can answer.
+	firstQueryTime, lastQueryTime = 2 * time.Second, 32 * time.Second
 )
 
 // follower shows one run.
@@ -74,10 +75,12 @@ func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options)
 
 // read passes on the events of one history, and returns the next, or "" if the run has ended.
 func (f *follower) read(ctx context.Context, history string) (next string, err error) {
+	limit := firstQueryTime
 	for position, idle := 0, 0; ; idle++ {
 		live := f.takeLive()
-		page, err := f.query(ctx, f.runID, history, position)
-		if err == nil {
+		page, err := f.query(ctx, f.runID, history, position, limit)
+		if limit = min(2*limit, lastQueryTime); err == nil {
+			limit = firstQueryTime
 			position += len(page.Items)
 			f.pages.Add(1)
 			if f.show(page.Items) {
@@ -107,8 +110,8 @@ func (f *follower) read(ctx context.Context, history string) (next string, err e
 	}
 }
 
-func (c *Cluster) query(ctx context.Context, runID, history string, position int) (*feedPage, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTime)
+func (c *Cluster) query(ctx context.Context, runID, history string, position int, limit time.Duration) (*feedPage, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	value, err := c.client.QueryWorkflow(ctx, c.workflowID(runID), history, feedQuery, position)
 	if err != nil {

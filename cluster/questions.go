@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -21,16 +22,18 @@ type Question struct {
 
 // Questions returns the first hundred of the questions that a run waits on.
 func (c *Cluster) Questions(ctx context.Context, runID string) ([]Question, error) {
-	page, err := c.query(ctx, runID, "", math.MaxInt32)
-	if err != nil && ctx.Err() == nil && !isNotFound(err) {
+	for limit := firstQueryTime; ; limit *= 2 {
+		page, err := c.query(ctx, runID, "", math.MaxInt32, limit)
+		if err == nil {
+			return page.Questions, nil
+		}
+		if isNotFound(err) || isKeyError(err) || limit >= lastQueryTime {
+			return nil, c.explain(runID, err)
+		}
 		if workers, unknown := c.workers(ctx, ""); unknown == nil && len(workers) == 0 {
-			return nil, fmt.Errorf("%s (%w)", noWorker(""), err)
+			return nil, errors.New(noWorker(""))
 		}
 	}
-	if err != nil {
-		return nil, c.explain(runID, err)
-	}
-	return page.Questions, nil
 }
 
 // Answer answers a question. The first answer counts.

@@ -1,0 +1,22 @@
+package cluster
+
+import (
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/log"
+	sdkworker "go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+)
+
+// Replay runs today's workflow against a history that has no key and no pages.
+func Replay(history *historypb.History, logger log.Logger) error {
+	data, err := newConverter("")
+	if err != nil {
+		return err
+	}
+	replayer, err := sdkworker.NewWorkflowReplayerWithOptions(sdkworker.WorkflowReplayerOptions{DataConverter: data, DisableDeadlockDetection: true})
+	if err != nil {
+		return err
+	}
+	replayer.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: runWorkflow})
+	return replayer.ReplayWorkflowHistory(logger, history)
+}
