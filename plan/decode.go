@@ -20,13 +20,14 @@ type decoder struct {
 	err      error
 	problems Diagnostics
 	task     *Task
-	tasks    int
+	// tasks counts all, and nameless those with no id.
+	tasks, nameless int
 }
 
 func (s *source) decode() (*Plan, error) {
 	d := decoder{dec: jsontext.NewDecoder(strings.NewReader(s.json), jsontext.AllowDuplicateNames(true)), src: s}
 	// Growing a list of large structs would double the peak memory of a big plan.
-	p := &Plan{sources: []*source{s}, Tasks: make([]Task, 0, min(strings.Count(s.json, `"id"`), len(s.json)/10, MaxTasks))}
+	p := &Plan{sources: []*source{s}, Tasks: make([]Task, 0, min(strings.Count(s.json, `"id"`), len(s.json)/10, MaxTasks+1))}
 	d.value(reflect.ValueOf(p).Elem(), "the plan")
 	if end := d.next(); d.err == nil && end < len(s.json) {
 		return nil, &jsontext.SyntacticError{ByteOffset: int64(end), Err: errors.New("text follows the end of the plan")}
@@ -213,7 +214,7 @@ func (d *decoder) value(v reflect.Value, name string) {
 func (d *decoder) list(v reflect.Value, name string) {
 	item := func() {
 		if v.Len() == v.Cap() {
-			v.Grow(max(v.Len(), 1)) // tasks are large, so copy them seldom
+			v.Grow(max(min(v.Len(), MaxTasks+1-v.Len()), 1)) // tasks are large, so copy them seldom
 		}
 		v.SetLen(v.Len() + 1)
 		d.value(v.Index(v.Len()-1), "an item of the list")

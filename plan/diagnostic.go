@@ -57,6 +57,8 @@ type Diagnostics []Diagnostic
 // MaxDiagnostics is how many problems are collected. Finding a position has a cost, and nobody reads more.
 const MaxDiagnostics = 1000
 
+const tooMany = "there are more problems, which are not listed"
+
 func (ds Diagnostics) Error() string {
 	const shown = 20
 	var lines []string
@@ -80,8 +82,14 @@ func (ds Diagnostics) Err() error {
 // Sorted orders ds by position. Tasks made from one definition share their
 // problems, so only the first of a kind at a place is kept.
 func (ds Diagnostics) Sorted() Diagnostics {
+	last := func(d Diagnostic) int {
+		if d.Message == tooMany {
+			return 1
+		}
+		return 0
+	}
 	slices.SortStableFunc(ds, func(a, b Diagnostic) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+		return cmp.Or(last(a)-last(b), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
 	type key struct {
 		file, code, message string
@@ -103,7 +111,7 @@ func (ds *Diagnostics) Add(severity Severity, code string, at Place, format stri
 		return &Diagnostic{}
 	}
 	if len(*ds) == MaxDiagnostics {
-		*ds = append(*ds, Diagnostic{Severity: Error, Code: "limit", Message: fmt.Sprintf("only the first %d problems are listed", MaxDiagnostics)})
+		*ds = append(*ds, Diagnostic{Severity: Error, Code: "limit", Message: tooMany})
 		return &Diagnostic{}
 	}
 	note := at.Note(fmt.Sprintf(format, args...))

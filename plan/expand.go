@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -97,6 +98,31 @@ func (t *Task) sizeOfOne() float64 {
 		}
 	}
 	return size
+}
+
+// links is how many dependencies t can come to, since every part of it has its own copy of them.
+func (t *Task) links() float64 {
+	nested := 0.0
+	for _, tasks := range [][]Task{t.Subtasks, t.Fallback} {
+		for i := range tasks {
+			nested += tasks[i].links()
+		}
+	}
+	if t.Matrix != nil {
+		nested *= t.Matrix.size()
+	}
+	return nested + t.size()*float64(len(t.Dependencies)+len(t.After))
+}
+
+// checkGrowth refuses an expansion to this many tasks and dependencies.
+func checkGrowth(size, links float64) error {
+	switch {
+	case size > MaxTasks:
+		return fmt.Errorf("it expands to more than %d tasks", MaxTasks)
+	case links > MaxDependencies:
+		return fmt.Errorf("it expands to more than %d dependencies; put a long list of them on one group, and depend on that", MaxDependencies)
+	}
+	return nil
 }
 
 // idSet holds the ids defined inside a task.

@@ -49,11 +49,11 @@ type scope struct {
 func (f *flattener) run() bool {
 	root := &scope{parent: &Task{}, file: &includedFile{path: f.flat.path, folder: f.flat.folder()}}
 	tasks := f.qualifyAll(f.flat.Tasks, root)
-	size := 0.0
-	for i := range tasks {
-		if size += tasks[i].size(); size > MaxTasks {
-			f.limit(tasks[i].At(), "the plan expands to more than %d tasks", MaxTasks)
-			break
+	size, links := 0.0, 0.0
+	for i := 0; i < len(tasks) && !f.overflow; i++ {
+		size, links = size+tasks[i].size(), links+tasks[i].links()
+		if err := checkGrowth(size, links); err != nil {
+			f.limit(tasks[i].At(), "the plan is too large: %v", err)
 		}
 	}
 	if !f.overflow {
@@ -104,8 +104,9 @@ func (f *flattener) qualifyAll(tasks []Task, s *scope) []Task {
 	if s.depth > MaxNesting {
 		f.limit(tasks[0].At(), "tasks nest more than %d deep", MaxNesting)
 	}
-	if f.size += float64(len(tasks)); f.size > MaxTasks {
-		f.limit(tasks[0].At(), "the plan expands to more than %d tasks", MaxTasks)
+	f.size += float64(len(tasks))
+	if err := checkGrowth(f.size, 0); err != nil {
+		f.limit(tasks[0].At(), "the plan is too large: %v", err)
 	}
 	if f.overflow {
 		return nil

@@ -115,6 +115,7 @@ func TestProblemsAndLimits(t *testing.T) {
 		`has no value "linus" to exclude; did y`: {`tasks: [{id: a, run: x, matrix: {A: [linux], exclude: [{A: linus}]}}]`},
 		"1000000 combinations":                   {"tasks: [{id: a, run: x, " + strings.Replace(wide, "{", "{E: "+ten+", F: "+ten+", ", 1) + "}]"},
 		"expands to more than":                   {"tasks: [{id: a, " + wide + ", subtasks: [{id: b, run: x, " + wide + "}]}]"},
+		"more than 20000000 dependencies":        {"tasks: [{id: a, run: x, " + wide + ", dependencies: [" + strings.Repeat("b, ", 2001) + "]}]"},
 		"nest more than 32":                      {"tasks: " + strings.Repeat("[{id: a, subtasks: ", 40) + "[]" + strings.Repeat("}]", 40)},
 		"more than 10000 includes":               append([]string{`tasks: [{id: a, plan: 0.yaml}]`}, doubling...),
 	} {

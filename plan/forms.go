@@ -72,7 +72,11 @@ func (d *decoder) readTask(t *Task) {
 		t.at = place{d.src, d.next()}
 	}
 	d.object(reflect.ValueOf(t).Elem(), "a task")
-	d.task = outer
+	if d.task = outer; t.ID == "" {
+		if d.nameless++; d.nameless > MaxDiagnostics {
+			d.stop(d.tooMuch(`more than %d tasks have no "id"`, MaxDiagnostics))
+		}
+	}
 	for i := known; i < len(d.problems); i++ {
 		if d.problems[i].Task == "" {
 			d.problems[i].Task = t.ID

@@ -114,6 +114,7 @@ func TestMistakesNameThePlaceTheCauseAndTheFix(t *testing.T) {
 		{"p.json", "{\"tasks\": [\n{\"id\": \"a\" \"run\": 1}]}", `p.json:2:12: not valid JSON`},
 		{"p.json", `{"tasks": []} {}`, `not valid JSON`},
 		{"p.json", `{"version": 2, "novelty": 1}`, `p.json:1:13: the plan has format version 2`},
+		{"p.json", `{"tasks": [` + strings.Repeat("{},", 5000) + "{}]}", `more than 1000 tasks have no "id"`},
 		{"p.yaml", bomb, `aliases expand to more than`},
 		{"p.yaml", "x-a: &a [*a]", `alias contains itself`},
 		{"p.json", `{"tasks": [{"args": {"a": ` + strings.Repeat("[", 5000), `nest more than`},

@@ -41,7 +41,7 @@ func (m *Matrix) size() float64 {
 
 func (m *Matrix) checkSize() error {
 	if m.size() > MaxCombinations {
-		return fmt.Errorf("the matrix has %.0f combinations, and the limit is %d", m.size(), MaxCombinations)
+		return fmt.Errorf("the matrix has %.9g combinations, and the limit is %d", m.size(), MaxCombinations)
 	}
 	return nil
 }

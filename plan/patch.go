@@ -130,8 +130,10 @@ func (t *Task) MatrixPatch(values Values) (*Patch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if matrix.size()*t.sizeOfOne() > MaxTasks {
-		return nil, fmt.Errorf("the matrix makes more than %d tasks", MaxTasks)
+	known := *t
+	known.Matrix = matrix
+	if err := checkGrowth(known.size(), known.links()); err != nil {
+		return nil, fmt.Errorf("the matrix is too large: %w", err)
 	}
 	return t.replacement(CauseMatrix, expandAll(t.afterMatrixSources().combinations(matrix), t.ID)), nil
 }

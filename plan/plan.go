@@ -12,6 +12,7 @@ const (
 	MaxFileBytes    = 256 << 20
 	MaxYAMLBytes    = 32 << 20
 	MaxTasks        = 2_000_000
+	MaxDependencies = 20_000_000
 	MaxNesting      = 32
 	MaxIncludes     = 10_000
 	MaxCombinations = 100_000

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// perNode is what a node costs beside its text: its mark. No file has more nodes than bytes.
+// perNode is what a node costs beside its text: its mark.
 const perNode = 24
 
 // converter rewrites a YAML document as JSON, so that one decoder reads both formats.
@@ -49,10 +49,18 @@ func (s *source) convertYAML() Diagnostics {
 	if root == nil {
 		return s.refuse("syntax", mark{line: 1, column: 1}, `the file holds only comments; a plan needs "tasks"`)
 	}
-	c := converter{src: s, budget: perNode*len(s.text) + MaxAliasBytes, hasBang: strings.Contains(s.text, "!")}
+	c := converter{src: s, budget: perNode*countNodes(root) + len(s.text) + MaxAliasBytes, hasBang: strings.Contains(s.text, "!")}
 	c.value(root, 0)
 	s.json = string(c.out)
 	return c.problem
+}
+
+func countNodes(n *yaml.Node) int {
+	count := 1
+	for _, child := range n.Content {
+		count += countNodes(child)
+	}
+	return count
 }
 
 func (s *source) yamlProblem(err error) Diagnostics {
