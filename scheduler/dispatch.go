@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"time"
 
@@ -166,6 +167,9 @@ func (c *Core) cleaned(i int32, out *Outcome) {
 	e := Event{Type: CleanupFinished, Duration: out.Took}
 	if out.Err != nil {
 		e.Error, e.Tail = out.Err.Error(), out.Tail
+	}
+	if errors.Is(out.Err, context.Canceled) {
+		e.Reason = CleanupStillDue
 	}
 	c.report(i, &e)
 	if len(c.stale) > 0 { // what a crashed run left may be gone already, so this one need not succeed

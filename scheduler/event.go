@@ -34,7 +34,7 @@ const (
 	TaskJudged    EventType = "task.judged"    // Verdict
 
 	CleanupStarted  EventType = "cleanup.started"
-	CleanupFinished EventType = "cleanup.finished" // Error, Tail
+	CleanupFinished EventType = "cleanup.finished" // Error, Tail, Reason
 	RepairStarted   EventType = "repair.started"
 	RepairFailed    EventType = "repair.failed" // Reason
 	ToolStarted     EventType = "tool.started"  // Tool, Args
@@ -42,6 +42,9 @@ const (
 	AnswerDelta     EventType = "answer.delta"  // Text
 	Notice          EventType = "notice"        // Text
 )
+
+// CleanupStillDue is the Reason of a cleanup that was killed, or never started. A resume runs it.
+const CleanupStillDue = "still due"
 
 // Recovery says what follows a task's failure. Empty means nothing: the run fails.
 type Recovery string

@@ -195,7 +195,7 @@ func (t *Task) apply(e *scheduler.Event) {
 		t.endAttempt(e)
 		t.Status = plan.Ready
 	case scheduler.CleanupFinished:
-		t.Armed, t.CleanupError = false, e.Error
+		t.Armed, t.CleanupError = e.Reason == scheduler.CleanupStillDue, e.Error
 	}
 	status, ends := endStatus[e.Type]
 	if !ends {
