@@ -12,6 +12,7 @@ import (
 
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/tool"
@@ -36,7 +37,13 @@ func Exec(ctx context.Context, p *plan.Plan, opts Options) (_ *Result, err error
 // Validate finds every problem in a plan, knowing the tools that opts adds. It runs nothing.
 func Validate(p *plan.Plan, opts Options) *validate.Report {
 	p = withToolbox(p, opts.Toolbox)
-	return validate.Plan(p, validate.Options{Tools: tool.Describe(p, opts.Tools)})
+	report := validate.Plan(p, validate.Options{Tools: tool.Describe(p, opts.Tools)})
+	if len(report.Diagnostics) > 0 { // they quote the plan's lines
+		var masker secret.Masker
+		runner.AddSecrets(&masker, report.Plan, opts.Params, opts.environ())
+		runner.MaskDiagnostics(&masker, report.Diagnostics)
+	}
+	return report
 }
 
 // withToolbox returns p with the tools of another plan, and what those need. p's own win.

@@ -33,7 +33,7 @@ type Command struct {
 	// Stdout and Stderr are never called at the same time, nor after Run returns.
 	// Nil discards. An error from either stops the command.
 	Stdout, Stderr io.Writer
-	// Terminal gives the command this process's own stdin, stdout, stderr and terminal.
+	// Terminal gives the command this process's own stdin and terminal, and its stdout and stderr where those above are nil.
 	Terminal bool
 
 	// requests is set for a server, and is its stdin. A server leaves nothing in the background.

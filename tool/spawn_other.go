@@ -50,8 +50,11 @@ func (p *Processes) spawn(l *launch, argv []string, path string) error {
 	l.cmd = &exec.Cmd{Path: path, Args: argv, Dir: l.Dir, Env: l.Env, WaitDelay: time.Second}
 	turn := new(sync.Mutex)
 	l.cmd.Stdout, l.cmd.Stderr = inTurn{turn, l.Stdout, l.cancel}, inTurn{turn, l.Stderr, l.cancel}
+	if l.Terminal && l.Stdout == nil {
+		l.cmd.Stdout, l.cmd.Stderr = p.config.TerminalOutput, os.Stderr
+	}
 	if l.Terminal {
-		l.cmd.Stdin, l.cmd.Stdout, l.cmd.Stderr = os.Stdin, p.config.TerminalOutput, os.Stderr
+		l.cmd.Stdin = os.Stdin
 	} else if l.requests != nil {
 		l.cmd.Stdin = l.requests
 	}

@@ -73,18 +73,15 @@ func (p *Processes) spawn(l *launch, argv []string, path string) (err error) {
 			p.system.release(l.slot)
 		}
 	}()
-	files := []uintptr{0, 1, 2}
+	null := p.system.null.Fd()
+	files := []uintptr{null, null, null}
 	if l.Terminal {
-		files[1] = p.config.TerminalOutput.Fd()
-	} else {
-		null := p.system.null.Fd()
-		files = []uintptr{null, null, null}
-		if l.requests != nil {
-			files[0] = l.requests.Fd()
-		}
-		if err := l.output.open(files[1:], l.Stdout, l.Stderr); err != nil {
-			return err
-		}
+		files = []uintptr{0, p.config.TerminalOutput.Fd(), 2}
+	} else if l.requests != nil {
+		files[0] = l.requests.Fd()
+	}
+	if err := l.output.open(files[1:], l.Stdout, l.Stderr); err != nil {
+		return err
 	}
 	attr := &syscall.ProcAttr{Dir: l.Dir, Env: l.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: !l.Terminal}}
 	if l.pid, err = forkExec(path, argv, attr); err != nil {

@@ -111,7 +111,7 @@ func TestOneProblem(t *testing.T) {
 		`{id: a, tool: write_file}`:                                                                        `unknown_tool: turn it on`,
 		`{id: a, tool: restart}`:                                                                           `invalid_args: "name" is required`,
 		`{id: a, tool: restart, args: {name: db}}`:                                                         `invalid_args: "name" does not fit`,
-		`{id: a, tool: restart, args: {name: api, force: x}}`:                                               `invalid_args: no argument "force"`,
+		`{id: a, tool: restart, args: {name: api, force: x}}`:                                              `invalid_args: no argument "force"`,
 		`{id: a, tool: restart, args: {name: "${{ tasks.first.output }}", wait: soon}}`:                    `invalid_args: "wait" does not fit`,
 		`{id: a, run: x, dependencies: [first, first]}`:                                                    `repeated_dependency: twice`,
 		`{id: a, run: x, matrix: {M: [1, 2]}, generates: [out]}`:                                           `shared_output: both generate out`,

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
+
+	"golang.org/x/term"
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/fresh"
@@ -192,22 +195,24 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 		return r.call(ctx, t, t.Tool, t.Args, capture, &capture.stderr)
 	}
 	command := tool.Command{Run: t.Run, Shell: t.Shell, Args: t.From().Args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model)}
-	if !t.Interactive {
-		command.Stdout, command.Stderr = capture, &capture.stderr
-		return r.Processes.Run(ctx, command)
+	command.Stdout, command.Stderr = capture, &capture.stderr
+	if t.Interactive {
+		giveBack, err := r.hand(ctx, &command)
+		if err != nil {
+			return err
+		}
+		defer giveBack()
+		capture.withheld = scheduler.WithheldNone
 	}
-	giveBack, err := r.hand(ctx)
-	if err != nil {
-		return err
-	}
-	defer giveBack()
-	command.Terminal, capture.withheld = true, scheduler.WithheldNone
 	return r.Processes.Run(ctx, command)
 }
 
-func (r *Runner) hand(ctx context.Context) (giveBack func(), err error) {
-	if r.Hand != nil {
-		return r.Hand(ctx)
+// hand gives a command the terminal. With none, as in CI, it gets only stdin, and what it prints is masked and logged as usual.
+func (r *Runner) hand(ctx context.Context, command *tool.Command) (giveBack func(), err error) {
+	if command.Terminal = true; term.IsTerminal(int(os.Stdin.Fd())) {
+		if command.Stdout, command.Stderr = nil, nil; r.Hand != nil {
+			return r.Hand(ctx)
+		}
 	}
 	r.terminal.Lock()
 	return r.terminal.Unlock, nil

@@ -99,13 +99,29 @@ func (e *maskedError) Unwrap() error { return e.cause }
 
 // MaskError returns err with no secret in its text.
 func MaskError(m *secret.Masker, err error) error {
+	if problems, ok := errors.AsType[plan.Diagnostics](err); ok { // they are printed from their fields
+		MaskDiagnostics(m, problems)
+	}
 	if err == nil || !m.Contains(err.Error()) {
 		return err
 	}
-	if problems, ok := errors.AsType[plan.Diagnostics](err); ok { // they are printed from their fields
-		for i := range problems {
-			problems[i].Message, problems[i].Source = m.Mask(problems[i].Message), m.Mask(problems[i].Source)
+	return &maskedError{m.Mask(err.Error()), err}
+}
+
+// MaskDiagnostics masks problems, and the lines that they quote, in place.
+func MaskDiagnostics(m *secret.Masker, problems plan.Diagnostics) {
+	masked := map[string]string{} // a plan on one line is quoted by every problem
+	line := func(source *string) {
+		if _, known := masked[*source]; !known {
+			masked[*source] = m.Mask(*source)
+		}
+		*source = masked[*source]
+	}
+	for i := 0; i < len(problems) && !m.Empty(); i++ {
+		problems[i].Message = m.Mask(problems[i].Message)
+		line(&problems[i].Source)
+		for n := range problems[i].Notes {
+			line(&problems[i].Notes[n].Source)
 		}
 	}
-	return &maskedError{m.Mask(err.Error()), err}
 }
