@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/protobuf/proto"
@@ -24,6 +25,8 @@ const (
 	// compressFrom spares small payloads the cost, and leaves them readable in Temporal's own tools.
 	compressFrom      = 2 << 10
 	encodingEncrypted = "binary/encrypted"
+	// encodingPage marks a piece of a payload that has been encoded already. Nothing reads one as a value.
+	encodingPage = "binary/dagrun-page"
 )
 
 var (
@@ -54,7 +57,8 @@ func newConverter(key string) (converter.DataConverter, error) {
 // jsonConverter uses the JSON package that the types of plans and events are written for.
 type jsonConverter struct{}
 
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+// lenient also covers the SDK's own records, which hold durations.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsonv1.FormatDurationAsNano(true))
 
 func (jsonConverter) ToPayload(value any) (*commonpb.Payload, error) {
 	data, err := json.Marshal(value, lenient)
@@ -101,7 +105,9 @@ func (c codec) Encode(payloads []*commonpb.Payload) (_ []*commonpb.Payload, err 
 func (c codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
 	opened := slices.Clone(payloads)
 	for i, payload := range payloads {
-		switch encrypted := string(payload.GetMetadata()[converter.MetadataEncoding]) == encodingEncrypted; {
+		encoding := string(payload.GetMetadata()[converter.MetadataEncoding])
+		switch encrypted := encoding == encodingEncrypted; {
+		case encoding == encodingPage:
 		case encrypted && c.cipher == nil:
 			return nil, errNeedsKey
 		case !encrypted && c.cipher != nil:

@@ -77,10 +77,10 @@ func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options)
 func (f *follower) read(ctx context.Context, history string) (next string, err error) {
 	limit := firstQueryTime
 	for position, idle := 0, 0; ; idle++ {
-		live := f.takeLive()
+		live, asked := f.takeLive(), time.Now()
 		page, err := f.query(ctx, f.runID, history, position, limit)
 		if limit = min(2*limit, lastQueryTime); err == nil {
-			limit = firstQueryTime
+			limit = max(firstQueryTime, 3*time.Since(asked))
 			position += len(page.Items)
 			f.pages.Add(1)
 			if f.show(page.Items) {

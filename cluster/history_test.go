@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"flag"
@@ -16,6 +17,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/api/proxy"
 	"go.temporal.io/api/temporalproto"
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/protobuf/proto"
 
@@ -170,10 +172,10 @@ func TestWhatCannotRunRemotelyIsRefused(t *testing.T) {
 
 func TestLargePlansAndOutputsStayOutOfTheHistory(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
+	r := newRig(t, testKey)
 	r.work(cluster.WorkerOptions{})
 	p := load(t, r.dir, `tasks:
-- {id: big, run: 'head -c 2200000 /dev/urandom | base64 | tee made'}
+- {id: big, run: 'head -c 200000 /dev/urandom | base64 | tee made'}
 - {id: copy, tool: write_file, args: {path: copied, content: "${{ tasks.big.output }}"}}
 builtins: [write_file]`)
 	var noise strings.Builder
@@ -192,6 +194,31 @@ builtins: [write_file]`)
 	log := regexp.MustCompile(`all of it is in (\S+) on worker worker1`).FindStringSubmatch(run.texts(scheduler.Notice))
 	if log == nil || readFile("", log[1]) != made {
 		t.Errorf("no notice names the full log: %q", run.texts(scheduler.Notice))
+	}
+
+	// A page ends once its run has. This wakes one before its time.
+	page := r.workflowID(run) + regexp.MustCompile(`/page/[0-9a-f-]{36}`).FindString(r.stored(run)) + ".0"
+	server := sharedServer(t).Client()
+	_, err := server.DescribeWorkflowExecution(t.Context(), page, "")
+	must(t, err)
+	woken, err := server.SignalWithStartWorkflow(t.Context(), page, "wake", nil, client.StartWorkflowOptions{TaskQueue: r.config.Name}, "dagrun.page")
+	must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	must(t, woken.Get(ctx, nil))
+}
+
+func TestALongTaskDelaysANewHistoryButNotOtherTasks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.work(cluster.WorkerOptions{})
+	run := r.exec(`tasks:
+- {id: long, run: 'until test -e done; do sleep 0.05; done'}
+- {id: first, run: 'true'}
+- {id: second, dependencies: [first], run: touch done}
+- {id: last, dependencies: [long, second], run: 'true'}`, cluster.Options{SegmentEvents: 1}).wait(plan.Completed)
+	if count := len(r.histories(run)); count < 2 || len(run.of(scheduler.TaskStarted)) != 4 {
+		t.Errorf("%d histories, and %d starts", count, len(run.of(scheduler.TaskStarted)))
 	}
 }
 

@@ -17,12 +17,15 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 const (
 	// inlineBytes is the most that one payload adds to a run's history. A larger one is put in pages.
 	inlineBytes = 64 << 10
 	pageBytes   = 1 << 20
+	// pageRest is how long a new page is left alone. Most runs have ended by then.
+	pageRest = 10 * time.Minute
 
 	pageWorkflow = "dagrun.page"
 	pageInfix    = "/page/"
@@ -64,10 +67,10 @@ func pageID(book string, number int) string { return book + "." + strconv.Itoa(n
 // write goes below the SDK, which would page the page.
 func (p pages) write(ctx context.Context, id string, page []byte) error {
 	_, err := p.client.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
-		Namespace: p.namespace, WorkflowId: id, RequestId: uuid.NewString(),
+		Namespace: p.namespace, WorkflowId: id, RequestId: uuid.NewString(), WorkflowStartDelay: durationpb.New(pageRest),
 		WorkflowType: &commonpb.WorkflowType{Name: pageWorkflow},
 		TaskQueue:    &taskqueuepb.TaskQueue{Name: p.name, Kind: enums.TASK_QUEUE_KIND_NORMAL},
-		Input:        &commonpb.Payloads{Payloads: []*commonpb.Payload{newPayload(converter.MetadataEncodingBinary, page)}},
+		Input:        &commonpb.Payloads{Payloads: []*commonpb.Payload{newPayload(encodingPage, page)}},
 	})
 	return err
 }
@@ -112,13 +115,13 @@ func (p pages) read(ctx context.Context, id string) ([]byte, error) {
 // keep is a page's workflow. It looks less and less often, so that its own history stays short.
 func (p pages) keep(ctx workflow.Context) error {
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
-	for wait := 10 * time.Minute; ; wait = min(2*wait, 24*time.Hour) {
-		if err := workflow.Sleep(ctx, wait); err != nil {
-			return err
-		}
+	for wait := pageRest; ; wait = min(2*wait, 24*time.Hour) {
 		var ended bool
 		owner := ownerOfPage(workflow.GetInfo(ctx).WorkflowExecution.ID)
 		if err := workflow.ExecuteLocalActivity(ctx, p.hasEnded, owner).Get(ctx, &ended); err != nil || ended {
+			return err
+		}
+		if err := workflow.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

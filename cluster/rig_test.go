@@ -68,7 +68,6 @@ func startServer(program, address, database string) (*testsuite.DevServer, error
 	return testsuite.StartDevServer(context.Background(), testsuite.DevServerOptions{
 		ExistingPath: program, DBFilename: database, Stdout: io.Discard, Stderr: io.Discard,
 		ClientOptions: &client.Options{HostPort: address, Logger: quiet},
-		ExtraArgs:     []string{"--dynamic-config-value", "frontend.enableServerVersionCheck=false"},
 	})
 }
 

@@ -44,7 +44,6 @@ func start(ctx context.Context) (*rig, error) {
 	}
 	server, err := testsuite.StartDevServer(ctx, testsuite.DevServerOptions{
 		ExistingPath: program, DBFilename: filepath.Join(dir, "temporal.db"), Stdout: io.Discard, Stderr: io.Discard,
-		ExtraArgs:     []string{"--dynamic-config-value", "frontend.enableServerVersionCheck=false"},
 		ClientOptions: &client.Options{Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))},
 	})
 	if err != nil {
