@@ -110,9 +110,10 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 	}
 	runner.AddSecrets(&s.masker, known, s.Params, s.Environ)
 
-	lacking := map[string]bool{}
+	lacking, sealed := map[string]bool{}, false
 	restore := func(text string) string {
 		restored, missing := s.masker.Unseal(text)
+		sealed = sealed || restored != text
 		for _, label := range missing {
 			lacking[runner.HowToGive(label)] = true
 		}
@@ -123,7 +124,7 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 	if len(lacking) > 0 {
 		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
 	}
-	if past.fileErr == nil && past.current != nil && past.current.Digest() == run.Start.Digest {
+	if sealed && past.fileErr == nil && past.current != nil && past.current.Digest() == run.Start.Digest {
 		if name := runner.Outdated(&s.masker, fromFile(run, past.current), past.current); name != "" {
 			return nil, usage("the plan's own text holds the value that the secret %s had in the run, and that value was not stored; give the old value, or start a new run", name)
 		}

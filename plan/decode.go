@@ -26,8 +26,7 @@ type decoder struct {
 
 func (s *source) decode() (*Plan, error) {
 	d := decoder{dec: jsontext.NewDecoder(strings.NewReader(s.json), jsontext.AllowDuplicateNames(true)), src: s}
-	// Growing a list of large structs would double the peak memory of a big plan.
-	p := &Plan{sources: []*source{s}, Tasks: make([]Task, 0, min(strings.Count(s.json, `"id"`), len(s.json)/10, MaxTasks+1))}
+	p := &Plan{sources: []*source{s}, Tasks: roomForTasks(strings.Count(s.json, idKey), len(s.json))}
 	d.value(reflect.ValueOf(p).Elem(), "the plan")
 	if end := d.next(); d.err == nil && end < len(s.json) {
 		return nil, &jsontext.SyntacticError{ByteOffset: int64(end), Err: errors.New("text follows the end of the plan")}
@@ -40,6 +39,11 @@ func (s *source) decode() (*Plan, error) {
 	p.problems = d.problems
 	return p, d.err
 }
+
+const idKey = `"id"`
+
+// roomForTasks goes by how often a text of this size says "id". Growing a list of large structs would double the peak memory of a big plan.
+func roomForTasks(ids, size int) []Task { return make([]Task, 0, min(ids, size/10, MaxTasks+1)) }
 
 // next is the offset of the coming token.
 func (d *decoder) next() int {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"reflect"
 	"strings"
 
@@ -120,7 +121,11 @@ func (p *Plan) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, p)
 
 // UnmarshalJSONFrom reads a recorded plan. Use Parse for text that a person or a model wrote:
 // it keeps positions, and refuses the fields that only dagrun may set.
-func (p *Plan) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, p) }
+func (p *Plan) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	unread := dec.UnreadBuffer()
+	p.Tasks = roomForTasks(bytes.Count(unread, []byte(idKey)), len(unread))
+	return unmarshal(dec, p)
+}
 
 // UnmarshalJSONFrom reads a recorded task.
 func (t *Task) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, t) }

@@ -185,6 +185,12 @@ func (r *rewriter) tool(t Tool) Tool {
 	return t
 }
 
+// IsPlain reports whether t is no more than an id, dependencies and an estimate, with a script or as a group, as most
+// tasks of a huge plan are. A task is large, so whoever must look at every one does better to ask this once.
+func (t *Task) IsPlain() bool {
+	return t.isBare() && len(t.Subtasks)+len(t.Fallback)+len(t.Secrets) == 0 && !t.Interactive
+}
+
 // EachText visits the task's own texts, not those of its subtasks and fallbacks.
 func (t *Task) EachText(visit func(Field, string)) {
 	if t.isBare() {

@@ -94,11 +94,14 @@ const (
 	hasRefs        // it must be filled in
 	target         // it was asked for
 	declined       // its question got no yes
+	unusual        // it is not plain, or a patch added it
 	cached
 	wasArmed
 )
 
 func (n *node) is(f flags) bool { return n.flags&f != 0 }
+
+func (n *node) hidden() bool { return n.is(unusual) && n.task.From().Hidden }
 
 type detail struct {
 	err      error
@@ -145,6 +148,9 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	for i := range int32(len(nodes)) {
 		n := &nodes[i]
 		n.task, n.deps, n.dependents, n.cause = &c.plan.Tasks[i], g.Deps(i), g.Dependents(i), none
+	}
+	for _, i := range report.Unusual {
+		nodes[i].flags |= unusual
 	}
 	if err := c.selectTasks(g); err != nil {
 		return nil, err
@@ -219,7 +225,7 @@ func (c *Core) restore(g *dag.Graph) {
 // enrol counts a node in, and makes it wait for its dependencies.
 func (c *Core) enrol(i int32) {
 	n := &c.nodes[i]
-	if !n.task.From().Hidden {
+	if !n.hidden() {
 		c.total++
 		if n.is(restored) {
 			c.done++
@@ -241,7 +247,9 @@ func (c *Core) markReads(i int32) {
 			}
 		})
 	}
-	n.task.Walk(note)
+	if n.is(unusual) {
+		n.task.Walk(note)
+	}
 	if c.cfg.Agent && n.task.IsStep() {
 		for _, input := range c.inputsOf(i) {
 			c.nodes[input].flags |= kept

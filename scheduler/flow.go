@@ -27,7 +27,7 @@ func (c *Core) report(i int32, e *Event) {
 
 // end gives a task its final status. Its dependents still wait until it is released.
 func (c *Core) end(i int32, status plan.Status, e *Event) {
-	if !c.nodes[i].task.From().Hidden {
+	if !c.nodes[i].hidden() {
 		c.done++
 	}
 	c.set(i, status, e)

@@ -116,11 +116,12 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 	for _, t := range edits {
 		if known, ok := c.lookup(t.ID); ok {
 			c.nodes[known].task = t
+			c.nodes[known].flags |= unusual
 			continue
 		}
 		weight, _ := c.weight(t)
 		c.added[t.ID] = int32(len(c.nodes))
-		c.nodes = append(c.nodes, node{task: t, rank: anchor.rank + weight, wave: anchor.wave, level: anchor.level, cause: none, flags: inRun})
+		c.nodes = append(c.nodes, node{task: t, rank: anchor.rank + weight, wave: anchor.wave, level: anchor.level, cause: none, flags: inRun | unusual})
 		if patch.Author == plan.Model {
 			c.nodes[len(c.nodes)-1].edit().lineage = c.lineage(i)
 		}

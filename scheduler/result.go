@@ -88,7 +88,7 @@ func (r *Result) Tasks() iter.Seq[TaskResult] {
 
 func (c *Core) reported(yield func(int32) bool) {
 	for i := range int32(len(c.nodes)) {
-		if c.inRun(i) && !c.nodes[i].task.From().Hidden && !yield(i) {
+		if c.inRun(i) && !c.nodes[i].hidden() && !yield(i) {
 			return
 		}
 	}

@@ -84,8 +84,10 @@ func refuseUnhonoured(core *Core) error {
 				fieldsSet(t, "Check", "Confirm", "When", "Cleanup", "Sources", "Generates", "Secrets", "Interactive"))
 		}
 	}
-	for t := range core.Pending {
-		t.Walk(check)
+	for i := range core.nodes {
+		if n := &core.nodes[i]; n.is(inRun) && n.is(unusual) {
+			n.task.Walk(check)
+		}
 	}
 	if len(core.plan.Secrets) > 0 {
 		problems.Add(plan.Error, "invalid_plan", core.plan.At("secrets"), "the plan has secrets, which scheduler.Run cannot mask; use dagrun.Exec")

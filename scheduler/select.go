@@ -70,7 +70,7 @@ func (c *Core) stages() ([][]int32, error) {
 		return slices.Collect(slices.Chunk(roots, 1)), nil
 	case roots != nil:
 		return [][]int32{roots}, nil
-	case !slices.ContainsFunc(c.nodes, func(n node) bool { return n.task.From().Idle }):
+	case !slices.ContainsFunc(c.nodes, func(n node) bool { return n.is(unusual) && n.task.From().Idle }):
 		return nil, nil
 	}
 	for i := range c.nodes {

@@ -32,6 +32,9 @@ func (c *Core) bindParams() error {
 	}
 	demand(&plan.Task{}, c.plan.Params, c.plan.At)
 	for i := range c.nodes {
+		if !c.nodes[i].is(unusual) {
+			continue
+		}
 		c.nodes[i].task.Walk(func(t *plan.Task) {
 			if t.Params == nil {
 				return

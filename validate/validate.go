@@ -24,9 +24,11 @@ type Options struct {
 // Report is the result of validating a plan.
 type Report struct {
 	// Plan is the flat plan. Graph's nodes are indexes into its tasks.
-	Plan        *plan.Plan
-	Graph       *dag.Graph
-	Index       dag.Index
+	Plan  *plan.Plan
+	Graph *dag.Graph
+	Index dag.Index
+	// Unusual lists the nodes whose tasks are not plain: see plan.Task.IsPlain.
+	Unusual     []int32
 	Diagnostics plan.Diagnostics
 }
 
@@ -66,7 +68,9 @@ func Plan(p *plan.Plan, opts Options) *Report {
 	group.Go(func() error {
 		fields.header()
 		for i := range flat.Tasks {
-			fields.task(&flat.Tasks[i])
+			if fields.task(&flat.Tasks[i]); !flat.Tasks[i].IsPlain() {
+				r.Unusual = append(r.Unusual, int32(i))
+			}
 		}
 		return nil
 	})
