@@ -25,9 +25,10 @@ import (
 )
 
 const (
-	// NameVariable and KeyVariable are where FromEnv reads Config.Name and Config.Key.
+	// NameVariable is where FromEnv reads Config.Name.
 	NameVariable = "DAGRUN_CLUSTER"
-	KeyVariable  = "DAGRUN_CLUSTER_KEY"
+	// KeyVariable is where FromEnv reads Config.Key.
+	KeyVariable = "DAGRUN_CLUSTER_KEY"
 	// DefaultQueue is the queue of the tasks that name none.
 	DefaultQueue = "default"
 
@@ -99,7 +100,7 @@ func (c *Cluster) Close() { c.client.Close() }
 
 // Cancel stops a run as a first signal stops a local one. It does not wait.
 func (c *Cluster) Cancel(ctx context.Context, runID string) error {
-	state, err := c.client.DescribeWorkflowExecution(ctx, c.workflowID(runID), "")
+	state, err := c.describe(ctx, c.workflowID(runID))
 	if err != nil {
 		return c.explain(runID, err)
 	}
@@ -107,6 +108,14 @@ func (c *Cluster) Cancel(ctx context.Context, runID string) error {
 		return ErrEnded
 	}
 	return c.client.CancelWorkflow(ctx, c.workflowID(runID), "")
+}
+
+func (c *Cluster) describe(ctx context.Context, workflowID string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+	state, err := c.client.DescribeWorkflow(ctx, workflowID, "")
+	if err != nil {
+		return nil, err
+	}
+	return state.RawResponse, nil
 }
 
 // hasClosed takes a history that was continued for open, since the server may name it just as the next begins.

@@ -21,7 +21,7 @@ import (
 
 const (
 	queryEvery = 200 * time.Millisecond
-	// A query that a worker took with it when it died is never answered, so the first wait is short.
+	// A query that a worker took with it when it died is never answered, so the usual wait is short.
 	// It grows, since a worker may also have a long history to replay before it can answer.
 	firstQueryTime, lastQueryTime = 2 * time.Second, 32 * time.Second
 )
@@ -52,7 +52,7 @@ type follower struct {
 func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options) (*scheduler.Event, error) {
 	f := &follower{Cluster: c, runID: runID, opts: &opts, asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{}}
 	f.last.Run = runID
-	state, err := c.client.DescribeWorkflowExecution(ctx, c.workflowID(f.runID), "")
+	state, err := c.describe(ctx, c.workflowID(f.runID))
 	if err != nil {
 		return nil, c.explain(f.runID, err)
 	}
@@ -75,11 +75,11 @@ func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options)
 
 // read passes on the events of one history, and returns the next, or "" if the run has ended.
 func (f *follower) read(ctx context.Context, history string) (next string, err error) {
-	limit := firstQueryTime
+	limit := lastQueryTime // the first page may hold a whole plan
 	for position, idle := 0, 0; ; idle++ {
 		live, asked := f.takeLive(), time.Now()
 		page, err := f.query(ctx, f.runID, history, position, limit)
-		if limit = min(2*limit, lastQueryTime); err == nil {
+		if limit = min(4*limit, lastQueryTime); err == nil {
 			limit = max(firstQueryTime, 3*time.Since(asked))
 			position += len(page.Items)
 			f.pages.Add(1)

@@ -37,9 +37,9 @@ func (r *rig) workflowID(run *watched) string {
 // histories returns all of a run's histories, as the server stores them.
 func (r *rig) histories(run *watched) (all []*historypb.History) {
 	server, id := sharedServer(r.t).Client(), r.workflowID(run)
-	state, err := server.DescribeWorkflowExecution(r.t.Context(), id, "")
+	state, err := server.DescribeWorkflow(r.t.Context(), id, "")
 	must(r.t, err)
-	for next := state.GetWorkflowExecutionInfo().GetFirstRunId(); next != ""; {
+	for next := state.RawResponse.GetWorkflowExecutionInfo().GetFirstRunId(); next != ""; {
 		history := &historypb.History{}
 		for events := server.GetWorkflowHistory(r.t.Context(), id, next, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 			event, err := events.Next()
@@ -175,11 +175,11 @@ func TestLargePlansAndOutputsStayOutOfTheHistory(t *testing.T) {
 	r := newRig(t, testKey)
 	r.work(cluster.WorkerOptions{})
 	p := load(t, r.dir, `tasks:
-- {id: big, run: 'head -c 200000 /dev/urandom | base64 | tee made'}
+- {id: big, run: 'head -c 100000 /dev/urandom | base64 | tee made'}
 - {id: copy, tool: write_file, args: {path: copied, content: "${{ tasks.big.output }}"}}
 builtins: [write_file]`)
 	var noise strings.Builder
-	for noise.Len() < 3_600_000 { // over 2 MB even when compressed
+	for noise.Len() < 900_000 { // more than one page, even when compressed
 		noise.WriteString(rand.Text())
 	}
 	p.Goal = noise.String()
@@ -188,7 +188,7 @@ builtins: [write_file]`)
 	if r.read("copied")+"\n" != made || run.of(scheduler.RunStarted)[0].Plan.Goal != p.Goal {
 		t.Error("the output or the plan did not arrive whole")
 	}
-	if size := proto.Size(r.histories(run)[0]); size > 200<<10 {
+	if size := proto.Size(r.histories(run)[0]); size > 100<<10 {
 		t.Errorf("the history has %d bytes", size)
 	}
 	log := regexp.MustCompile(`all of it is in (\S+) on worker worker1`).FindStringSubmatch(run.texts(scheduler.Notice))
@@ -199,7 +199,7 @@ builtins: [write_file]`)
 	// A page ends once its run has. This wakes one before its time.
 	page := r.workflowID(run) + regexp.MustCompile(`/page/[0-9a-f-]{36}`).FindString(r.stored(run)) + ".0"
 	server := sharedServer(t).Client()
-	_, err := server.DescribeWorkflowExecution(t.Context(), page, "")
+	_, err := server.DescribeWorkflow(t.Context(), page, "")
 	must(t, err)
 	woken, err := server.SignalWithStartWorkflow(t.Context(), page, "wake", nil, client.StartWorkflowOptions{TaskQueue: r.config.Name}, "dagrun.page")
 	must(t, err)

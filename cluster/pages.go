@@ -23,7 +23,7 @@ import (
 const (
 	// inlineBytes is the most that one payload adds to a run's history. A larger one is put in pages.
 	inlineBytes = 64 << 10
-	pageBytes   = 1 << 20
+	pageBytes   = 500 << 10
 	// pageRest is how long a new page is left alone. Most runs have ended by then.
 	pageRest = 10 * time.Minute
 
@@ -133,7 +133,7 @@ func ownerOfPage(id string) string {
 }
 
 func (c *Cluster) hasEnded(ctx context.Context, workflowID string) (bool, error) {
-	state, err := c.client.DescribeWorkflowExecution(ctx, workflowID, "")
+	state, err := c.describe(ctx, workflowID)
 	if isNotFound(err) {
 		return true, nil
 	}

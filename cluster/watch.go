@@ -23,7 +23,7 @@ const (
 func (f *follower) watch(ctx context.Context) {
 	stalls := map[string]int{}
 	for scheduler.Sleep(ctx, watchEvery) == nil {
-		state, err := f.client.DescribeWorkflowExecution(ctx, f.workflowID(f.runID), "")
+		state, err := f.describe(ctx, f.workflowID(f.runID))
 		if err != nil {
 			f.tell(ctx, "cannot reach Temporal; still trying, and the run goes on once it is back")
 			continue

@@ -71,10 +71,10 @@ func run(ctx workflow.Context, s *submission) error {
 	if d.err != nil {
 		return d.err
 	}
-	switch finished := d.feed.items[len(d.feed.items)-1].Event; {
-	case finished.Status == plan.Completed:
+	switch result, _ := d.forward.Result(); result.Status {
+	case plan.Completed:
 		return nil
-	case finished.Status == plan.Cancelled:
+	case plan.Cancelled:
 		return temporal.NewCanceledError()
 	}
 	// The reason is in the events, which a key would encrypt. This text it would not.
