@@ -210,7 +210,7 @@ func TestModelsAndPromptsByRole(t *testing.T) {
 func TestPromptsStartWithWhatIsConstant(t *testing.T) {
 	r := newModelRig(t, planReply(toolTask("a", "note", "")), planReply(toolTask("a", "note", "")))
 	r.run("Water the plants").succeeds()
-	r.run("Water the plants again").succeeds()
+	r.run("Bake bread").succeeds()
 	requests := r.server.Requests(modeltest.Plan)
 	if first, second := requests[0].Messages[0].Content, requests[1].Messages[0].Content; first != second || !strings.Contains(first, "The deploy tool.") {
 		t.Errorf("the requests start with:\n%s\nand:\n%s", first, second)

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	examplesShown = 2
+	examplesTried = 2
 	failuresShown = 3
 )
 
@@ -53,14 +53,13 @@ func (a *author) recall(request *decompose.Request) {
 	if a.NoLearn {
 		return
 	}
-	for _, goal := range a.history.Similar(a.masker.Mask(request.Goal), examplesShown) {
+	for _, goal := range a.history.Similar(a.masker.Mask(request.Goal), examplesTried) {
 		if _, problems := a.check(goal.Tasks); problems != nil { // it was made for other tools
 			continue
 		}
-		if request.Examples == nil {
-			request.Advice = append(request.Advice, fmt.Sprintf("A similar goal succeeded with %d tasks, at %s detail.", len(goal.Tasks), goal.Detail))
-		}
-		request.Examples = append(request.Examples, decompose.Example{Goal: goal.Text, Tasks: goal.Tasks})
+		request.Advice = append(request.Advice, fmt.Sprintf("A similar goal succeeded with %d tasks, at %s detail.", len(goal.Tasks), goal.Detail))
+		request.Example = &decompose.Example{Goal: goal.Text, Tasks: goal.Tasks}
+		break
 	}
 	request.Advice = append(request.Advice, a.history.KnownFailures(a.toolNames(), failuresShown)...)
 }

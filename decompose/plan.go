@@ -24,9 +24,9 @@ type Request struct {
 	Scripts, Steps bool
 	// AcceptSteps lets steps by though they were not offered, for a plan that a person will read before it runs.
 	AcceptSteps bool
-	// Examples are plans that worked for similar goals, best first, and Advice is lessons from earlier runs.
-	Examples []Example
-	Advice   []string
+	// Example is the plan that worked for the most similar goal, and Advice is lessons from earlier runs.
+	Example *Example
+	Advice  []string
 	// Check returns the problems of a whole plan's tasks, which go back to the model.
 	// It must not change them, and is never called twice at once.
 	Check func(tasks []plan.Task) []string
@@ -84,8 +84,8 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Draft, error) {
 		}
 		return []plan.Task{{ID: "iterate", Description: "Repeat until the last task passes", Subtasks: tasks, Rounds: s.Rounds}}
 	}
-	b.onTask = request.OnTask
-	draft, err := p.write(ctx, b)
+	b.onTask, b.sent = request.OnTask, map[string]bool{}
+	draft, err := p.imitate(ctx, b)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +108,11 @@ type brief struct {
 	// place returns the whole plan with the new tasks in it.
 	place  func([]plan.Task) []plan.Task
 	onTask func(plan.Task)
+	sent   map[string]bool
+	// precedent, if set, takes the place of the stock example, and the reply has no reasoning and gets no corrections.
+	precedent string
+	// whole, if set, is the brief that this one shortens. A reply may call any tool of its menu.
+	whole *brief
 }
 
 // brief prepares a request with depth levels of breaking down left, its own included.
@@ -124,17 +129,21 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	if b.parent != nil {
 		name = "split"
 	}
+	ask, fields := p.ask, []field{{tasksKey, listOf(defined("task"))}, reasoningField()}
+	if b.precedent != "" {
+		ask, fields = p.askOnce, fields[:1]
+	}
 	request := llm.Request{
 		Role:     llm.Plan,
 		Messages: p.planMessages(b),
-		Schema:   b.menu.schema(name, field{tasksKey, listOf(defined("task"))}, reasoningField()),
+		Schema:   b.menu.schema(name, fields...),
 	}
 	if b.parent == nil {
 		request.OnText, request.OnRestart = p.preview(b)
 	}
 	var draft Draft
 	var impossible string
-	corrections, err := p.ask(ctx, request, func(value jsontext.Value) []string {
+	corrections, err := ask(ctx, request, func(value jsontext.Value) []string {
 		var reply struct {
 			Reasoning  jsontext.Value   `json:"reasoning"`
 			Tasks      []jsontext.Value `json:"tasks"`
@@ -162,7 +171,7 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 		if b.parent == nil {
 			resolveToolNames(draft.Tasks)
 		}
-		return append(b.problems(draft.Tasks), b.Check(b.place(draft.Tasks))...)
+		return append(cmp.Or(b.whole, b).problems(draft.Tasks), b.Check(b.place(draft.Tasks))...)
 	})
 	if err != nil {
 		return nil, err
@@ -177,7 +186,7 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 // preview follows a streamed plan. It also ends one in which the model is caught in a loop.
 func (p *Planner) preview(b *brief) (onText func(string) error, onRestart func()) {
 	var scanner entryScanner
-	count, uses, sent := 0, map[string]int{}, map[string]bool{}
+	count, uses := 0, map[string]int{}
 	onText = func(delta string) error {
 		for _, entry := range scanner.scan(delta) {
 			if count++; count > b.limit {
@@ -191,8 +200,8 @@ func (p *Planner) preview(b *brief) (onText func(string) error, onRestart func()
 				return fmt.Errorf("%w: it uses the id %q again and again", errRunaway, task.ID)
 			}
 			// An iterative plan's tasks will be nested, and so are not the tasks of the run.
-			if b.onTask != nil && b.strategy != Iterative && !sent[asJSON(task)] {
-				sent[asJSON(task)] = true
+			if b.onTask != nil && b.strategy != Iterative && !b.sent[asJSON(task)] {
+				b.sent[asJSON(task)] = true
 				b.onTask(task)
 			}
 		}
@@ -213,19 +222,13 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 	if b.parent != nil {
 		work = b.parent.Description + " " + b.parent.Prompt
 	}
-	// An example is shown whole or not at all, since a model copies what it sees.
-	var examples []string
-	room := 2 * listBytes
-	for _, example := range b.Examples {
-		shown := fmt.Sprintf("For %q: %s", example.Goal, asJSON(visible(example.Tasks...)))
-		if len(shown) <= room {
-			examples, room = append(examples, shown), room-len(shown)
-		}
+	format := []string{prompt("plan-format"), b.menu.text(b.menu.example())}
+	if b.precedent != "" {
+		format = []string{prompt("precedent-format"), b.menu.text(b.precedent)}
 	}
-	return p.messages(llm.Plan, []string{prompt("plan-format"), b.menu.text(b.menu.example())},
+	return p.messages(llm.Plan, format,
 		strings.Join(rules, " "),
 		section("Where the tasks run", p.clip(b.Folder, 2*listBytes)),
-		section("Tasks that worked for similar goals", bullets(examples)),
 		section("Lessons from earlier runs", p.list(b.Advice, 0, listBytes)),
 		section("Goal", p.clip(b.Goal, goalBytes)),
 		b.around,

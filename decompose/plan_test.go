@@ -173,14 +173,13 @@ func TestPlanPrompt(t *testing.T) {
 	must(planner.Plan(t.Context(), goal()))(t)
 	must(planner.Plan(t.Context(), Request{
 		Goal: "Pay $100 with " + secret, Folder: "go.mod", Advice: []string{"Mind the lock."},
-		Examples: []Example{{Goal: "Pay $5", Tasks: []plan.Task{{ID: "pay", Origin: &plan.Origin{Model: true}}}}},
 	}))(t)
 	first, second := server.Requests()[0], server.Requests()[1]
 	if first.Messages[0] != second.Messages[0] {
 		t.Error("the first message changes with the goal, so it cannot be cached")
 	}
 	wantParts(t, second.Text(), "pirate", `"tasks"`, "Restart one service", `"enum":["api","web"]`, `"minimum":1`, "head",
-		"Pay $100 with ***", "go.mod", "Mind the lock.", `[{"id":"pay"}]`, prompt("detail-high"))
+		"Pay $100 with ***", "go.mod", "Mind the lock.", prompt("detail-high"))
 	wantNone(t, second.Body, "bash", `"run"`, `"prompt"`)
 }
 
