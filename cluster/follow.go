@@ -147,6 +147,11 @@ func (f *follower) after(ctx context.Context, history string, page *feedPage, qu
 
 // closing returns the event that closed a history, or nil while that is open.
 func (f *follower) closing(ctx context.Context, history string) (*historypb.HistoryEvent, error) {
+	// The server would hold the request for the event until there is one.
+	state, err := f.client.DescribeWorkflow(ctx, f.workflowID(f.runID), history)
+	if err != nil || state.RawResponse.GetWorkflowExecutionInfo().GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		return nil, err
+	}
 	reply, err := f.client.WorkflowService().GetWorkflowExecutionHistory(ctx, &workflowservice.GetWorkflowExecutionHistoryRequest{
 		Namespace: f.namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: f.workflowID(f.runID), RunId: history},
 		HistoryEventFilterType: enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT,

@@ -33,7 +33,7 @@ type rig struct {
 	server *testsuite.DevServer
 }
 
-func start(ctx context.Context) (*rig, error) {
+func start(ctx context.Context, disk bool) (*rig, error) {
 	program, err := exec.LookPath("temporal")
 	if err != nil {
 		return nil, err
@@ -42,8 +42,12 @@ func start(ctx context.Context) (*rig, error) {
 	if err != nil {
 		return nil, err
 	}
+	database := ""
+	if disk {
+		database = filepath.Join(dir, "temporal.db")
+	}
 	server, err := testsuite.StartDevServer(ctx, testsuite.DevServerOptions{
-		ExistingPath: program, DBFilename: filepath.Join(dir, "temporal.db"), Stdout: io.Discard, Stderr: io.Discard,
+		ExistingPath: program, DBFilename: database, Stdout: io.Discard, Stderr: io.Discard,
 		ClientOptions: &client.Options{Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))},
 	})
 	if err != nil {
