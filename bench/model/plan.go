@@ -29,6 +29,7 @@ func planCommand(ctx context.Context, args []string, stdout io.Writer) error {
 	config := modelFlags(flags)
 	part := flags.String("part", "tune", "the half of the goals to use: tune or held-out")
 	count := flags.Int("n", 50, "how many goals")
+	skip := flags.Int("skip", 0, "leave out the first of those, to share the work between servers")
 	names := flags.String("methods", "dagrun,baseline", "what to measure")
 	logFile := flags.String("log", os.DevNull, "file for each result and its plan, one JSON object a line")
 	if err := flags.Parse(args); err != nil {
@@ -58,7 +59,7 @@ func planCommand(ctx context.Context, args []string, stdout io.Writer) error {
 	results := map[string][]planResult{}
 	// The goals that were finished are reported even if the run is cut short.
 	defer reportPlans(stdout, *part, chosen, results)
-	for _, g := range goals[:*count] {
+	for _, g := range goals[min(max(*skip, 0), *count):*count] {
 		for _, name := range chosen {
 			r, err := measurePlan(ctx, *config, methods[name], g)
 			if err != nil {
