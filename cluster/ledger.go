@@ -58,6 +58,7 @@ func newLedger(s *submission, now func() time.Time, sink func(scheduler.Event)) 
 	}
 	cfg := s.Config
 	cfg.Params, cfg.Args = rewriteValues(cfg.Params, unarmour), rewriteList(cfg.Args, unarmour)
+	cfg.HoldsSecret = l.masker.Contains
 	var err error
 	if l.forward, err = scheduler.NewCore(validate.Plan(s.Plan, validate.Options{Tools: cfg.Tools}), cfg, l.emit); err != nil {
 		return nil, err

@@ -71,8 +71,6 @@ type Prior struct {
 	// Started says that its action began, and Armed that its cleanup is due.
 	Started bool `json:"started,omitzero"`
 	Armed   bool `json:"armed,omitzero"`
-	// Blocks is the root cause, if the task still holds back its dependents.
-	Blocks string `json:"blocks,omitzero"`
 }
 
 // FailureMode says what else runs after a failure that is not repaired.

@@ -216,9 +216,6 @@ func (c *Core) restore(g *dag.Graph) {
 		if prior.Withheld != "" {
 			n.edit().withheld = prior.Withheld
 		}
-		if cause, blocks := c.lookup(prior.Blocks); blocks {
-			n.cause, c.troubled = cause, true
-		}
 	}
 }
 

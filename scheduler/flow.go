@@ -88,9 +88,6 @@ func (c *Core) arrive(i int32) {
 		if n.is(wasArmed) {
 			c.armed = append(c.armed, i)
 		}
-		if n.cause != none {
-			cause = n.cause
-		}
 		c.release(i, cause)
 	case c.failedWithin(i, cause):
 		c.fail(i, &Outcome{Err: fmt.Errorf("%s failed: %w", c.nodes[cause].task.ID, c.nodes[cause].info().failure()), Tail: c.nodes[cause].info().tail})

@@ -13,6 +13,8 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/report/digest"
+	"example.com/dagrun/internal/term"
 	"example.com/dagrun/plan"
 )
 
@@ -136,29 +138,16 @@ func (f *Flags) run(opts dagrun.Options, file *PlanFile, do func(context.Context
 	return err
 }
 
-// continuation repeats the flags that a resume does not inherit, but for the answers to questions.
-func (f *Flags) continuation(file *PlanFile) func(runID string) string {
-	return func(runID string) string {
+func (f *Flags) continuation(file *PlanFile) term.Continuation {
+	return func(runID string, undo bool) string {
 		words := []string{"dagrun", "resume", journal.Short(runID)}
-		if f.command.Name() == "undo" {
-			words[1] = "undo"
-		}
 		if here, _ := filepath.Abs("."); file.dir() != "." && file.dir() != here {
 			words = append(words, "-f", file.path)
 		}
-		if f.command.Name() == "run" {
-			words = append(words, "--agent", "--replan")
-		}
-		for _, name := range []string{"replan", "agent", "monitor", "keep-going", "fail-fast", "undo-on-failure", "no-answer"} {
-			if on, _ := f.command.Flags().GetBool(name); on {
-				words = append(words, "--"+name)
-			}
-		}
-		for _, model := range f.models {
-			words = append(words, "--model", model)
-		}
-		if url := f.options.Model.BaseURL; url != "" && !strings.ContainsAny(url, "@?") { // those may hold a password
-			words = append(words, "--base-url", url)
+		if undo {
+			words[1] = "undo"
+		} else {
+			words = append(words, f.repeated()...)
 		}
 		for i, word := range words {
 			if quoted, err := syntax.Quote(word, syntax.LangBash); err == nil {
@@ -167,6 +156,25 @@ func (f *Flags) continuation(file *PlanFile) func(runID string) string {
 		}
 		return strings.Join(words, " ")
 	}
+}
+
+// repeated returns the flags that a resume does not inherit, but for those that grant something.
+func (f *Flags) repeated() (words []string) {
+	if f.command.Name() == "run" {
+		words = append(words, "--agent", "--replan")
+	}
+	for _, name := range []string{"replan", "agent", "monitor", "keep-going", "fail-fast", "undo-on-failure", "no-answer"} {
+		if on, _ := f.command.Flags().GetBool(name); on {
+			words = append(words, "--"+name)
+		}
+	}
+	for _, model := range f.models {
+		words = append(words, "--model", model)
+	}
+	if url := f.options.Model.BaseURL; url != "" && !strings.ContainsAny(url, "@?") { // those may hold a password
+		words = append(words, "--base-url", url)
+	}
+	return words
 }
 
 func (f *Flags) printForecast(forecast []dagrun.Forecast) error {
@@ -185,6 +193,6 @@ func (f *Flags) printForecast(forecast []dagrun.Forecast) error {
 		}
 	}
 	err := table.flush()
-	fmt.Fprintf(f.command.ErrOrStderr(), "Dry run: %d of %s would run. Nothing was changed.\n", runs, count(len(forecast), "task"))
+	fmt.Fprintf(f.command.ErrOrStderr(), "Dry run: %d of %s would run. Nothing was changed.\n", runs, digest.Count(len(forecast), "task"))
 	return err
 }

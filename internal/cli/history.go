@@ -11,6 +11,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/report/digest"
 	"example.com/dagrun/plan"
 )
 
@@ -85,7 +86,7 @@ func pruneCommand() *cobra.Command {
 		if err == nil && *dryRun && len(pruned) > 0 {
 			return printRuns(newTable(command.OutOrStdout()), pruned)
 		}
-		fmt.Fprintf(command.OutOrStdout(), "Deleted %s.\n", count(len(pruned), "run"))
+		fmt.Fprintf(command.OutOrStdout(), "Deleted %s.\n", digest.Count(len(pruned), "run"))
 		return err
 	})
 }

@@ -44,7 +44,7 @@ func showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return term.Show(command.OutOrStdout(), run, alive)
+			return term.Show(command.OutOrStdout(), run, alive, (&Flags{command: command}).continuation(&runs.PlanFile))
 		},
 	}
 	runs.register(command)

@@ -41,13 +41,6 @@ func shorten(text string) string {
 	return text
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func completion(word, description string) cobra.Completion {
 	if description == "" {
 		return term.Clean(word)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/report/digest"
 	"example.com/dagrun/internal/term"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
@@ -119,7 +120,7 @@ func (v *validation) print(command *cobra.Command, report *validate.Report, resu
 func printShape(out io.Writer, name string, report *validate.Report) {
 	const levelsShown, idsShown = 12, 6
 	levels, tasks := report.Graph.Levels(), report.Plan.Tasks
-	fmt.Fprintf(out, "%s is valid: %s in %s\n", term.Clean(name), count(len(tasks), "task"), count(len(levels), "level"))
+	fmt.Fprintf(out, "%s is valid: %s in %s\n", term.Clean(name), digest.Count(len(tasks), "task"), digest.Count(len(levels), "level"))
 	for n, level := range levels[:min(len(levels), levelsShown)] {
 		ids := strings.Join(report.IDs(level[:min(len(level), idsShown)]), ", ")
 		if len(level) > idsShown {
@@ -138,12 +139,12 @@ func printShape(out io.Writer, name string, report *validate.Report) {
 func printEstimate(out io.Writer, e *dagrun.Estimate) {
 	fmt.Fprintf(out, "estimate: %s at concurrency %d, for %s of work\n", e.Time, e.Concurrency, e.Work)
 	if e.Guessed > 0 {
-		fmt.Fprintf(out, "  the time of %s is a guess: run the plan once, or give them an \"estimate\"\n", count(e.Guessed, "task"))
+		fmt.Fprintf(out, "  the time of %s is a guess: run the plan once, or give them an \"estimate\"\n", digest.Count(e.Guessed, "task"))
 	}
 	if e.ModelCalls == 0 {
 		return
 	}
-	fmt.Fprintf(out, "model: about %s and %d tokens", count(e.ModelCalls, "call"), e.PromptTokens+e.CompletionTokens)
+	fmt.Fprintf(out, "model: about %s and %d tokens", digest.Count(e.ModelCalls, "call"), e.PromptTokens+e.CompletionTokens)
 	if e.Cost != nil {
 		fmt.Fprintf(out, ", which cost %.4f\n", *e.Cost)
 	} else {

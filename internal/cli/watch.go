@@ -54,7 +54,7 @@ var errBrokenPipe = fmt.Errorf("stdout was closed: %w", context.Canceled)
 
 // Watch shows a run as the flags ask. It gives run the options with the view, the questions
 // and the signals wired in. next returns the command that continues a run; it may be nil.
-func (f *Flags) Watch(opts dagrun.Options, next func(runID string) string, run func(context.Context, dagrun.Options) error) error {
+func (f *Flags) Watch(opts dagrun.Options, next term.Continuation, run func(context.Context, dagrun.Options) error) error {
 	ctx, second, stop := Signals(f.command.Context())
 	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)

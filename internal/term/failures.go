@@ -16,7 +16,7 @@ const (
 )
 
 // failures adds what went wrong, the root cause last, and then how to go on.
-func (p *page) failures(whole *journal.Run, next func(runID string) string) {
+func (p *page) failures(whole *journal.Run, next Continuation) {
 	seen := parts(whole)
 	for _, run := range slices.Backward(seen) {
 		p.failuresOf(run)
@@ -28,10 +28,10 @@ func (p *page) failures(whole *journal.Run, next func(runID string) string) {
 	if last.Status == plan.Completed || last.Plan == nil {
 		return
 	}
-	if len(seen) > 1 {
-		p.line("To finish the undo:", p.paint(bold, "dagrun undo "+shortID(last.ID)))
-	} else if command := next(last.ID); command != "" {
-		p.line("To continue:", p.paint(bold, visible(command)))
+	if whole.Undo != nil {
+		p.line("To finish the undo:", p.paint(bold, visible(next(last.ID, true))))
+	} else {
+		p.line("To continue:", p.paint(bold, visible(next(last.ID, false))))
 	}
 }
 

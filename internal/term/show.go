@@ -14,7 +14,7 @@ import (
 const maxIDColumn = 40
 
 // Show writes a table of a run's tasks, then its summary. alive says that it is still running.
-func Show(w io.Writer, run *journal.Run, alive bool) error {
+func Show(w io.Writer, run *journal.Run, alive bool, next Continuation) error {
 	p := newPage(w)
 	if run.Start.Goal != "" {
 		p.line(p.paint(bold, "Goal:"), Clean(run.Start.Goal))
@@ -32,9 +32,8 @@ func Show(w io.Writer, run *journal.Run, alive bool) error {
 		p.line()
 	}
 	p.overview(run, alive)
-	var next func(runID string) string
-	if !alive {
-		next = func(runID string) string { return "dagrun resume " + shortID(runID) }
+	if alive {
+		next = nil
 	}
 	p.failures(run, next)
 	return p.writeTo(w)

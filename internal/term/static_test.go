@@ -24,7 +24,7 @@ func TestShowTellsALiveRunFromACrashedOne(t *testing.T) {
 	s := newScene(Config{}).play(failingRun()[:6]...)
 	s.Close()
 	show := func(alive bool) string {
-		return written(t, func(w *strings.Builder) error { return Show(w, &s.run, alive) })
+		return written(t, func(w *strings.Builder) error { return Show(w, &s.run, alive, continuation) })
 	}
 	inOrder(t, show(true), "✓ a     completed         2s\n", "▸ b     in_progress       1s\n", "has been running for 5s: 1 ran, 1 running, 1 not started")
 	inOrder(t, show(false), "b     interrupted", "was cut short", "To continue: dagrun resume")

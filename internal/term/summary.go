@@ -2,7 +2,6 @@ package term
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -16,14 +15,6 @@ import (
 
 // maxItems is how long any list in a summary gets.
 const maxItems = 5
-
-// Summary writes how a run ended. next gives the command that continues it, and may be nil.
-func Summary(w io.Writer, run *journal.Run, next func(runID string) string) error {
-	p := newPage(w)
-	p.overview(run, false)
-	p.failures(run, next)
-	return p.writeTo(w)
-}
 
 // parts are the run and its undo. A view of "dagrun undo" has seen only the second.
 func parts(run *journal.Run) (seen []*journal.Run) {

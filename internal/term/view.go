@@ -36,6 +36,9 @@ func ParseMode(name string) (Mode, error) {
 	return Auto, fmt.Errorf("%q is not an output mode; use auto, live, prefixed, grouped, quiet or json", name)
 }
 
+// Continuation gives the command that continues a run, or its undo.
+type Continuation func(runID string, undo bool) string
+
 // Config sets up a View. Only Stdout and Stderr are required. The callbacks must not call the View.
 type Config struct {
 	Mode           Mode
@@ -45,9 +48,8 @@ type Config struct {
 	// Reasoning shows a model's account of its plans and repairs.
 	Reasoning bool
 	// Locate gives the place of a task in its plan file, for annotations.
-	Locate func(task string) (file string, line int)
-	// Continue gives the command that continues a run.
-	Continue func(runID string) string
+	Locate   func(task string) (file string, line int)
+	Continue Continuation
 	// Broken is called once if Stdout can no longer be written.
 	Broken func(error)
 }
@@ -231,7 +233,7 @@ func (v *View) conclude() {
 			p.overview(&v.run, true)
 		}
 		if v.unshown {
-			p.fact("Output", "is in dagrun logs; --output prefixed shows it as it comes")
+			p.fact("Output", "is in the logs; --output prefixed shows it as it comes")
 		}
 		p.failures(&v.run, v.config.Continue)
 	})

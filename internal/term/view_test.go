@@ -34,7 +34,7 @@ func newScene(c Config, env ...string) *scene {
 	if c.Stdout == nil {
 		c.Stdout, c.Stderr = &s.stdout, &s.stderr
 	}
-	c.Continue = func(string) string { return "dagrun resume RUN" }
+	c.Continue = continuation
 	c.Getenv = func(name string) string {
 		for _, entry := range env {
 			if value, ok := strings.CutPrefix(entry, name+"="); ok {
@@ -324,4 +324,11 @@ func BenchmarkRunOf100000Tasks(b *testing.B) {
 		}
 		s.play(ended(plan.Completed, "")).Close()
 	}
+}
+
+func continuation(_ string, undo bool) string {
+	if undo {
+		return "dagrun undo RUN"
+	}
+	return "dagrun resume RUN"
 }
