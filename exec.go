@@ -96,7 +96,7 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 		}
 		return nil, err
 	}
-	if slices.ContainsFunc(report.Plan.Tasks, func(t plan.Task) bool { return t.Sources != nil }) {
+	if slices.ContainsFunc(report.Unusual, func(i int32) bool { return report.Plan.Tasks[i].Sources != nil }) {
 		s.runner.Fresh.Preload()
 	}
 	started := s.started(core)

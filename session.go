@@ -120,13 +120,12 @@ func (s *session) record(e scheduler.Event) {
 
 func (s *session) deliver(e *scheduler.Event) {
 	runner.Redact(&s.masker, e)
-	if s.journal != nil {
-		if err := s.journal.Append(e); err != nil {
-			s.abort(err)
-			if e.Type == scheduler.RunFinished && e.Status == plan.Completed {
-				e.Status, e.Error = plan.Failed, err.Error()
-			}
-		}
+	if len(e.Text) > heavyOutput { // to log it takes as long as to show it, so do both at once
+		var logged sync.WaitGroup
+		defer logged.Wait()
+		logged.Go(func() { s.write(e) })
+	} else {
+		s.write(e)
 	}
 	if s.Logger != nil && e.Type != scheduler.TaskOutput {
 		level := slog.LevelDebug
@@ -139,6 +138,20 @@ func (s *session) deliver(e *scheduler.Event) {
 	}
 	if s.OnEvent != nil {
 		s.OnEvent(*e)
+	}
+}
+
+const heavyOutput = 32 << 10
+
+func (s *session) write(e *scheduler.Event) {
+	if s.journal == nil {
+		return
+	}
+	if err := s.journal.Append(e); err != nil {
+		s.abort(err)
+		if e.Type == scheduler.RunFinished && e.Status == plan.Completed {
+			e.Status, e.Error = plan.Failed, err.Error()
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,7 +61,7 @@ func Root() *cobra.Command {
 
 // Execute runs a command, prints its error, and returns the exit status.
 func Execute(root *cobra.Command, args []string) int {
-	tuneRuntime()
+	defer runtime.KeepAlive(tuneCollector())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	root.InitDefaultCompletionCmd()

@@ -81,7 +81,10 @@ func (f *Flags) Watch(opts dagrun.Options, next term.Continuation, run func(cont
 		if e.Plan != nil && !e.Undo {
 			places.plan.Store(e.Plan)
 		}
-		if e.Type == scheduler.RunFinished {
+		switch e.Type {
+		case scheduler.TaskStarted:
+			tuneForProcesses()
+		case scheduler.RunFinished:
 			told = e.Error
 		}
 		view.Event(e)

@@ -4,6 +4,7 @@ package fresh
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"example.com/dagrun/internal/history"
@@ -14,6 +15,7 @@ import (
 type Checker struct {
 	tree    *tree
 	records *records
+	quiet   quiet
 	preload sync.WaitGroup
 }
 
@@ -42,14 +44,14 @@ func New(db *history.DB, scope, planDir, stateDir string) *Checker {
 }
 
 // Preload is for a run whose tasks all run in this process. It starts to read the records in the background, so that
-// the first Check need not wait for them; and until Disturb, a generated file is looked at once for all that need it.
+// the first Check need not wait for them; and until Disturb, what a task generates is looked at once for all that need it.
 func (c *Checker) Preload() {
-	c.tree.quiet.begin()
+	c.quiet.begin()
 	c.preload.Go(func() { c.records.get("") })
 }
 
 // Disturb is called before anything runs that could change a file.
-func (c *Checker) Disturb() { c.tree.quiet.end() }
+func (c *Checker) Disturb() { c.quiet.end() }
 
 func absolute(path string) string {
 	if abs, err := filepath.Abs(path); err == nil {
@@ -77,10 +79,24 @@ func (c *Checker) Check(s Subject) (Verdict, error) {
 	if reason != "" {
 		return Verdict{Reason: reason}, nil
 	}
+	if c.namesExactly(globs.generates, now.outputs) {
+		c.quiet.remember(s.Task.ID, now.outputs)
+	}
 	if !sameStamps(&last, &now) {
 		c.records.refresh(s.Task.ID, stored, now.encode())
 	}
 	return Verdict{Fresh: true, Output: last.output, HasOutput: last.hasOutput}, nil
+}
+
+// namesExactly reports whether globs are just the names of these files, and so can match no other.
+func (c *Checker) namesExactly(list []glob, files []file) bool {
+	return !slices.ContainsFunc(list, func(g glob) bool {
+		if g.excludes || len(g.patterns) != 1 || g.patterns[0].rest != "" {
+			return true
+		}
+		_, isFile := slices.BinarySearchFunc(files, file{name: c.tree.name(g.patterns[0].root)}, byName)
+		return !isFile
+	})
 }
 
 func neverFresh(t *plan.Task) (reason string, never bool) {
@@ -116,7 +132,7 @@ func (c *Checker) compare(s Subject, g globs, last *record) (now record, reason 
 	if reason := fileChange(last.inputs, now.inputs, "was removed"); reason != "" {
 		return now, reason
 	}
-	if now.outputs, err = c.tree.examine(generatedCandidates(last.outputs), last.outputs); err != nil {
+	if now.outputs, err = c.tree.examine(candidates(last.outputs), last.outputs); err != nil {
 		return now, err.Error()
 	}
 	return now, fileChange(last.outputs, now.outputs, "is missing")
@@ -201,24 +217,32 @@ func (c *Checker) Close() {
 // globs are all the patterns that a Subject brings.
 type globs struct {
 	sources, generates []glob
-	upstream           [][]glob
+	upstream           []*plan.Task
 }
 
 func (c *Checker) globsOf(s Subject) (g globs, err error) {
 	if g.sources, err = c.tree.parse(s.Task.Dir, s.Task.Sources); err != nil {
 		return g, err
 	}
-	if g.generates, err = c.tree.parse(s.Task.Dir, s.Task.Generates); err != nil {
-		return g, err
+	g.upstream = s.Upstream
+	g.generates, err = c.tree.parse(s.Task.Dir, s.Task.Generates)
+	return g, err
+}
+
+// generatedBy returns the files that a dependency's globs match now.
+func (c *Checker) generatedBy(t *plan.Task, known []file) ([]file, error) {
+	if generated, ok := c.quiet.recall(t.ID); ok {
+		return generated, nil
 	}
-	for _, t := range s.Upstream {
-		list, err := c.tree.parse(t.Dir, t.Generates)
-		if err != nil {
-			return g, err
-		}
-		g.upstream = append(g.upstream, list)
+	list, err := c.tree.parse(t.Dir, t.Generates)
+	if err != nil {
+		return nil, err
 	}
-	return g, nil
+	generated, err := c.tree.files(list, nil, known)
+	if err == nil {
+		c.quiet.remember(t.ID, generated)
+	}
+	return generated, err
 }
 
 // inputs returns the sources and what the dependencies generate, less what the task itself generates.
@@ -233,12 +257,17 @@ func (c *Checker) inputs(g globs, known []file) ([]file, error) {
 	if len(g.upstream) == 0 {
 		return sources, nil
 	}
-	for _, list := range g.upstream {
-		generated, err := c.tree.files(list, g.generates, known)
+	for _, t := range g.upstream {
+		generated, err := c.generatedBy(t, known)
 		if err != nil {
 			return nil, err
 		}
-		sources = append(sources, generated...)
+		sources = slices.Grow(sources, max(len(generated), len(g.upstream)))
+		for _, f := range generated {
+			if !selects(g.generates, c.tree.path(f.name)) {
+				sources = append(sources, f)
+			}
+		}
 	}
 	return sortFiles(sources), nil
 }

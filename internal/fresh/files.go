@@ -52,7 +52,6 @@ type tree struct {
 	now           func() time.Time
 	// hashed holds the files that this run has read, by name, so that tasks share the work.
 	hashed sync.Map
-	quiet  quiet
 }
 
 func newTree(dir, stateDir string) *tree { return &tree{dir: dir, stateDir: stateDir, now: time.Now} }
@@ -82,8 +81,6 @@ func (t *tree) readError(full string, err error) error {
 type candidate struct {
 	name   string
 	status *status
-	// generated says that other tasks are likely to ask about it too.
-	generated bool
 }
 
 // examine returns, sorted and once each, the candidates that are regular files. known is sorted.
@@ -136,12 +133,9 @@ func inOrder(from, to int, do func(i int) error) (err error) {
 func (t *tree) look(c candidate, last file) (_ file, err error) {
 	name := c.name
 	var s status
-	switch {
-	case c.status != nil:
+	if c.status != nil {
 		s = *c.status
-	case c.generated:
-		s, err = t.quiet.remember(t.path(name))
-	default:
+	} else {
 		s, err = stat(t.path(name))
 	}
 	if err != nil || !s.regular {
@@ -197,10 +191,10 @@ func sortFiles(files []file) []file {
 	return slices.CompactFunc(files, func(a, b file) bool { return a.name == b.name })
 }
 
-func generatedCandidates(files []file) []candidate {
+func candidates(files []file) []candidate {
 	found := make([]candidate, len(files))
 	for i, f := range files {
-		found[i] = candidate{name: f.name, generated: true}
+		found[i].name = f.name
 	}
 	return found
 }

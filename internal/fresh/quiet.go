@@ -2,40 +2,34 @@ package fresh
 
 import "sync"
 
-// quiet remembers the status of files for as long as nothing has run. A run that
-// is wholly up to date spends most of its time asking the file system.
+// quiet remembers what each task has generated, for as long as nothing has run.
+// Otherwise a run that is wholly up to date would look at an output again for every dependent.
 type quiet struct {
-	mu   sync.Mutex
-	seen map[string]status // nil unless nothing has run
+	mu     sync.RWMutex
+	byTask map[string][]file // nil unless nothing has run
 }
 
-func (q *quiet) begin() { q.set(map[string]status{}) }
+func (q *quiet) begin() { q.set(map[string][]file{}) }
 
 func (q *quiet) end() { q.set(nil) }
 
-func (q *quiet) set(seen map[string]status) {
+func (q *quiet) set(byTask map[string][]file) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.seen = seen
+	q.byTask = byTask
 }
 
-// remember is stat, and keeps the answer for recall.
-func (q *quiet) remember(path string) (status, error) {
-	s, err := stat(path)
+func (q *quiet) remember(task string, generated []file) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if err == nil && q.seen != nil {
-		q.seen[path] = s
+	if q.byTask != nil {
+		q.byTask[task] = generated
 	}
-	return s, err
 }
 
-func (q *quiet) recall(path string) (status, error) {
-	q.mu.Lock()
-	s, known := q.seen[path]
-	q.mu.Unlock()
-	if known {
-		return s, nil
-	}
-	return stat(path)
+func (q *quiet) recall(task string) (generated []file, known bool) {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	generated, known = q.byTask[task]
+	return generated, known
 }

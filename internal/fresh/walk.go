@@ -36,7 +36,7 @@ func (t *tree) files(list, except []glob, known []file) (_ []file, err error) {
 func (t *tree) expand(found []candidate, list []glob, i int, except []glob) ([]candidate, error) {
 	for _, p := range list[i].patterns {
 		f := filter{pattern: p, later: list[i+1:], except: except}
-		switch root, err := t.quiet.recall(p.root); {
+		switch root, err := stat(p.root); {
 		case absent(err):
 		case err != nil:
 			return nil, t.readError(p.root, err)
