@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"example.com/dagrun/plan"
@@ -77,22 +76,3 @@ func (c *Core) describe(nodes []int32) (inputs []Input) {
 	}
 	return inputs
 }
-
-// reserved returns the tools that a person's unfinished tasks call, in the run or not, leaving out the given tasks.
-func (c *Core) reserved(except ...int32) (tools []string) {
-	for i := range c.nodes {
-		n := &c.nodes[i]
-		if n.task.Tool == "" && n.task.Fallback == nil && n.task.Subtasks == nil || n.status == plan.Completed || n.status == plan.Replaced {
-			continue
-		}
-		n.task.Walk(func(t *plan.Task) {
-			if t.Tool != "" && isPersons(t) && (t != n.task || !slices.Contains(except, int32(i))) && !slices.Contains(tools, t.Tool) {
-				tools = append(tools, t.Tool)
-			}
-		})
-	}
-	slices.Sort(tools)
-	return tools
-}
-
-func isPersons(t *plan.Task) bool { return !t.From().Model || t.From().Guarded }

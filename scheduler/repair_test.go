@@ -118,6 +118,17 @@ func TestWhatNoYesAllows(t *testing.T) {
 		fail("a").fail("alt").propose("alt", "skip", "", "").refused("alt", `"b" reads its output`)
 }
 
+func TestAScriptMayNotCopyTheCommandOfAWaitingTask(t *testing.T) {
+	failed := func() *bench {
+		return begin(t, config{Replan: true, AllowShell: true}, `tasks:
+  - {id: test, run: go test}
+  - {id: deploy, run: [./ops, deploy], dependencies: test}
+  - {id: tell, run: echo done, dependencies: deploy}`).fail("test")
+	}
+	failed().propose("test", plan.DecideFix, `{id: n, run: make && ./ops deploy}`, "").refused("test", `the command of "deploy"`)
+	failed().propose("test", plan.DecideFix, `{id: n, run: ./ops deploy-keys; echo done}`, "").expect("n")
+}
+
 func TestAYesAllowsAChangeToAPersonsTask(t *testing.T) {
 	b := failing(t, config{Attended: true}, "test").propose("test", plan.DecideReplace, `{id: n, run: y}`, "")
 	question := b.job("ask test").Question

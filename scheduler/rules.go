@@ -11,9 +11,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// This file is the one place that says what a model may do to a run.
-
-// review is the judgement of a model's proposal.
+// review is the judgement of a model's proposal, and the one place that says what a model may do to a run.
 type review struct {
 	c      *Core
 	anchor int32
@@ -142,7 +140,7 @@ func (c *Core) review(req request, proposal *plan.Patch) *review {
 	r.decision(proposal)
 	// Each step relies on those before it.
 	for _, step := range []func(){
-		func() { r.newTasks(proposal.Tasks) }, func() { r.rewrites(proposal.Update) }, r.validate, r.drops, r.tools,
+		func() { r.newTasks(proposal.Tasks) }, func() { r.rewrites(proposal.Update) }, r.validate, r.drops, r.tools, r.commands,
 	} {
 		if r.problems == nil {
 			step()
@@ -318,25 +316,5 @@ func (r *review) drops() {
 				break
 			}
 		}
-	}
-}
-
-// tools keeps a model from doing a person's unfinished task itself.
-func (r *review) tools() {
-	var givenUp []int32
-	if r.patch.Decision == plan.DecideReplace {
-		givenUp = append(givenUp, r.anchor)
-	}
-	check := func(t *plan.Task, reserved []string) {
-		if t.From().Model && slices.Contains(reserved, t.Tool) {
-			r.ask("task %q would call %s, which a person's unfinished task calls", t.ID, t.Tool)
-		}
-	}
-	reserved := r.c.reserved(givenUp...)
-	for i := range r.patch.Tasks {
-		r.patch.Tasks[i].Walk(func(t *plan.Task) { check(t, reserved) })
-	}
-	for i := range r.patch.Update {
-		check(&r.patch.Update[i], r.c.reserved(r.c.at(r.patch.Update[i].ID)))
 	}
 }
