@@ -69,7 +69,7 @@ func (s *session) undo(ctx context.Context, past *past) (*Result, error) {
 	if err := runner.MissingSecrets(reversal.Plan, core.Pending, core.Env(), s.Environ).Err(); err != nil {
 		return nil, err
 	}
-	if err := s.confirmUndo(ctx, slices.DeleteFunc(slices.Clone(reversal.Steps), func(id string) bool { return slices.Contains(s.Skip, id) })); err != nil {
+	if err := s.confirmUndo(ctx, reversal.Repeated, slices.DeleteFunc(slices.Clone(reversal.Steps), func(id string) bool { return slices.Contains(s.Skip, id) })); err != nil {
 		return nil, err
 	}
 	header := *reversal.Plan
@@ -98,14 +98,18 @@ func (s *session) settled(past *past) (*scheduler.Core, error) {
 	return scheduler.NewCore(validate.Plan(past.plan, validate.Options{AnyTool: true}), cfg, s.emit)
 }
 
-func (s *session) confirmUndo(ctx context.Context, steps []string) error {
+func (s *session) confirmUndo(ctx context.Context, repeated, steps []string) error {
 	const named = 10
 	list := strings.Join(steps[:min(len(steps), named)], ", ")
 	if len(steps) > named {
 		list += fmt.Sprintf(" and %d more", len(steps)-named)
 	}
 	list = cmp.Or(list, "no more")
-	yes, err := s.ask(ctx, scheduler.Question{Text: fmt.Sprintf("Undo %s of run %s?", list, journal.Short(s.id))})
+	question := fmt.Sprintf("Undo %s of run %s", list, journal.Short(s.id))
+	if repeated != nil {
+		question += fmt.Sprintf(", after running %s again for a secret that was not stored", strings.Join(repeated, ", "))
+	}
+	yes, err := s.ask(ctx, scheduler.Question{Text: question + "?"})
 	if !yes || err != nil {
 		return &UsageError{cmp.Or(err, scheduler.ErrDeclined)}
 	}

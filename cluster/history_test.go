@@ -170,8 +170,8 @@ func TestWhatCannotRunRemotelyIsRefused(t *testing.T) {
 	must(t, cluster.Check(unselected, cluster.Options{Options: dagrun.Options{Targets: []string{"a"}, Environ: withToken}}, ""))
 }
 
+// It runs alone: under the race detector, compressing its plan takes much of the 10 s that the SDK allows a query.
 func TestLargePlansAndOutputsStayOutOfTheHistory(t *testing.T) {
-	t.Parallel()
 	r := newRig(t, testKey)
 	r.work(cluster.WorkerOptions{})
 	p := load(t, r.dir, `tasks:
@@ -182,10 +182,10 @@ builtins: [write_file]`)
 	for noise.Len() < 900_000 { // more than one page, even when compressed
 		noise.WriteString(rand.Text())
 	}
-	p.Goal = noise.String()
+	p.Tasks = append(p.Tasks, plan.Task{ID: "wide", Group: true, Description: noise.String()})
 	run := r.start(p, cluster.Options{}).wait(plan.Completed)
 	made := r.read("made")
-	if r.read("copied")+"\n" != made || run.of(scheduler.RunStarted)[0].Plan.Goal != p.Goal {
+	if r.read("copied")+"\n" != made || run.of(scheduler.RunStarted)[0].Plan.Tasks[2].Description != noise.String() {
 		t.Error("the output or the plan did not arrive whole")
 	}
 	if size := proto.Size(r.histories(run)[0]); size > 100<<10 {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,7 +49,7 @@ func (t *Task) openContainer() (join *Task, members []Task) {
 	if t.When != "" || t.Confirm != "" {
 		gateID = t.ID + "/" + gateName
 		gate := Task{
-			ID: gateID, Group: true, When: t.When, Confirm: t.Confirm, Dependencies: t.Dependencies, After: t.After,
+			ID: gateID, Group: true, Always: t.Always, When: t.When, Confirm: t.Confirm, Dependencies: t.Dependencies, After: t.After,
 			Env: t.Env, Dir: t.Dir, Shell: t.Shell, Params: t.Params, Secrets: t.Secrets, Queue: t.Queue, Origin: t.Origin, at: t.at,
 		}
 		members = append(members, *gate.With(func(o *Origin) { o.Key = "" }))
@@ -71,13 +72,18 @@ func ids(tasks []Task) []string {
 	return list
 }
 
-// subtasksOf makes subtasks wait for what t waits for.
+// subtasksOf makes subtasks wait for what t waits for, and hands down what only an action can honour.
 func (t *Task) subtasksOf(subtasks []Task, gate string) []Task {
 	out := make([]Task, len(subtasks))
 	for i := range subtasks {
 		out[i] = *subtasks[i].With(func(o *Origin) { o.Gate = gate })
 		out[i].Dependencies = union(out[i].Dependencies, t.Dependencies)
 		out[i].After = union(out[i].After, t.After)
+		if sub := &out[i]; !sub.Group {
+			sub.Timeout, sub.Retry = cmp.Or(sub.Timeout, t.Timeout), cmp.Or(sub.Retry, t.Retry)
+			sub.Once, sub.Secret = sub.Once || t.Once, sub.Secret || t.Secret
+		}
+		out[i].Always = out[i].Always || t.Always
 	}
 	return out
 }

@@ -50,7 +50,7 @@ func (c *Core) Next(job *Job) bool {
 			c.finished = true
 			return false
 		}
-		c.out++
+		c.out, job.late = c.out+1, c.cancelled
 		return true
 	}
 }
@@ -95,7 +95,7 @@ func (c *Core) start(e entry, job *Job) bool {
 		c.fail(i, &Outcome{Err: err})
 		return false
 	}
-	*job = Job{Kind: JobAttempt, Task: filled, Unfilled: err != nil, node: i}
+	*job = Job{Kind: JobAttempt, Task: filled, Unfilled: err != nil, Secrets: c.secretFields(i), node: i}
 	if t.Always || t.Origin != nil {
 		job.Shielded = c.shielded(i)
 	}
@@ -159,7 +159,7 @@ func (c *Core) cleanup(i int32, job *Job) bool {
 		c.cleaned(i, &Outcome{Err: err})
 		return false
 	}
-	*job = Job{Kind: JobCleanup, Task: filled, Slot: c.slots.take(), Shielded: true, node: i}
+	*job = Job{Kind: JobCleanup, Task: filled, Secrets: c.secretFields(i), Slot: c.slots.take(), Shielded: true, node: i}
 	return true
 }
 
@@ -225,7 +225,7 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 
 // interrupted reports whether a job failed only because the run was stopping it.
 func (c *Core) interrupted(job *Job, out *Outcome) bool {
-	return out.Halt || c.halted && !job.Shielded
+	return out.Halt || c.halted && !job.Shielded || c.cancelled && !job.late
 }
 
 func (c *Core) probed(job *Job, out *Outcome) {

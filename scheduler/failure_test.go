@@ -182,3 +182,39 @@ func TestAHaltIsNoFaultOfTheTask(t *testing.T) {
 	b := begin(t, config{Replan: true}, `tasks: [{id: a, run: x, retry: 3, fallback: {id: alt, run: x}}]`)
 	b.end("a", scheduler.Outcome{Err: errBoom, Halt: true}).ended(plan.Failed, "a=cancelled")
 }
+
+func TestAContainerHandsDownWhatOnlyAnActionCanHonour(t *testing.T) {
+	b := begin(t, config{}, `tasks:
+  - {id: work, run: x}
+  - {id: p, dependencies: work, always: true, retry: 2, timeout: 5s, subtasks: [{id: a, run: x}, {id: b, run: x, dependencies: a, timeout: 1s}]}`)
+	same(t, b.fail("work").fail("p/a").job("p/a").Task.Timeout.String(), "5s")
+	same(t, b.pass("p/a").job("p/b").Task.Timeout.String(), "1s")
+	b.pass("p/b").ended(plan.Failed, "p=completed")
+}
+
+func TestAnAlwaysTaskThatTheSignalStopsIsCancelled(t *testing.T) {
+	b := begin(t, config{}, withNotice).pass("first", "work")
+	b.core.Cancel(context.Canceled)
+	same(t, len(b.fail("notice").ended(plan.Cancelled, "notice=cancelled").Failures), 0)
+}
+
+func TestAMatrixOfWhichNothingRanGivesNoOutput(t *testing.T) {
+	const text = `tasks: [{id: m, run: x, when: w, optional: true, matrix: {A: [1]}}, {id: reader, run: x, dir: "${{ tasks.m.output }}"}]`
+	begin(t, config{}, text).end("probe m[1]", scheduler.Outcome{Skip: true}).ended(plan.Failed, "m=skipped", "reader=failed")
+	begin(t, config{}, text).pass("probe m[1]").fail("m[1]").ended(plan.Failed, "reader=failed")
+}
+
+func TestUndoRepeatsOnlyATaskThatJustFetchesASecret(t *testing.T) {
+	for fields, repeats := range map[string]bool{"secret: true": true, "secret: true, undo: u": false, "secret: true, once: true": false, "dir: printed-one": false} {
+		b := begin(t, config{Prior: map[string]scheduler.Prior{
+			"token": {Status: plan.Completed, Withheld: scheduler.WithheldSecret, Started: true}, "use": {Status: plan.Failed, Started: true},
+		}}, `tasks: [{id: token, run: x, `+fields+`}, {id: use, run: x, undo: u, env: {T: "${{ tasks.token.output }}"}}]`)
+		reversal := b.core.Reverse()
+		same(t, len(reversal.Repeated) == 1, repeats)
+		if undo := beginPlan(t, reversal.Config, reversal.Plan); repeats {
+			undo.pass("(output) token", "use").ended(plan.Completed)
+		} else {
+			contains(t, undo.ended(plan.Failed).Task("use").Err, "undo --skip")
+		}
+	}
+}

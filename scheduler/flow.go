@@ -97,6 +97,8 @@ func (c *Core) arrive(i int32) {
 		c.skip(i, "a repair dropped it")
 	case origin.Gate != "" && c.nodes[c.at(origin.Gate)].status == plan.Skipped:
 		c.skip(i, origin.Gate+" was skipped")
+	case origin.Join == plan.JoinMatrix && len(origin.Members) > 0 && !slices.ContainsFunc(origin.Members, func(id string) bool { return c.nodes[c.at(id)].status != plan.Skipped }):
+		c.skip(i, "every combination was skipped")
 	case t.Always && len(n.deps) > 0 && !c.anyTouched(n.deps) && slices.ContainsFunc(n.deps, c.inRun):
 		c.skip(i, "none of its dependencies started")
 	case t.Matrix != nil && origin.Join == "" && c.fanOut(i):
@@ -149,7 +151,10 @@ func (c *Core) failedWithin(i, cause int32) bool {
 
 func (c *Core) membersDone(i int32) bool {
 	origin := c.nodes[i].task.From()
-	return !slices.ContainsFunc(slices.Concat(origin.Members, origin.Fixes), func(id string) bool { return c.nodes[c.at(id)].cause != none })
+	return !slices.ContainsFunc(slices.Concat(origin.Members, origin.Fixes), func(id string) bool {
+		member := &c.nodes[c.at(id)]
+		return member.cause != none && !member.status.Done()
+	})
 }
 
 func (c *Core) anyTouched(deps []int32) bool {

@@ -33,6 +33,8 @@ type Job struct {
 	Delay time.Duration `json:"-"`
 	// Keep says that another task reads the output, so all of it is needed.
 	Keep bool `json:"keep,omitzero"`
+	// Secrets are the fields of secret outputs that were put into Task. They must be masked however short they are.
+	Secrets []string `json:"secrets,omitempty"`
 	// Unfilled says that, in a rehearsal, Task still holds references to outputs that are not known.
 	Unfilled bool `json:"unfilled,omitzero"`
 	// Shielded jobs run even after the run has been stopped.
@@ -46,6 +48,8 @@ type Job struct {
 	Reversal *Reversal `json:"-"`
 
 	node int32
+	// late says that it was handed out after the run was cancelled.
+	late bool
 }
 
 // Outcome is how a Job ended.

@@ -51,7 +51,7 @@ func (w *world) tasks(count, depth int, outer []string) (tasks []plan.Task) {
 		}
 		switch {
 		case depth < 2 && w.chance(12):
-			t.Subtasks, t.Rounds = w.tasks(1+w.IntN(3), depth+1, earlier), w.IntN(3)
+			t.Subtasks, t.Rounds, t.Always = w.tasks(1+w.IntN(3), depth+1, earlier), w.IntN(3), w.chance(10)
 		case w.chance(6):
 			t.Group = true
 		default:

@@ -129,6 +129,19 @@ func TestAScriptMayNotCopyTheCommandOfAWaitingTask(t *testing.T) {
 	failed().propose("test", plan.DecideFix, `{id: n, run: ./ops deploy-keys; echo done}`, "").expect("n")
 }
 
+func TestARepairCannotRepeatWhatWasOnceOrConfirmed(t *testing.T) {
+	cfg, tools := config{Replan: true, AllowShell: true}, "tools: {ship: {run: [x]}}\n"
+	const smoke = ", {id: smoke, run: x, dependencies: a}]"
+	begin(t, cfg, tools+"tasks: [{id: a, tool: ship, once: true}"+smoke).pass("a").fail("smoke").
+		propose("smoke", "fix", "{id: n, tool: ship}", "").refused("smoke", "once or confirm")
+	begin(t, cfg, tools+"tasks: [{id: a, tool: ship, confirm: Go?}"+smoke).pass("ask a", "a").fail("smoke").
+		propose("smoke", "fix", "{id: n, tool: ship}", "").refused("smoke", "once or confirm")
+	begin(t, cfg, tools+"tasks: [{id: a, tool: ship, once: true, replaceable: true}]").fail("a").
+		propose("a", "replace", "{id: n, tool: ship}", "").refused("a", "once or confirm")
+	begin(t, cfg, "tasks: [{id: a, run: ./charge, once: true}"+smoke).pass("a").fail("smoke").
+		propose("smoke", "fix", "{id: n, run: ./charge}", "").refused("smoke", `the command of "a"`)
+}
+
 func TestAYesAllowsAChangeToAPersonsTask(t *testing.T) {
 	b := failing(t, config{Attended: true}, "test").propose("test", plan.DecideReplace, `{id: n, run: y}`, "")
 	question := b.job("ask test").Question

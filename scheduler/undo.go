@@ -13,6 +13,8 @@ type Reversal struct {
 	Config Config
 	// Steps are the ids of the tasks to be undone.
 	Steps []string
+	// Repeated are the "secret" tasks that run again, because a step needs their output.
+	Repeated []string
 }
 
 // NewCore prepares the reversal to be driven.
@@ -55,7 +57,7 @@ func (c *Core) Reverse() *Reversal {
 			}
 		}
 	}
-	return &Reversal{&reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Params: params, Prior: r.prior}, steps}
+	return &Reversal{&reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Params: params, Prior: r.prior}, steps, r.repeated}
 }
 
 // began reports whether a task's action started, or that of a task that is part of it.
@@ -69,11 +71,14 @@ func (c *Core) began(i int32) bool {
 }
 
 type reverser struct {
-	c       *Core
-	tasks   []plan.Task
-	prior   map[string]Prior
-	sourced map[string]bool
+	c        *Core
+	tasks    []plan.Task
+	prior    map[string]Prior
+	sourced  map[string]bool
+	repeated []string
 }
+
+const sourcePrefix = "(output) "
 
 func hidden(id string) plan.Task {
 	return plan.Task{ID: id, Group: true, Origin: &plan.Origin{Hidden: true}}
@@ -113,16 +118,18 @@ func (r *reverser) detach(t *plan.Task, from *plan.Origin) plan.Task {
 	return t.Rename(r.source)
 }
 
-// source adds a task that gives the recorded result of id. A secret was not recorded, so it is fetched again.
+// source adds a task that gives the recorded result of id. A secret was not recorded, so a "secret" task
+// is done again, as in a resume, unless its "once" or "undo" shows that it does more than fetch.
 func (r *reverser) source(id string) string {
-	name := "(output) " + id
+	name := sourcePrefix + id
 	if id == "" || r.sourced[id] {
 		return name
 	}
 	r.sourced[id] = true
 	n := &r.c.nodes[r.c.at(id)]
 	source := hidden(name)
-	if n.info().withheld == WithheldSecret && n.task.HasAction() && !n.task.Once && !n.task.IsStep() {
+	if t := n.task; n.info().withheld == WithheldSecret && t.Secret && t.HasAction() && !t.Once && t.Undo == "" && !t.IsStep() {
+		r.repeated = append(r.repeated, id)
 		again := *n.task
 		again.Dependencies, again.After, again.Fallback, again.Undo = nil, nil, nil, ""
 		source = r.detach(&again, n.task.From())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -116,6 +117,9 @@ func (c *Core) output(i int32) (string, error) {
 	}
 	switch n.info().withheld {
 	case WithheldSecret:
+		if id, isUndo := strings.CutPrefix(n.task.ID, sourcePrefix); isUndo {
+			return "", fmt.Errorf("the output of task %q held a secret, and was not stored; take this step back by hand, then pass over it with undo --skip", id)
+		}
 		return "", fmt.Errorf("the output of task %q held a secret, and was not stored; resume with --rerun %s", n.task.ID, n.task.ID)
 	case WithheldSize:
 		return "", fmt.Errorf("the output of task %q was too large to keep (the limit is %d MiB); pass it in a file", n.task.ID, plan.MaxOutputBytes>>20)
@@ -146,7 +150,7 @@ func (c *Core) joinOutput(i int32) (string, Withheld) {
 			byKey[member.task.From().Key] = output
 		}
 	}
-	if origin.Join != plan.JoinMatrix {
+	if origin.Join != plan.JoinMatrix || len(byKey) == 0 && len(members) > 0 {
 		return "", WithheldNone
 	}
 	object, err := json.Marshal(byKey, json.Deterministic(true))
@@ -175,6 +179,25 @@ func (c *Core) fill(i int32) (*plan.Task, error) {
 		filled = filled.With(func(o *plan.Origin) { o.Args = c.cfg.Args })
 	}
 	return filled, nil
+}
+
+func (c *Core) secretFields(i int32) (values []string) {
+	n := &c.nodes[i]
+	if !n.is(hasRefs) {
+		return nil
+	}
+	n.task.EachRef(func(_ plan.Field, ref plan.Ref) {
+		source := c.find(ref.Name)
+		for source != nil && !source.Secret && len(source.From().Members) > 0 {
+			source = c.find(source.From().Members[len(source.From().Members)-1])
+		}
+		if source != nil && source.Secret && readsOutput(ref) {
+			if value, err := plan.Fill(ref.String(), c.values(n.task)); err == nil {
+				values = append(values, value)
+			}
+		}
+	})
+	return values
 }
 
 func (c *Core) takesArgs(i int32) bool {

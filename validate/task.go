@@ -99,13 +99,13 @@ func (c *checker) action(t *plan.Task) {
 	if !container && !t.Group {
 		return
 	}
+	idle := t.Group && t.Check == nil
 	for _, name := range named(
-		flag{"timeout", t.Timeout != 0}, flag{"retry", t.Retry != nil}, flag{"sources", len(t.Sources) > 0}, flag{"generates", len(t.Generates) > 0},
-		flag{"once", t.Once}, flag{"secret", t.Secret}, flag{"interactive", t.Interactive}, flag{"always", t.Always && container},
+		flag{"sources", len(t.Sources) > 0}, flag{"generates", len(t.Generates) > 0}, flag{"interactive", t.Interactive},
+		flag{"timeout", t.Timeout != 0 && idle}, flag{"retry", t.Retry != nil && idle},
+		flag{"once", t.Once && (t.Group || t.Rounds > 0)}, flag{"secret", t.Secret && t.Group},
 	) {
-		if t.Check == nil || name != "timeout" && name != "retry" || container {
-			c.invalid(t, name, "has no action of its own for %q to apply to; put it on the tasks that do the work", name)
-		}
+		c.invalid(t, name, "has no action of its own for %q to apply to; put it on the tasks that do the work", name)
 	}
 	for i := range t.Subtasks {
 		t.Subtasks[i].Walk(func(sub *plan.Task) {

@@ -74,7 +74,7 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 				prior.Status = plan.Cancelled
 			}
 		default:
-			if (def.Once || t.Def.Once) && def.HasAction() && !def.From().Dropped && prior.Started && !named {
+			if (def.Once || t.Def.Once) && def.HasAction() && !def.From().Dropped && prior.Started && !r.partOfRerun(def) {
 				spent = append(spent, id)
 			}
 			if prior = (scheduler.Prior{Started: prior.Started, Armed: prior.Armed}); t.Status.Done() {
@@ -90,6 +90,14 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 			spent[0], strings.Join(spent, " --rerun "), spent[0])
 	}
 	return state, nil
+}
+
+// partOfRerun reports whether --rerun names a task, or one that it is a part of.
+func (r *planner) partOfRerun(t *plan.Task) bool {
+	for t != nil && !slices.Contains(r.rerun, t.ID) {
+		t = r.defs[t.From().Owner]
+	}
+	return t != nil
 }
 
 func ended(status plan.Status) bool {

@@ -155,6 +155,9 @@ func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Ou
 		}
 		defer r.files.Release(shares)
 	}
+	for _, value := range job.Secrets {
+		r.Masker.Add("", value)
+	}
 	began := time.Now()
 	switch job.Kind {
 	case scheduler.JobProbe:
