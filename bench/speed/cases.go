@@ -4,11 +4,13 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -96,12 +98,14 @@ func (b *bench) output() error {
 	if err != nil {
 		return err
 	}
-	// Deleting a gigabyte takes time too, so it is done between runs.
+	// What earlier runs wrote is deleted first, or the kernel would be writing it out during this one.
 	copied := filepath.Join(b.scratch, "copy.txt")
-	defer os.Remove(copied)
-	c.before = func() error { return os.RemoveAll(filepath.Join(c.dir, ".dagrun")) }
-	defer func() { _ = c.before() }()
-	remove := func() error { return os.RemoveAll(copied) }
+	remove := func() error {
+		defer syscall.Sync()
+		return errors.Join(os.RemoveAll(copied), os.RemoveAll(filepath.Join(c.dir, ".dagrun")))
+	}
+	c.before = remove
+	defer func() { _ = remove() }()
 	return compare("1 GB of task output: masked, logged, and prefixed to /dev/null", b.runs, c,
 		contender{name: "cat > file", dir: c.dir, argv: []string{"cat", data}, stdout: copied, before: remove},
 		contender{name: "cat | cat > file", dir: c.dir, argv: []string{"sh", "-c", `cat "$0" | cat`, data}, stdout: copied, before: remove})

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -34,7 +35,9 @@ type sample struct {
 }
 
 func timeCommand(argv []string) error {
-	command := exec.Command(argv[0], argv[1:]...)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	began := time.Now()
 	err := command.Run()
@@ -72,7 +75,7 @@ func (c *contender) once() (s sample, err error) {
 	command.Dir, command.Stdout, command.Stderr, command.ExtraFiles = c.dir, files[0], files[1], files[2:]
 	if err := command.Run(); err != nil {
 		said, _ := os.ReadFile(files[1].Name())
-		return s, fmt.Errorf("%s: %w: %s", c.name, err, said[max(0, len(said)-2000):])
+		return s, fmt.Errorf("%s: %w: %s", c.name, err, said[max(0, len(said)-400):])
 	}
 	figures, err := os.ReadFile(files[2].Name())
 	if err == nil {

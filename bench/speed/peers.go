@@ -71,9 +71,10 @@ var (
 	peers = []runner{
 		{"make", "Makefile", writeMakefile, func(n string) []string { return []string{"-r", "-j", n} }, []string{"-r", "-n"}},
 		{"ninja", "build.ninja", writeNinja, func(n string) []string { return []string{"-j", n} }, []string{"-n"}},
-		{"task", "Taskfile.yml", writeTaskfile, func(n string) []string { return []string{"-C", n} }, []string{"--dry"}},
+		// Task only lists: its dry run of 100,000 tasks goes on for minutes.
+		{"task", "Taskfile.yml", writeTaskfile, func(n string) []string { return []string{"-C", n} }, []string{"--list-all"}},
 		// just has no limit on jobs, so it runs one recipe at a time.
-		{"just", "justfile", writeJustfile, func(string) []string { return nil }, []string{"--dry-run"}},
+		{"just", "justfile", writeJustfile, func(string) []string { return nil }, []string{"--summary"}},
 	}
 )
 
