@@ -5,8 +5,11 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"gonum.org/v1/gonum/stat"
 
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
@@ -14,16 +17,16 @@ import (
 
 const workflowJobs = 16
 
-// workflows gives each runner's makespan over the lower bound, on a first and a second run of each plan.
+// workflows gives each runner's makespan over the lower bound, and dagrun's again on a second run.
 func (b *bench) workflows() error {
 	files, _ := filepath.Glob(filepath.Join(b.plans, "*.json"))
 	if b.plans == "" || len(files) == 0 {
 		fmt.Println("\nRecorded workflows are left out: name a folder of plans with -plans")
 		return nil
 	}
-	fmt.Printf("\nRecorded workflows, %d at a time: makespan over its lower bound, first run / second run\n", workflowJobs)
+	fmt.Printf("\nRecorded workflows, %d at a time: makespan over its lower bound\n", workflowJobs)
 	var names []string
-	means := map[string]*[2]float64{}
+	ratios := map[string][]float64{}
 	for _, file := range files {
 		g, bound, err := readWorkflow(file)
 		if err != nil {
@@ -33,27 +36,28 @@ func (b *bench) workflows() error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("  %-28s", strings.TrimSuffix(filepath.Base(file), ".json"))
-		for _, c := range contenders {
-			if means[c.name] == nil {
-				means[c.name], names = new([2]float64), append(names, c.name)
+		again := contenders[0] // no peer remembers a run
+		again.name = "again"
+		fmt.Printf("  %-24s", strings.TrimSuffix(filepath.Base(file), ".json"))
+		for i, c := range slices.Insert(contenders, 1, again) {
+			s, err := c.once()
+			if err != nil && i < 2 {
+				return err
+			} else if err != nil {
+				fmt.Printf("  %s fails", c.name)
+				continue
 			}
-			var ratios [2]float64
-			for run := range ratios {
-				s, err := c.once()
-				if err != nil {
-					return err
-				}
-				ratios[run] = s.wall.Seconds() / bound
-				means[c.name][run] += ratios[run] / float64(len(files))
+			if ratios[c.name] == nil {
+				names = append(names, c.name)
 			}
-			fmt.Printf("  %s %.2f / %.2f", c.name, ratios[0], ratios[1])
+			ratios[c.name] = append(ratios[c.name], s.wall.Seconds()/bound)
+			fmt.Printf("  %s %.2f", c.name, s.wall.Seconds()/bound)
 		}
 		fmt.Println()
 	}
-	fmt.Printf("  %-28s", "mean")
+	fmt.Printf("  %-24s", "mean")
 	for _, name := range names {
-		fmt.Printf("  %s %.3f / %.3f", name, means[name][0], means[name][1])
+		fmt.Printf("  %s %.3f (of %d)", name, stat.Mean(ratios[name], nil), len(ratios[name]))
 	}
 	fmt.Println()
 	return nil
