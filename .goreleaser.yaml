@@ -28,7 +28,8 @@ archives:
       - LICENSE
       - README.md
       - CHANGELOG.md
-      - docs/**/*
+      - docs/*.md
+      - docs/images/*
       - examples/**/*
       - {src: bin/share/completions/*, dst: completions, strip_parent: true}
       - {src: bin/share/man/*, dst: man/man1, strip_parent: true}
