@@ -55,7 +55,7 @@ func (f *Flags) ForExec(file *PlanFile, args []string) (*plan.Plan, dagrun.Optio
 	if dash := f.command.ArgsLenAtDash(); dash >= 0 && dash < len(args) {
 		args, opts.Args = args[:dash], args[dash:]
 	}
-	opts.Targets = file.Take(args)
+	opts.Targets = file.take(args)
 	p, err := file.Load(f.command)
 	return p, opts, err
 }

@@ -196,7 +196,7 @@ func decomposeCommand() *cobra.Command {
 	}
 	file.Register(command)
 	return modelCommand(command, func(ctx context.Context, opts dagrun.Options, args []string) (*plan.Plan, bool, error) {
-		if args = file.Take(args); len(args) != 1 {
+		if args = file.take(args); len(args) != 1 {
 			return nil, false, Usage("name the one task to split")
 		}
 		p, err := file.Load(command)

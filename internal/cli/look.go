@@ -84,7 +84,7 @@ func logsCommand() *cobra.Command {
 
 // choose reads "[RUN] [TASK]". A lone word is a task of the last run if it has one so named, and otherwise a run.
 func (l *logReader) choose(args []string) (run *journal.Run, task string, err error) {
-	if args = l.Take(args); len(args) > 2 {
+	if args = l.take(args); len(args) > 2 {
 		return nil, "", Usage("unexpected argument %q; name a run, a task, or both", args[2])
 	}
 	if len(args) > 0 {
@@ -184,7 +184,7 @@ func graphCommand() *cobra.Command {
 		Example: "  dagrun graph\n  dagrun graph --format mermaid\n  dagrun graph last --format svg -o run.svg",
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			var subject report.Subject
-			if args = runs.Take(args); len(args) > 0 {
+			if args = runs.take(args); len(args) > 0 {
 				subject.Run, err = runs.read(args)
 			} else {
 				subject.Plan, err = runs.flatPlan(command)

@@ -24,8 +24,8 @@ func (f *PlanFile) Register(command *cobra.Command) {
 
 func isPlanFile(arg string) bool { return arg == "-" || plan.IsJSON(arg) || plan.IsYAML(arg) }
 
-// Take removes the argument that names a plan file, if there is one and -f has not named it.
-func (f *PlanFile) Take(args []string) (rest []string) {
+// take removes the argument that names a plan file, if there is one and -f has not named it.
+func (f *PlanFile) take(args []string) (rest []string) {
 	if i := slices.IndexFunc(args, isPlanFile); i >= 0 && f.path == "" {
 		f.path = args[i]
 		return slices.Concat(args[:i], args[i+1:])
@@ -33,9 +33,9 @@ func (f *PlanFile) Take(args []string) (rest []string) {
 	return args
 }
 
-// only is Take for a command with no other argument.
+// only is take for a command with no other argument.
 func (f *PlanFile) only(args []string) error {
-	if rest := f.Take(args); len(rest) > 0 {
+	if rest := f.take(args); len(rest) > 0 {
 		return Usage("unexpected argument %q; name one plan file, which ends in .json, .yaml or .yml, or follows -f", rest[0])
 	}
 	return nil
@@ -82,7 +82,7 @@ func isTask(command *cobra.Command, word string) bool {
 // CompleteTasks offers the ids of the plan's tasks to the shell.
 func (f *PlanFile) CompleteTasks(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var ids []cobra.Completion
-	if f.Take(args); f.path != "-" {
+	if f.take(args); f.path != "-" {
 		if p, err := f.Load(command); err == nil {
 			if p, _ = plan.Flatten(p); p != nil {
 				for i := range p.Tasks {

@@ -55,7 +55,7 @@ func (r *records) lastOfFile() (string, error) {
 
 // only reads "[FILE] [RUN]".
 func (r *records) only(args []string) (string, error) {
-	switch args = r.Take(args); len(args) {
+	switch args = r.take(args); len(args) {
 	case 0:
 		return r.find("")
 	case 1:
@@ -74,7 +74,7 @@ func (r *records) read(args []string) (*journal.Run, error) {
 
 func (r *records) completeRuns(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	const offered = 50
-	r.Take(args)
+	r.take(args)
 	var words []cobra.Completion
 	entries, err := r.store().List(offered)
 	if err != nil && !errors.Is(err, journal.ErrNoRun) {

@@ -20,7 +20,7 @@ func Redact(m *secret.Masker, e *scheduler.Event) {
 		e.Plan = e.Plan.Rewrite(m.Seal)
 	}
 	if e.Patch != nil {
-		e.Patch = RedactPatch(m.Seal, e.Patch)
+		e.Patch = rewritePatch(m.Seal, e.Patch)
 	}
 	if e.Start != nil {
 		e.Start = RewriteStart(e.Start, m.Seal)
@@ -62,8 +62,8 @@ func RewriteStart(start *scheduler.Start, edit func(string) string) *scheduler.S
 	return &out
 }
 
-// RedactPatch returns a copy of a patch with edit applied to its text.
-func RedactPatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
+// rewritePatch returns a copy of a patch with edit applied to its text.
+func rewritePatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
 	out := *patch
 	out.Reason, out.Tasks, out.Update = edit(patch.Reason), plan.Rewrite(patch.Tasks, edit), plan.Rewrite(patch.Update, edit)
 	return &out
@@ -80,7 +80,7 @@ func RedactQuestion(m *secret.Masker, q scheduler.Question) scheduler.Question {
 		q.Before[i] = &plan.Rewrite([]plan.Task{*t}, m.Mask)[0]
 	}
 	if q.Patch != nil {
-		q.Patch = RedactPatch(m.Mask, q.Patch)
+		q.Patch = rewritePatch(m.Mask, q.Patch)
 	}
 	if q.Plan != nil {
 		q.Plan = q.Plan.Rewrite(m.Mask)

@@ -91,6 +91,6 @@ func (r *Runner) RecordRepairs(result *scheduler.Result) {
 			continue
 		}
 		failedAgain := slices.ContainsFunc(attempts[i+1:], func(later repairAttempt) bool { return later.task == attempt.task })
-		r.History.RecordRepair(history.Signature(attempt.failure), RedactPatch(r.Masker.Mask, attempt.patch), applied && !failedAgain && status.Done())
+		r.History.RecordRepair(history.Signature(attempt.failure), rewritePatch(r.Masker.Mask, attempt.patch), applied && !failedAgain && status.Done())
 	}
 }
