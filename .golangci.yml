@@ -45,9 +45,11 @@ linters:
         temporal:
           files: ["$all", "!**/cluster/*.go", "!**/internal/clustercli/*.go", "!**/cmd/dagrun-cluster/*.go"]
           deny: [{pkg: go.temporal.io, desc: only the cluster packages may}, {pkg: example.com/dagrun/cluster}]
-        scripted-model:
+        test-support:
           files: ["$all", "!$test"]
-          deny: [{pkg: example.com/dagrun/internal/modeltest, desc: it belongs in tests only}]
+          deny:
+            - {pkg: example.com/dagrun/internal/modeltest, desc: it belongs in tests only}
+            - {pkg: example.com/dagrun/internal/must, desc: it belongs in tests only}
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -23,10 +24,10 @@ import (
 func copyOfExample(t *testing.T, name string) *project {
 	t.Parallel()
 	p := newProject(t, "")
-	must(t, os.Remove(p.path("plan.yaml")))
-	must(t, os.CopyFS(p.dir, os.DirFS(filepath.Join("examples", name))))
+	must.Pass(t, os.Remove(p.path("plan.yaml")))
+	must.Pass(t, os.CopyFS(p.dir, os.DirFS(filepath.Join("examples", name))))
 	for _, left := range []string{".dagrun", "site"} {
-		must(t, os.RemoveAll(p.path(left)))
+		must.Pass(t, os.RemoveAll(p.path(left)))
 	}
 	return p
 }
@@ -64,7 +65,7 @@ func TestReleaseBuildsOnlyWhatChanged(t *testing.T) {
 	p.succeeds(p.exec(version))
 	p.wantStarted()
 
-	must(t, os.Remove(p.path("dist/hello-linux-arm64.tar.gz")))
+	must.Pass(t, os.Remove(p.path("dist/hello-linux-arm64.tar.gz")))
 	p.succeeds(p.exec(version))
 	if started := p.started(); !slices.Contains(started, builds[2]) || slices.Contains(started, builds[1]) {
 		t.Errorf("after one archive was deleted, %q ran", started)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -32,13 +33,6 @@ func newProject(t *testing.T, planFile string) *project {
 	return p
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
@@ -52,14 +46,14 @@ func (p *project) path(name string) string { return filepath.Join(p.dir, name) }
 
 func (p *project) write(name, text string) {
 	p.t.Helper()
-	must(p.t, os.MkdirAll(filepath.Dir(p.path(name)), 0o700))
-	must(p.t, os.WriteFile(p.path(name), []byte(text), 0o600))
+	must.Pass(p.t, os.MkdirAll(filepath.Dir(p.path(name)), 0o700))
+	must.Pass(p.t, os.WriteFile(p.path(name), []byte(text), 0o600))
 }
 
 func (p *project) read(name string) string {
 	p.t.Helper()
 	data, err := os.ReadFile(p.path(name))
-	must(p.t, err)
+	must.Pass(p.t, err)
 	return string(data)
 }
 
@@ -107,7 +101,7 @@ func (p *project) undo(opts dagrun.Options) (err error) {
 
 func (p *project) succeeds(err error) {
 	p.t.Helper()
-	must(p.t, err)
+	must.Pass(p.t, err)
 }
 
 func (p *project) fails(err error, part string) {

@@ -13,6 +13,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -64,7 +65,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	utf16 := func(order unicode.Endianness) func(string) string {
 		return func(text string) string {
 			encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf(text))
-			must(t, err)
+			must.Pass(t, err)
 			return encoded
 		}
 	}
@@ -132,8 +133,8 @@ func TestIDsNeitherEscapeTheStateFolderNorCollide(t *testing.T) {
 // testdata/v1 is a folder as version 1 left it, after a run that failed. It is never written again.
 func TestVersion1StillOpens(t *testing.T) {
 	p := &project{t: t, dir: t.TempDir()}
-	must(t, os.CopyFS(p.dir, os.DirFS("testdata/v1")))
-	must(t, os.Rename(p.path("state"), p.path(".dagrun")))
+	must.Pass(t, os.CopyFS(p.dir, os.DirFS("testdata/v1")))
+	must.Pass(t, os.Rename(p.path("state"), p.path(".dagrun")))
 
 	if run := p.latestRun(); run.Status != plan.Failed || run.Cause != "deploy" || len(run.Revisions) != 2 {
 		t.Fatalf("the run is %s because of %q, with %d patches", run.Status, run.Cause, len(run.Revisions))

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -269,7 +270,7 @@ func TestResumeInAMovedFolder(t *testing.T) {
 	p := newProject(t, `tasks: [{id: a, run: echo a >>ran}, {id: b, dependencies: [a], run: test -e mended; echo b >>ran}]`)
 	p.fails(p.exec(serial), "b")
 	moved := filepath.Join(t.TempDir(), "moved")
-	must(t, os.CopyFS(moved, os.DirFS(p.dir)))
+	must.Pass(t, os.CopyFS(moved, os.DirFS(p.dir)))
 	p.dir = moved
 	p.write("mended", "")
 	p.succeeds(p.resume(serial))
@@ -279,7 +280,7 @@ func TestResumeInAMovedFolder(t *testing.T) {
 func TestResumeNeedsNoPlanFile(t *testing.T) {
 	p := newProject(t, `tasks: [{id: a, run: test -e mended}]`)
 	p.fails(p.exec(serial), "a")
-	must(t, os.Rename(p.path("plan.yaml"), p.path("mended")))
+	must.Pass(t, os.Rename(p.path("plan.yaml"), p.path("mended")))
 	p.fails(p.resume(dagrun.Options{Reload: true}), "no plan file")
 	p.succeeds(p.resume(serial))
 }
@@ -300,7 +301,7 @@ tasks:
 	p.wantRan("hunter2-given hunter2-literal hunter2-rotated k=hunter2-rotated")
 
 	files, err := filepath.Glob(p.path(".dagrun/runs/*/*.json*"))
-	must(t, err)
+	must.Pass(t, err)
 	logs, _ := filepath.Glob(p.path(".dagrun/runs/*/logs/*"))
 	for _, file := range slices.Concat(files, logs, []string{p.path(".dagrun/history.db")}) {
 		if name, _ := filepath.Rel(p.dir, file); strings.Contains(p.read(name), "hunter2") {

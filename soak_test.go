@@ -21,6 +21,7 @@ import (
 	"example.com/dagrun"
 	"example.com/dagrun/internal/cli"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -45,9 +46,9 @@ func (p *project) latestRun() *journal.Run {
 	if errors.Is(err, journal.ErrNoRun) {
 		return nil
 	}
-	must(p.t, err)
+	must.Pass(p.t, err)
 	run, err := store.Read(id)
-	if must(p.t, err); run.Plan == nil {
+	if must.Pass(p.t, err); run.Plan == nil {
 		return nil
 	}
 	return run
@@ -86,7 +87,7 @@ func TestResumeFromEveryCutOfAJournal(t *testing.T) {
 			t.Run(fmt.Sprint("from byte ", first), func(t *testing.T) {
 				p := newProject(t, planToCut)
 				for cut := first; cut <= len(whole); cut += copies {
-					must(t, os.RemoveAll(p.path(name)))
+					must.Pass(t, os.RemoveAll(p.path(name)))
 					p.write(name, whole[:cut])
 					p.resumeFromCut(whole[:cut])
 				}
@@ -151,7 +152,7 @@ type soak struct {
 // runFor starts or resumes the run in the real command, and reports whether it was killed after that long.
 func (s *soak) runFor(limit time.Duration) (killed bool) {
 	self, err := os.Executable()
-	must(s.t, err)
+	must.Pass(s.t, err)
 	command := exec.Command(self, "resume")
 	if s.latestRun() == nil {
 		command.Args[1] = "exec"
@@ -160,7 +161,7 @@ func (s *soak) runFor(limit time.Duration) (killed bool) {
 	command.Dir, command.Stderr = s.dir, &said
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), asCommandVar + "=1", "GORACE=atexit_sleep_ms=0"}
 	s.write("pids", "")
-	must(s.t, command.Start())
+	must.Pass(s.t, command.Start())
 	defer time.AfterFunc(limit, func() { _ = command.Process.Kill() }).Stop()
 	if err := command.Wait(); err != nil && command.ProcessState.Exited() {
 		s.t.Fatalf("%v:\n%s", err, &said)
@@ -200,7 +201,7 @@ func (s *soak) check() {
 
 func TestSoakOfKillsLosesAndRepeatsNothing(t *testing.T) {
 	_, err := exec.LookPath("ps")
-	must(t, err)
+	must.Pass(t, err)
 	random := rand.New(rand.NewPCG(*soakSeed, 0))
 	kills, midway, plans := 0, 0, 0
 	for ; kills < *soakKills; plans++ {

@@ -11,6 +11,7 @@ import (
 	"example.com/dagrun"
 	"example.com/dagrun/cluster"
 	"example.com/dagrun/internal/modeltest"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -72,7 +73,7 @@ func TestARunOutlivesAKilledWorker(t *testing.T) {
 	r.await("pid")
 	r.work(cluster.WorkerOptions{Environ: []string{"WORKER=survivor"}})
 	eventually(t, "50 tasks", func() bool { return len(run.of(scheduler.TaskCompleted)) >= 50 })
-	must(t, doomed.Kill())
+	must.Pass(t, doomed.Kill())
 	checkLayers(t, r, run)
 	if got := r.read("held"); got != "survivor\n" || !strings.Contains(run.texts(scheduler.Notice), "its worker was lost") {
 		t.Errorf("the held task was done by %q, and the notices are %q", got, run.texts(scheduler.Notice))
@@ -84,7 +85,7 @@ func TestARunOutlivesTheServer(t *testing.T) {
 	t.Parallel()
 	program, database := temporalProgram(t), filepath.Join(t.TempDir(), "temporal.db")
 	server, err := startServer(program, "", database)
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(func() { _ = server.Stop() })
 	r := rigAt(t, server.FrontendHostPort(), "")
 	r.work(cluster.WorkerOptions{Environ: []string{"WORKER=one"}})
@@ -92,9 +93,9 @@ func TestARunOutlivesTheServer(t *testing.T) {
 	held := plan.Task{ID: "held", Run: plan.Command{Script: "until test -e back; do sleep 0.1; done; echo $WORKER >held"}}
 	run := r.start(layers(held), cluster.Options{LostAfter: lostAfter})
 	eventually(t, "50 tasks", func() bool { return len(run.of(scheduler.TaskCompleted)) >= 50 })
-	must(t, server.Stop())
+	must.Pass(t, server.Stop())
 	restarted, err := startServer(program, r.config.Temporal.HostPort, database)
-	must(t, err)
+	must.Pass(t, err)
 	server = restarted
 	r.touch("back")
 	checkLayers(t, r, run)
@@ -108,7 +109,7 @@ func TestALostOnceTaskIsNotDoneAgain(t *testing.T) {
 - {id: pay, once: true, run: 'echo pay >>trace; sleep 600', fallback: [{id: pay-otherwise, run: echo otherwise >>trace}]}
 - {id: ship, dependencies: [pay], run: echo ship >>trace}`, cluster.Options{Options: dagrun.Options{Replan: true}, LostAfter: lostAfter})
 	r.await("trace")
-	must(t, doomed.Kill())
+	must.Pass(t, doomed.Kill())
 	r.work(cluster.WorkerOptions{Environ: []string{"OPENAI_BASE_URL=" + modeltest.Sequence(t).URL, "DAGRUN_MODEL=scripted"}})
 	tasks := run.wait(plan.Failed).last.Summary.Tasks
 	if !strings.Contains(run.err.Error(), "outcome is unknown") || fmt.Sprint(tasks) != "map[pay:failed ship:blocked]" || r.read("trace") != "pay\n" {
@@ -144,7 +145,7 @@ func TestATerminatedRunIsReportedAndItsProcessesEnd(t *testing.T) {
 	r.work(cluster.WorkerOptions{})
 	run := r.exec(`tasks: [{id: slow, run: 'echo $$ >pid; echo going; sleep 600'}]`, cluster.Options{})
 	run.await(scheduler.TaskOutput, "going")
-	must(t, sharedServer(t).Client().TerminateWorkflow(t.Context(), r.workflowID(run), "", "a test"))
+	must.Pass(t, sharedServer(t).Client().TerminateWorkflow(t.Context(), r.workflowID(run), "", "a test"))
 	if <-run.ended; run.err == nil || !strings.Contains(run.err.Error(), "was terminated") {
 		t.Errorf("the error is %v", run.err)
 	}

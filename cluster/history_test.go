@@ -24,6 +24,7 @@ import (
 	"example.com/dagrun"
 	"example.com/dagrun/cluster"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -38,12 +39,12 @@ func (r *rig) workflowID(run *watched) string {
 func (r *rig) histories(run *watched) (all []*historypb.History) {
 	server, id := sharedServer(r.t).Client(), r.workflowID(run)
 	state, err := server.DescribeWorkflow(r.t.Context(), id, "")
-	must(r.t, err)
+	must.Pass(r.t, err)
 	for next := state.RawResponse.GetWorkflowExecutionInfo().GetFirstRunId(); next != ""; {
 		history := &historypb.History{}
 		for events := server.GetWorkflowHistory(r.t.Context(), id, next, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 			event, err := events.Next()
-			must(r.t, err)
+			must.Pass(r.t, err)
 			history.Events, next = append(history.Events, event), event.GetWorkflowExecutionContinuedAsNewEventAttributes().GetNewExecutionRunId()
 		}
 		all = append(all, history)
@@ -55,13 +56,13 @@ func (r *rig) histories(run *watched) (all []*historypb.History) {
 func (r *rig) stored(run *watched) string {
 	var text strings.Builder
 	for _, history := range r.histories(run) {
-		must(r.t, proxy.VisitPayloads(r.t.Context(), history, proxy.VisitPayloadsOptions{
+		must.Pass(r.t, proxy.VisitPayloads(r.t.Context(), history, proxy.VisitPayloadsOptions{
 			Visitor: func(_ *proxy.VisitPayloadsContext, payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
 				return converter.NewZlibCodec(converter.ZlibCodecOptions{}).Decode(payloads)
 			},
 		}))
 		data, err := proto.Marshal(history)
-		must(r.t, err)
+		must.Pass(r.t, err)
 		text.Write(data)
 	}
 	return text.String()
@@ -72,11 +73,11 @@ const hush = "hush-7f3a9c1e"
 func (r *rig) checkNoSecret(run *watched) {
 	r.t.Helper()
 	logs, err := filepath.Glob(filepath.Join(r.dir, ".dagrun/runs/*/logs/*"))
-	must(r.t, err)
+	must.Pass(r.t, err)
 	places := map[string]string{"the history": r.stored(run)}
 	for i := range run.events {
 		line, err := journal.Encode(nil, &run.events[i])
-		must(r.t, err)
+		must.Pass(r.t, err)
 		places["the events"] += string(line)
 	}
 	for _, log := range logs {
@@ -167,7 +168,7 @@ func TestWhatCannotRunRemotelyIsRefused(t *testing.T) {
 		}
 	}
 	unselected := load(t, t.TempDir(), "tasks: [{id: a, run: date}, {id: b, run: vi, interactive: true}]")
-	must(t, cluster.Check(unselected, cluster.Options{Options: dagrun.Options{Targets: []string{"a"}, Environ: withToken}}, ""))
+	must.Pass(t, cluster.Check(unselected, cluster.Options{Options: dagrun.Options{Targets: []string{"a"}, Environ: withToken}}, ""))
 }
 
 // It runs alone: under the race detector, compressing its plan takes much of the 10 s that the SDK allows a query.
@@ -200,12 +201,12 @@ builtins: [write_file]`)
 	page := r.workflowID(run) + regexp.MustCompile(`/page/[0-9a-f-]{36}`).FindString(r.stored(run)) + ".0"
 	server := sharedServer(t).Client()
 	_, err := server.DescribeWorkflow(t.Context(), page, "")
-	must(t, err)
+	must.Pass(t, err)
 	woken, err := server.SignalWithStartWorkflow(t.Context(), page, "wake", nil, client.StartWorkflowOptions{TaskQueue: r.config.Name}, "dagrun.page")
-	must(t, err)
+	must.Pass(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	must(t, woken.Get(ctx, nil))
+	must.Pass(t, woken.Get(ctx, nil))
 }
 
 func TestALongTaskDelaysANewHistoryButNotOtherTasks(t *testing.T) {
@@ -230,10 +231,10 @@ func TestRecordedHistoryReplays(t *testing.T) {
 		recordHistory(t, file)
 	}
 	data, err := os.ReadFile(file)
-	must(t, err)
+	must.Pass(t, err)
 	var history historypb.History
-	must(t, temporalproto.CustomJSONUnmarshalOptions{}.Unmarshal(data, &history))
-	must(t, cluster.Replay(&history, quiet))
+	must.Pass(t, temporalproto.CustomJSONUnmarshalOptions{}.Unmarshal(data, &history))
+	must.Pass(t, cluster.Replay(&history, quiet))
 
 	for _, event := range history.GetEvents() {
 		if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled != nil {
@@ -253,8 +254,8 @@ func recordHistory(t *testing.T, file string) {
 - {id: each, matrix: {V: "${{ tasks.list.output }}"}, run: echo $V}
 - {id: ship, dependencies: [each], confirm: Ship?, run: 'true', cleanup: 'true'}`, cluster.Options{Options: dagrun.Options{Confirm: answering(true)}})
 	data, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(r.histories(run.wait(plan.Completed))[0])
-	must(t, err)
+	must.Pass(t, err)
 	// A worker's own queue is named after its host.
 	data = regexp.MustCompile(`"name": ?"[^":]+:[0-9a-f-]{36}"`).ReplaceAll(data, []byte(`"name":"sticky"`))
-	must(t, os.WriteFile(file, append(data, '\n'), 0o600))
+	must.Pass(t, os.WriteFile(file, append(data, '\n'), 0o600))
 }

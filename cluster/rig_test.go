@@ -23,6 +23,7 @@ import (
 	"example.com/dagrun/cluster"
 	"example.com/dagrun/internal/cli"
 	"example.com/dagrun/internal/clustercli"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -74,7 +75,7 @@ func startServer(program, address, database string) (*testsuite.DevServer, error
 func sharedServer(t *testing.T) *testsuite.DevServer {
 	program := temporalProgram(t)
 	shared.once.Do(func() { shared.server, shared.err = startServer(program, "", "") })
-	must(t, shared.err)
+	must.Pass(t, shared.err)
 	return shared.server
 }
 
@@ -97,7 +98,7 @@ func rigAt(t *testing.T, address, key string) *rig {
 
 func (r *rig) dial(config cluster.Config) *cluster.Cluster {
 	c, err := cluster.Dial(r.t.Context(), config)
-	must(r.t, err)
+	must.Pass(r.t, err)
 	r.t.Cleanup(c.Close)
 	return c
 }
@@ -110,14 +111,14 @@ func (r *rig) work(opts cluster.WorkerOptions) {
 	opts.Name, opts.Dir, opts.Environ, opts.Abandon = fmt.Sprint("worker", r.workers), r.dir, environ(opts.Environ...), r.t.Context().Done()
 	c, ended := r.dial(r.config), make(chan error)
 	go func() { ended <- c.Work(r.t.Context(), opts) }()
-	r.t.Cleanup(func() { must(r.t, <-ended) })
+	r.t.Cleanup(func() { must.Pass(r.t, <-ended) })
 }
 
 // spawn starts a worker that can be killed. Its tasks find its process id in $PPID.
 func (r *rig) spawn(env ...string) *os.Process {
 	command := exec.Command("dagrun-cluster", "worker", "--slots", "4", "--cluster", r.config.Name)
 	command.Dir, command.Env = r.dir, environ(append(env, "HOME="+r.dir, "TEMPORAL_ADDRESS="+r.config.Temporal.HostPort)...)
-	must(r.t, command.Start())
+	must.Pass(r.t, command.Start())
 	r.t.Cleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
 	return command.Process
 }
@@ -129,7 +130,9 @@ func readFile(dir, name string) string {
 	return string(data)
 }
 
-func (r *rig) touch(name string) { must(r.t, os.WriteFile(filepath.Join(r.dir, name), nil, 0o600)) }
+func (r *rig) touch(name string) {
+	must.Pass(r.t, os.WriteFile(filepath.Join(r.dir, name), nil, 0o600))
+}
 
 func (r *rig) await(name string) {
 	eventually(r.t, "the file "+name, func() bool { return r.read(name) != "" })
@@ -205,20 +208,13 @@ func eventually(t interface{ Fatalf(string, ...any) }, what string, holds func()
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // load reads a plan from a file in dir, where a local run would then do its tasks.
 func load(t *testing.T, dir, text string) *plan.Plan {
 	t.Helper()
 	path := filepath.Join(dir, "plan.yaml")
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Pass(t, os.WriteFile(path, []byte(text), 0o600))
 	p, err := plan.Load(path)
-	must(t, err)
+	must.Pass(t, err)
 	return p
 }
 

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -20,7 +21,7 @@ func openBox(t *testing.T, config Config) *Box {
 	t.Helper()
 	config.Env, config.Processes = os.Environ(), newProcesses(t, 0)
 	box, err := Open(t.Context(), config)
-	must(t, err)
+	must.Pass(t, err)
 	t.Cleanup(func() { box.Close() })
 	return box
 }

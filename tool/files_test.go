@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -57,10 +58,10 @@ func TestReadAndWrite(t *testing.T) {
 		"run.sh": "old", "to-run": "-> run.sh", "to-plan": "-> plan.yaml", "binary": "a\x00", "locked": "",
 		"large": strings.Repeat("x", maxContentBytes+1),
 	})
-	must(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
-	must(t, os.Chmod(filepath.Join(dir, "locked"), 0o444))
-	must(t, os.Chmod(filepath.Join(dir, "run.sh"), 0o640))
-	must(t, os.Chmod(filepath.Join(dir, "plan.yaml"), 0o644))
+	must.Pass(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	must.Pass(t, os.Chmod(filepath.Join(dir, "locked"), 0o444))
+	must.Pass(t, os.Chmod(filepath.Join(dir, "run.sh"), 0o640))
+	must.Pass(t, os.Chmod(filepath.Join(dir, "plan.yaml"), 0o644))
 	wantResult(t, box, "write_file", plan.Args{"path": "new/deep/é.txt", "content": "a\r\nb\n"}, "wrote 5 bytes to new/deep/é.txt")
 	if got, err := result(t, box, Call{Name: "read_file", Dir: "new", Args: plan.Args{"path": "deep/é.txt"}}); got != "a\r\nb\n" {
 		t.Errorf("from the task's folder: got %q, %v", got, err)
@@ -112,10 +113,10 @@ func TestWriteLeavesWhatRunsAlone(t *testing.T) {
 		"other.yaml": "tasks: [{id: b, run: x}]", "t.py": "", "sub/u.sh": "", "ops": "", "data.txt": "",
 	})
 	for name, mode := range map[string]os.FileMode{"ops": 0o755, "other.yaml": 0o644, "t.py": 0o644, "sub/u.sh": 0o644, "data.txt": 0o644} {
-		must(t, os.Chmod(filepath.Join(dir, name), mode))
+		must.Pass(t, os.Chmod(filepath.Join(dir, name), mode))
 	}
 	p, err := plan.Load(filepath.Join(dir, "plan.yaml"))
-	must(t, err)
+	must.Pass(t, err)
 	p, _ = plan.Flatten(p)
 	box := openBox(t, Config{Plan: p})
 	for _, path := range []string{"other.yaml", "t.py", "sub/u.sh", "ops"} {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -75,7 +76,7 @@ func TestHostMatches(t *testing.T) {
 		{"[::1]:80", "http://[::1]", true},
 	} {
 		target, err := url.Parse(c.target)
-		if must(t, err); hostMatches(c.listed, target) != c.want {
+		if must.Pass(t, err); hostMatches(c.listed, target) != c.want {
 			t.Errorf("%s allows %s: want %v", c.listed, c.target, c.want)
 		}
 	}

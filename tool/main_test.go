@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -207,23 +208,16 @@ func writeFiles(t *testing.T, dir string, files map[string]string) {
 	t.Helper()
 	for name, content := range files {
 		path := filepath.Join(dir, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		must.Pass(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		if target, link := strings.CutPrefix(content, "-> "); link {
-			must(t, os.Symlink(target, path))
+			must.Pass(t, os.Symlink(target, path))
 			continue
 		}
 		// A command forked just now would hold the file open, and make it too busy to run.
 		syscall.ForkLock.RLock()
 		err := os.WriteFile(path, []byte(content), 0o755)
 		syscall.ForkLock.RUnlock()
-		must(t, err)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+		must.Pass(t, err)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -82,9 +83,9 @@ func TestMCP(t *testing.T) {
 	wantResult(t, box, "test.env", nil, "hello\n")
 
 	out := new(transcript)
-	must(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
+	must.Pass(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
 	pids := out.pids(t, 2)
-	if must(t, box.Close()); len(alive(pids...)) > 0 {
+	if must.Pass(t, box.Close()); len(alive(pids...)) > 0 {
 		t.Error("the server or its child outlived Close")
 	}
 }
@@ -99,8 +100,8 @@ func TestMCPServerCrashes(t *testing.T) {
 func TestMCPServerStopsReading(t *testing.T) {
 	t.Parallel()
 	box, out := openBox(t, Config{Plan: serverPlan()}), new(transcript)
-	must(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
-	must(t, syscall.Kill(out.pids(t, 2)[0], syscall.SIGSTOP))
+	must.Pass(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
+	must.Pass(t, syscall.Kill(out.pids(t, 2)[0], syscall.SIGSTOP))
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	if err := box.Call(ctx, Call{Name: "test.env", Args: plan.Args{"more than a pipe holds": strings.Repeat("x", 200<<10)}}); !errors.Is(err, context.DeadlineExceeded) {
@@ -134,9 +135,9 @@ func TestMCPServerDiesWithAKilledRunner(t *testing.T) {
 	t.Parallel()
 	out := new(transcript)
 	cmd := runner(t, "client", out, "sleep 600")
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	pids := out.pids(t, 2)
-	must(t, cmd.Process.Kill())
+	must.Pass(t, cmd.Process.Kill())
 	_ = cmd.Wait()
 	eventually(t, "the server and its child are gone", func() bool { return len(alive(pids...)) == 0 })
 }

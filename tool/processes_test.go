@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"example.com/dagrun/internal/must"
 )
 
 func with(c Command, edit func(*Command)) Command {
@@ -80,7 +82,7 @@ func TestRun(t *testing.T) {
 				t.Errorf("printed %q, want %q", out, c.out)
 			}
 			if c.err == "" {
-				must(t, err)
+				must.Pass(t, err)
 			} else {
 				wantError(t, err, c.err)
 			}
@@ -140,7 +142,7 @@ func TestNothingIsLostWithoutANewline(t *testing.T) {
 	c := script("head -c 3000000 /dev/zero & head -c 204800 /dev/zero >&2; wait")
 	c.Stdout = writerFunc(func(data []byte) (int, error) { calls++; return stdout.Write(data) })
 	c.Stderr = writerFunc(func(data []byte) (int, error) { calls++; return stderr.Write(data) })
-	must(t, newProcesses(t, 0).Run(t.Context(), c))
+	must.Pass(t, newProcesses(t, 0).Run(t.Context(), c))
 	if stdout.Len() != 3000000 || stderr.Len() != 204800 {
 		t.Errorf("got %d and %d bytes in %d calls", stdout.Len(), stderr.Len(), calls)
 	}
@@ -171,7 +173,7 @@ func TestBackgroundChildOutlivesTheRunner(t *testing.T) {
 	t.Parallel()
 	out := new(transcript)
 	cmd := runner(t, "runner", out, `(until [ -e go ]; do sleep 0.02; done; head -c 2000000 /dev/zero; echo late >&2; touch survived) & echo pid $!`)
-	must(t, cmd.Run())
+	must.Pass(t, cmd.Run())
 	out.pids(t, 1)
 	writeFiles(t, cmd.Dir, map[string]string{"go": ""})
 	eventually(t, "the child has printed", func() bool {
@@ -185,7 +187,7 @@ func TestNoisyBackgroundChildCannotHangRun(t *testing.T) {
 	out := new(transcript)
 	c := script("yes >&2 & echo pid $!")
 	c.Stdout, c.Stderr = out, io.Discard
-	must(t, newProcesses(t, 0).Run(t.Context(), c))
+	must.Pass(t, newProcesses(t, 0).Run(t.Context(), c))
 	if len(alive(out.pids(t, 1)...)) != 1 {
 		t.Error("the child was not left alone")
 	}
@@ -204,7 +206,7 @@ func TestTooFewDescriptors(t *testing.T) {
 }
 
 func TestCloseLeavesNothing(t *testing.T) {
-	must(t, newProcesses(t, 0).Run(t.Context(), with(script("uname"), func(c *Command) { c.Stdout = io.Discard })))
+	must.Pass(t, newProcesses(t, 0).Run(t.Context(), with(script("uname"), func(c *Command) { c.Stdout = io.Discard })))
 	descriptors := func() int {
 		entries, _ := os.ReadDir("/dev/fd")
 		return len(entries)
@@ -214,7 +216,7 @@ func TestCloseLeavesNothing(t *testing.T) {
 	_, _ = printed(t, p, argv("./gone"))
 	out, done := begin(t.Context(), p, script("echo pid $$; sleep 600"))
 	pids := append(out.pids(t, 1), p.system.watchdog)
-	must(t, p.Close())
+	must.Pass(t, p.Close())
 	if err := <-done; err == nil || len(alive(pids...)) > 0 || descriptors() > files {
 		t.Errorf("got %v, with %d processes and %d descriptors left", err, len(alive(pids...)), descriptors()-files)
 	}
@@ -231,7 +233,7 @@ func BenchmarkRun(b *testing.B) {
 			for range b.N {
 				group.Go(func() error { return p.Run(b.Context(), c) })
 			}
-			must(b, group.Wait())
+			must.Pass(b, group.Wait())
 		})
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/scheduler"
 )
 
@@ -128,13 +129,13 @@ func TestNothingOutlivesAKilledRunner(t *testing.T) {
 	}
 	out := new(transcript)
 	cmd := runner(t, "runner", out, "trap '' HUP TERM\n"+text+"wait")
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	pids, table := out.pids(t, count), filepath.Join(cmd.Dir, "table")
 	eventually(t, "all are listed", func() bool {
 		listed := Survivors(table, "run-1")
 		return !slices.ContainsFunc(pids, func(pid int) bool { return !slices.Contains(listed, pid) })
 	})
-	must(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
+	must.Pass(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
 	_ = cmd.Wait()
 	eventually(t, "all are gone", func() bool { return len(alive(pids...)) == 0 && len(Survivors(table, "run-1")) == 0 })
 }
@@ -143,11 +144,11 @@ func TestWatchdogSparesWhatAFinishedCommandLeft(t *testing.T) {
 	t.Parallel()
 	p := newProcesses(t, 0)
 	left, done := begin(t.Context(), p, script("sleep 600 >/dev/null 2>&1 & echo pid $!"))
-	must(t, <-done)
+	must.Pass(t, <-done)
 	running, done := begin(t.Context(), p, script("echo pid $$; sleep 600"))
 	running.pids(t, 1)
 	// The pipe closes as it would if this process died.
-	must(t, unix.Dup2(int(p.system.null.Fd()), p.system.lifeline))
+	must.Pass(t, unix.Dup2(int(p.system.null.Fd()), p.system.lifeline))
 	wantError(t, <-done, "SIGKILL")
 	if len(alive(left.pids(t, 1)...)) != 1 {
 		t.Error("it was killed too")

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"example.com/dagrun/internal/must"
 )
 
 // onTerminal starts a runner on a new pseudo-terminal.
@@ -18,15 +20,15 @@ func onTerminal(t *testing.T, role, text string) (keyboard io.Writer, screen *tr
 		t.Skip(err)
 	}
 	t.Cleanup(func() { master.Close() })
-	must(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	must.Pass(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)
-	must(t, err)
+	must.Pass(t, err)
 	tty, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
-	must(t, err)
+	must.Pass(t, err)
 	defer tty.Close()
 	cmd := runner(t, role, tty, text)
 	cmd.Stdin, cmd.SysProcAttr.Setctty = tty, true
-	must(t, cmd.Start())
+	must.Pass(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
 	screen = new(transcript)
 	go func() { _, _ = io.Copy(screen, master) }()

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
@@ -13,13 +14,13 @@ func benchmarkUpToDate(b *testing.B, p *project, subjects []Subject) {
 	p.ahead = time.Hour
 	p.with(false, func(c *Checker) {
 		for _, s := range subjects {
-			check(must(c.Begin(s)).Commit("", true))
+			check(must.Get(c.Begin(s)).Commit("", true))
 		}
 	})
 	for b.Loop() {
 		p.with(false, func(c *Checker) {
 			check(inParallel(len(subjects), func(i int) error {
-				if v := must(c.Check(subjects[i])); !v.Fresh {
+				if v := must.Get(c.Check(subjects[i])); !v.Fresh {
 					return fmt.Errorf("not up to date: %s", v.Reason)
 				}
 				return nil
@@ -61,7 +62,7 @@ func BenchmarkBeginAndCommit(b *testing.B) {
 	p.with(false, func(c *Checker) {
 		for i := 0; b.Loop(); i++ {
 			p.Task.ID = fmt.Sprint(i)
-			check(must(c.Begin(p.Subject)).Commit("", true))
+			check(must.Get(c.Begin(p.Subject)).Commit("", true))
 		}
 	})
 }

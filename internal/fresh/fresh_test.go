@@ -9,17 +9,11 @@ import (
 	"time"
 
 	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(err error) { must(0, err) }
+func check(err error) { must.Get(0, err) }
 
 // project is a plan's folder, and a task in it that turns src into dist/out.
 type project struct {
@@ -68,7 +62,7 @@ func (p *project) with(readOnly bool, use func(*Checker)) {
 
 func (p *project) run(action func()) {
 	p.with(false, func(c *Checker) {
-		pending := must(c.Begin(p.Subject))
+		pending := must.Get(c.Begin(p.Subject))
 		action()
 		check(pending.Commit("v1\x00\xff", true))
 	})
@@ -84,7 +78,7 @@ func (p *project) want(reason string) {
 		if reason == "" {
 			want = Verdict{Fresh: true, Output: "v1\x00\xff", HasOutput: true}
 		}
-		if got := must(c.Check(p.Subject)); got != want {
+		if got := must.Get(c.Check(p.Subject)); got != want {
 			p.Errorf("verdict = %+v, want %+v", got, want)
 		}
 	})
@@ -153,8 +147,8 @@ func TestToolsAndStepsAreInTheFingerprint(t *testing.T) {
 func TestBeginForgetsAtOnce(t *testing.T) {
 	p := built(t)
 	p.with(false, func(c *Checker) {
-		check(must(c.Begin(p.Subject)).Commit("", true))
-		must(c.Begin(p.Subject))
+		check(must.Get(c.Begin(p.Subject)).Commit("", true))
+		must.Get(c.Begin(p.Subject))
 		p.want("its last run did not succeed, or was undone")
 	})
 	p.want("its last run did not succeed, or was undone")
@@ -164,7 +158,7 @@ func TestCommitIsSavedWithoutClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := built(t)
 		p.with(false, func(c *Checker) {
-			check(must(c.Begin(p.Subject)).Commit("v1\x00\xff", true))
+			check(must.Get(c.Begin(p.Subject)).Commit("v1\x00\xff", true))
 			time.Sleep(saveAfter + 1)
 			p.want("")
 		})
@@ -182,7 +176,7 @@ func TestSuccessThatProvesNothing(t *testing.T) {
 	p.want("docs/* was missing after its last run")
 
 	p.Task.Generates, p.NeedOutput = nil, true
-	p.with(false, func(c *Checker) { check(must(c.Begin(p.Subject)).Commit("", false)) })
+	p.with(false, func(c *Checker) { check(must.Get(c.Begin(p.Subject)).Commit("", false)) })
 	p.want("its output was not kept")
 }
 
@@ -199,8 +193,8 @@ func TestEditWithItsTimeRestored(t *testing.T) {
 	p.ahead = time.Hour
 	p.want("")
 	path := p.path("src/a.go")
-	before, info := must(stat(path)), must(os.Stat(path))
-	for must(stat(path)).changed.Equal(before.changed) { // the clock is ahead only in name, so wait for a real tick
+	before, info := must.Get(stat(path)), must.Get(os.Stat(path))
+	for must.Get(stat(path)).changed.Equal(before.changed) { // the clock is ahead only in name, so wait for a real tick
 		p.write("src/a.go", "new")
 	}
 	check(os.Chtimes(path, info.ModTime(), info.ModTime()))
@@ -210,7 +204,7 @@ func TestEditWithItsTimeRestored(t *testing.T) {
 func TestStampsAreTrustedOnlyOnceSettled(t *testing.T) {
 	p := newProject(t, "src/a.go")
 	stored := func(readOnly bool) (s stamp) {
-		p.with(readOnly, func(c *Checker) { must(c.Check(p.Subject)) })
+		p.with(readOnly, func(c *Checker) { must.Get(c.Check(p.Subject)) })
 		p.with(true, func(c *Checker) {
 			r, _ := decodeRecord(c.records.get("build"))
 			s = r.inputs[0].stamp
@@ -226,7 +220,7 @@ func TestStampsAreTrustedOnlyOnceSettled(t *testing.T) {
 	if stored(true) != 0 {
 		t.Error("a dry run wrote")
 	}
-	if stored(false) != must(stat(p.path("src/a.go"))).stamp {
+	if stored(false) != must.Get(stat(p.path("src/a.go"))).stamp {
 		t.Error("the stamp was not refreshed")
 	}
 	p.want("")
@@ -238,7 +232,7 @@ func TestStampsAreTrustedOnlyOnceSettled(t *testing.T) {
 }
 
 func TestValuesAreStoredAsHashes(t *testing.T) {
-	if bytes.Contains(must(os.ReadFile(built(t).path(".dagrun/history.db"))), []byte("staging-value")) {
+	if bytes.Contains(must.Get(os.ReadFile(built(t).path(".dagrun/history.db"))), []byte("staging-value")) {
 		t.Error("the database holds an env value")
 	}
 }
@@ -265,12 +259,12 @@ func TestAGeneratedFileIsLookedAtAgainOnceAnythingHasRun(t *testing.T) {
 	p.run(func() {})
 	p.with(false, func(c *Checker) {
 		c.Preload()
-		if !must(c.Check(maker)).Fresh || !must(c.Check(p.Subject)).Fresh {
+		if !must.Get(c.Check(maker)).Fresh || !must.Get(c.Check(p.Subject)).Fresh {
 			t.Fatal("both should be up to date")
 		}
 		c.Disturb()
 		p.write("out", "made again")
-		if got := must(c.Check(p.Subject)).Reason; got != "out changed" {
+		if got := must.Get(c.Check(p.Subject)).Reason; got != "out changed" {
 			t.Errorf("reason = %q", got)
 		}
 	})

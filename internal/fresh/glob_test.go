@@ -13,11 +13,13 @@ import (
 	"testing"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"example.com/dagrun/internal/must"
 )
 
 func (p *project) glob(dir string, texts ...string) (names []string) {
 	t := newTree(p.dir, p.path("state"))
-	for _, f := range must(t.files(must(t.parse(dir, texts)), nil, nil)) {
+	for _, f := range must.Get(t.files(must.Get(t.parse(dir, texts)), nil, nil)) {
 		names = append(names, f.name)
 	}
 	return names
@@ -54,7 +56,7 @@ func TestGlobs(t *testing.T) {
 		{p.path("src2"), ".", "src2/e.go"},
 		{"", "../outside/*.h", outside},
 		{"", outside, outside},
-		{"links/out", "../*.h", must(filepath.EvalSymlinks(outside))},
+		{"links/out", "../*.h", must.Get(filepath.EvalSymlinks(outside))},
 	} {
 		if got := strings.Join(p.glob(c.dir, strings.Fields(c.globs)...), " "); got != c.want {
 			t.Errorf("in %q, %s gives %q, want %q", c.dir, c.globs, got, c.want)
@@ -92,7 +94,7 @@ func TestWalkAgreesWithMatchingEveryFile(t *testing.T) {
 				if strings.HasSuffix(glob, "**") {
 					glob += "/*"
 				}
-				return must(doublestar.Match(glob, name))
+				return must.Get(doublestar.Match(glob, name))
 			}
 			if !d.IsDir() && match(take) && !match(leave) {
 				want = append(want, name)

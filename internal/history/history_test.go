@@ -12,24 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 )
 
 type times = map[string]time.Duration
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
 
 // open returns a DB that must give no warning.
 func open(tb testing.TB, dir string) *DB {
@@ -53,9 +40,9 @@ func wantWarning(t *testing.T, warnings *[]string, text string) {
 }
 
 func raw(t *testing.T, dir, statement string) *sql.DB {
-	conn := must(sql.Open("sqlite", filepath.Join(dir, fileName)))
+	conn := must.Get(sql.Open("sqlite", filepath.Join(dir, fileName)))
 	t.Cleanup(func() { _ = conn.Close() })
-	must(conn.Exec(statement))
+	must.Get(conn.Exec(statement))
 	return conn
 }
 
@@ -67,7 +54,7 @@ func useEverything(t *testing.T, db *DB) {
 	db.SaveFingerprints("p", []Fingerprint{{Task: "a", Record: "r"}})
 	db.CachePlan("k", []plan.Task{{ID: "a"}})
 	db.RecordGoal(Goal{Text: "ship", Succeeded: true})
-	check(t, db.DropFingerprints("p", "b"))
+	must.Pass(t, db.DropFingerprints("p", "b"))
 }
 
 func TestDurationsAreSmoothedAndMerged(t *testing.T) {
@@ -78,10 +65,10 @@ func TestDurationsAreSmoothedAndMerged(t *testing.T) {
 	if got, want := open(t, dir).Durations("p"), (times{"a": 15, "b": 4, "c\x00\xff": 0}); !maps.Equal(got, want) {
 		t.Errorf("durations = %v", got)
 	}
-	if mode := must(os.Stat(filepath.Join(dir, fileName))).Mode().Perm(); mode != 0o600 {
+	if mode := must.Get(os.Stat(filepath.Join(dir, fileName))).Mode().Perm(); mode != 0o600 {
 		t.Errorf("mode = %v", mode)
 	}
-	must(os.Stat(filepath.Join(dir, ".gitignore")))
+	must.Get(os.Stat(filepath.Join(dir, ".gitignore")))
 }
 
 func FuzzDurations(f *testing.F) {
@@ -103,9 +90,9 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 		t.Fatal("the folder was made")
 	}
 	open(t, dir).SaveDurations("p", times{"a": 5})
-	before := must(os.ReadFile(db.path))
+	before := must.Get(os.ReadFile(db.path))
 	useEverything(t, db)
-	if db.Durations("p")["a"] != 5 || !bytes.Equal(before, must(os.ReadFile(db.path))) || len(*warnings) > 0 {
+	if db.Durations("p")["a"] != 5 || !bytes.Equal(before, must.Get(os.ReadFile(db.path))) || len(*warnings) > 0 {
 		t.Errorf("durations = %v, warnings = %q", db.Durations("p"), *warnings)
 	}
 }
@@ -120,8 +107,8 @@ func TestDamagedFileIsSetAside(t *testing.T) {
 			dir := t.TempDir()
 			other := open(t, dir)
 			other.SaveDurations("p", times{"old": 1})
-			damaged := damage(must(os.ReadFile(other.path)))
-			check(t, os.WriteFile(other.path, damaged, 0o600))
+			damaged := damage(must.Get(os.ReadFile(other.path)))
+			must.Pass(t, os.WriteFile(other.path, damaged, 0o600))
 
 			db, warnings := openWarned(t, dir, false)
 			useEverything(t, db)
@@ -130,7 +117,7 @@ func TestDamagedFileIsSetAside(t *testing.T) {
 			if got := db.Durations("p"); !maps.Equal(got, times{"a": time.Second, "b": 2}) {
 				t.Errorf("durations = %v", got)
 			}
-			if aside := must(filepath.Glob(db.path + ".damaged-*")); len(aside) != 1 || !bytes.Equal(must(os.ReadFile(aside[0])), damaged) {
+			if aside := must.Get(filepath.Glob(db.path + ".damaged-*")); len(aside) != 1 || !bytes.Equal(must.Get(os.ReadFile(aside[0])), damaged) {
 				t.Errorf("set aside: %v", aside)
 			}
 		})
@@ -142,10 +129,10 @@ func TestUnknownFileIsLeftUntouched(t *testing.T) {
 		dir := t.TempDir()
 		raw(t, dir, statement)
 		db, warnings := openWarned(t, dir, false)
-		before := must(os.ReadFile(db.path))
+		before := must.Get(os.ReadFile(db.path))
 		useEverything(t, db)
 		wantWarning(t, warnings, warning)
-		if !bytes.Equal(before, must(os.ReadFile(db.path))) {
+		if !bytes.Equal(before, must.Get(os.ReadFile(db.path))) {
 			t.Errorf("after %s the file was changed", statement)
 		}
 	}
@@ -173,7 +160,7 @@ func TestConcurrentRunsLoseNothing(t *testing.T) {
 func TestRefreshNeverBringsARecordBack(t *testing.T) {
 	db := open(t, t.TempDir())
 	db.SaveFingerprints("p", []Fingerprint{{Task: "a", Record: "\x00old"}, {Task: "b", Record: "\x00old"}})
-	check(t, db.DropFingerprints("p", "a"))
+	must.Pass(t, db.DropFingerprints("p", "a"))
 	db.SaveFingerprints("p", []Fingerprint{{"a", "new", "\x00old"}, {"b", "\xff\x00new", "\x00old"}, {"c", "new", "\x00old"}})
 	if got := db.Fingerprints("p"); !maps.Equal(got, map[string]string{"a": "", "b": "\xff\x00new"}) {
 		t.Errorf("records = %q", got)
@@ -186,9 +173,9 @@ func TestDropHoldsWhileTheDatabaseIsLocked(t *testing.T) {
 	holder := raw(t, dir, "BEGIN EXCLUSIVE")
 	db, warnings := openWarned(t, dir, false)
 	db.patience = time.Millisecond
-	check(t, db.DropFingerprints("p", "a"))
+	must.Pass(t, db.DropFingerprints("p", "a"))
 	wantWarning(t, warnings, "locked")
-	must(holder.Exec("COMMIT"))
+	must.Get(holder.Exec("COMMIT"))
 
 	dryRun, _ := openWarned(t, dir, true)
 	next := open(t, dir)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -15,7 +16,7 @@ func BenchmarkEncode(b *testing.B) {
 	e.Run, e.Time = newID(), time.Now()
 	var line []byte
 	for b.Loop() {
-		line = must(Encode(line[:0], &e))
+		line = must.Get(Encode(line[:0], &e))
 	}
 }
 
@@ -42,9 +43,9 @@ func BenchmarkRead100kTasks(b *testing.B) {
 		add(b, w, event{Type: scheduler.TaskStarted, Task: task, Attempt: 1, Slot: 1}, completed(task, ""))
 	}
 	add(b, w, end)
-	check(b, w.Close())
+	must.Pass(b, w.Close())
 	for b.Loop() {
-		must(s.Read(id))
+		must.Get(s.Read(id))
 	}
 }
 
@@ -52,12 +53,12 @@ func BenchmarkList10kRuns(b *testing.B) {
 	s := newStore(b)
 	first := record(b, s, started("p", "a"), finished(plan.Completed))
 	for range 10_000 {
-		check(b, os.CopyFS(s.RunDir(newID()), os.DirFS(s.RunDir(first))))
+		must.Pass(b, os.CopyFS(s.RunDir(newID()), os.DirFS(s.RunDir(first))))
 	}
 	for _, limit := range []int{20, 0} {
 		b.Run(fmt.Sprint("limit=", limit), func(b *testing.B) {
 			for b.Loop() {
-				must(s.List(limit))
+				must.Get(s.List(limit))
 			}
 		})
 	}

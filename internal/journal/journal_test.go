@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -22,20 +23,6 @@ import (
 type event = scheduler.Event
 
 var epoch = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
@@ -75,7 +62,7 @@ func add(tb testing.TB, w *Writer, events ...event) {
 		if e.Run = w.logs.runID; e.Time.IsZero() {
 			e.Time = epoch
 		}
-		check(tb, w.Append(&e))
+		must.Pass(tb, w.Append(&e))
 	}
 }
 
@@ -83,7 +70,7 @@ func add(tb testing.TB, w *Writer, events ...event) {
 func begin(tb testing.TB, s Store, events ...event) (string, *Writer) {
 	tb.Helper()
 	id := newID()
-	w := must(s.Create(id))
+	w := must.Get(s.Create(id))
 	tb.Cleanup(func() { _ = w.Close() })
 	add(tb, w, events...)
 	return id, w
@@ -92,19 +79,19 @@ func begin(tb testing.TB, s Store, events ...event) (string, *Writer) {
 func record(tb testing.TB, s Store, events ...event) string {
 	tb.Helper()
 	id, w := begin(tb, s, events...)
-	check(tb, w.Close())
+	must.Pass(tb, w.Close())
 	return id
 }
 
 func sample(tb testing.TB, s Store) (id, path string, text []byte) {
 	id = record(tb, s, started("p", "a", "b"), completed("a", "é}\n"), completed("b", "\xff\x00"), finished(plan.Completed))
 	path = s.runFile(id, journalFile)
-	return id, path, must(os.ReadFile(path))
+	return id, path, must.Get(os.ReadFile(path))
 }
 
 func types(t *testing.T, s Store, id string) (seen []scheduler.EventType) {
 	t.Helper()
-	check(t, s.Events(t.Context(), id, false, func(e *event) error {
+	must.Pass(t, s.Events(t.Context(), id, false, func(e *event) error {
 		seen = append(seen, e.Type)
 		return nil
 	}))
@@ -118,22 +105,22 @@ func TestCutAtEveryByte(t *testing.T) {
 	for cut := range len(whole) + 1 {
 		kept := whole[:bytes.LastIndexByte(whole[:cut], '\n')+1]
 		tear := func(tail string) {
-			check(t, errors.Join(os.Remove(path), os.WriteFile(path, append(whole[:cut:cut], tail...), privateFile)))
+			must.Pass(t, errors.Join(os.Remove(path), os.WriteFile(path, append(whole[:cut:cut], tail...), privateFile)))
 		}
 		for _, tail := range tails {
 			tear(tail)
 			run, err := s.Read(id)
-			check(t, err)
+			must.Pass(t, err)
 			if got, want := run.Plan != nil && run.Task("a").Status == plan.Completed, bytes.Count(kept, []byte("\n")) >= 2; got != want {
 				t.Fatalf("cut %d, tail %q: a completed = %v", cut, tail, got)
 			}
 		}
 		tear(tails[cut%len(tails)])
 		w, _, err := s.Reopen(id)
-		check(t, err)
+		must.Pass(t, err)
 		next := event{Type: scheduler.Notice, Run: id, Time: epoch}
-		check(t, errors.Join(w.Append(&next), w.Close()))
-		if got, want := must(os.ReadFile(path)), must(Encode(bytes.Clone(kept), &next)); !bytes.Equal(got, want) {
+		must.Pass(t, errors.Join(w.Append(&next), w.Close()))
+		if got, want := must.Get(os.ReadFile(path)), must.Get(Encode(bytes.Clone(kept), &next)); !bytes.Equal(got, want) {
 			t.Fatalf("cut %d: journal is\n%s\nwant\n%s", cut, got, want)
 		}
 	}
@@ -152,12 +139,12 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 		"newer shape":  {`{"time":7,"start":{"version":9}}` + "\n", "version 9"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			check(t, os.WriteFile(path, []byte(c.text), privateFile))
+			must.Pass(t, os.WriteFile(path, []byte(c.text), privateFile))
 			_, err := s.Read(id)
 			wantError(t, err, c.want)
 			_, _, err = s.Reopen(id)
 			wantError(t, err, c.want)
-			if string(must(os.ReadFile(path))) != c.text || s.Alive(id) {
+			if string(must.Get(os.ReadFile(path))) != c.text || s.Alive(id) {
 				t.Error("a refused Reopen changed the journal or kept its lock")
 			}
 		})
@@ -171,9 +158,9 @@ func TestLongJournalKeepsOrderAndLineNumbers(t *testing.T) {
 	for i := range count {
 		add(t, w, event{Type: scheduler.TaskSkipped, Done: i + 1})
 	}
-	check(t, w.Close())
+	must.Pass(t, w.Close())
 	path := s.runFile(id, journalFile)
-	check(t, os.WriteFile(path, bytes.Replace(must(os.ReadFile(path)), []byte(`"done":4000,`), []byte("?"), 1), privateFile))
+	must.Pass(t, os.WriteFile(path, bytes.Replace(must.Get(os.ReadFile(path)), []byte(`"done":4000,`), []byte("?"), 1), privateFile))
 	next := 0
 	err := s.Events(t.Context(), id, false, func(e *event) error {
 		if next++; e.Done != next-1 {
@@ -189,7 +176,7 @@ func TestAnyTextIsStored(t *testing.T) {
 	start := started("p", "a")
 	start.Start.Params = map[string]string{"\xfe": "1", "\xff": "2"}
 	id := record(t, s, start, event{Type: scheduler.Notice, Text: "\xff"}, completed("a", "\xff\x00\n"))
-	if got := must(s.Read(id)).Task("a").Output; got != "\xff\x00\n" {
+	if got := must.Get(s.Read(id)).Task("a").Output; got != "\xff\x00\n" {
 		t.Errorf("output = %q", got)
 	}
 }
@@ -215,32 +202,32 @@ func TestDeletedStateFolderIsPutBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t)
 		id, w := begin(t, s, started("p", "a", "b"), output("a", "before "))
-		check(t, os.RemoveAll(s.Dir))
+		must.Pass(t, os.RemoveAll(s.Dir))
 		for _, e := range []scheduler.Event{output("a", "after"), completed("a", ""), output("b", "new")} {
-			check(t, w.Append(&e))
+			must.Pass(t, w.Append(&e))
 		}
 		time.Sleep(syncEvery + 1)
-		if last := must(s.Find("")); last != id || !s.Alive(id) || !must(s.Read(id)).Task("a").Status.Done() {
+		if last := must.Get(s.Find("")); last != id || !s.Alive(id) || !must.Get(s.Read(id)).Task("a").Status.Done() {
 			t.Errorf("the last run is %s, and it should be %s, alive, with a done", last, id)
 		}
 		for task, want := range map[string]string{"a": "before after", "b": "new"} {
-			if got := string(must(os.ReadFile(s.LogPath(id, task, false)))); got != want {
+			if got := string(must.Get(os.ReadFile(s.LogPath(id, task, false)))); got != want {
 				t.Errorf("the log of %s is %q, want %q", task, got, want)
 			}
 		}
 
 		// While the deletion may still be under way, nothing gets in its way.
-		check(t, os.RemoveAll(s.RunDir(id)))
+		must.Pass(t, os.RemoveAll(s.RunDir(id)))
 		time.Sleep(syncEvery)
 		if !deleted(s.RunDir(id)) {
 			t.Error("the run came back at once")
 		}
 		time.Sleep(patientTicks * syncEvery)
-		check(t, w.Append(new(completed("b", ""))))
-		if !must(s.Read(id)).Task("b").Status.Done() {
+		must.Pass(t, w.Append(new(completed("b", ""))))
+		if !must.Get(s.Read(id)).Task("b").Status.Done() {
 			t.Error("the run is not recorded any more")
 		}
-		check(t, w.Close())
+		must.Pass(t, w.Close())
 	})
 }
 
@@ -248,7 +235,7 @@ func TestDeletedProjectFolderIsNoticed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := Store{Dir: filepath.Join(t.TempDir(), "project", ".dagrun")}
 		_, w := begin(t, s, started("p", "a"))
-		check(t, os.RemoveAll(filepath.Dir(s.Dir)))
+		must.Pass(t, os.RemoveAll(filepath.Dir(s.Dir)))
 		time.Sleep(syncEvery + 1)
 		wantError(t, w.Err(), "was deleted")
 		wantError(t, w.Append(new(completed("a", ""))), "was deleted")
@@ -269,11 +256,11 @@ func TestConcurrentAppends(t *testing.T) {
 		})
 	}
 	group.Wait()
-	check(t, w.Close())
+	must.Pass(t, w.Close())
 	if got := len(types(t, s, id)); got != 401 {
 		t.Errorf("%d events", got)
 	}
-	if got := len(must(os.ReadFile(s.LogPath(id, "7", false)))); got != 50 {
+	if got := len(must.Get(os.ReadFile(s.LogPath(id, "7", false)))); got != 50 {
 		t.Errorf("%d bytes of log", got)
 	}
 }
@@ -288,7 +275,7 @@ func TestEventsFollowALiveRun(t *testing.T) {
 			_ = w.Close()
 		}()
 		var seen []*event
-		check(t, s.Events(t.Context(), id, true, func(e *event) error {
+		must.Pass(t, s.Events(t.Context(), id, true, func(e *event) error {
 			seen = append(seen, e)
 			return nil
 		}))
@@ -300,12 +287,12 @@ func TestEventsFollowALiveRun(t *testing.T) {
 
 func TestVersion1IsReadable(t *testing.T) {
 	s := Store{Dir: "testdata/v1"}
-	run := must(s.Read(must(s.Find("last"))))
+	run := must.Get(s.Read(must.Get(s.Find("last"))))
 	if run.Status != plan.Failed || run.Task("version").Output != "v1\xff" || run.Task("build").Error != "exit status 2" ||
 		run.Task("build").Def.Run.Script != "make" || run.Task("mkdir").Status != plan.Completed {
 		t.Errorf("run = %+v", run)
 	}
-	if e := must(s.List(0))[0]; e.Status != plan.Failed || e.Done != 3 {
+	if e := must.Get(s.List(0))[0]; e.Status != plan.Failed || e.Done != 3 {
 		t.Errorf("entry = %+v", e)
 	}
 }
@@ -318,11 +305,11 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("null\n{}\n\x00"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s := Store{Dir: t.TempDir()}
-		check(t, os.MkdirAll(s.RunDir(id), privateFolder))
-		check(t, os.WriteFile(s.runFile(id, journalFile), text, privateFile))
-		r := must(s.openReader(id, os.O_RDONLY))
+		must.Pass(t, os.MkdirAll(s.RunDir(id), privateFolder))
+		must.Pass(t, os.WriteFile(s.runFile(id, journalFile), text, privateFile))
+		r := must.Get(s.openReader(id, os.O_RDONLY))
 		defer r.file.Close()
-		if len(must(s.List(0))) != 1 {
+		if len(must.Get(s.List(0))) != 1 {
 			t.Error("the run is not listed")
 		}
 		if _, err := r.fold(id); err != nil {

@@ -8,13 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/scheduler"
 )
 
 func logOf(t *testing.T, s Store, id, task string, undo, follow bool) string {
 	t.Helper()
 	var text strings.Builder
-	check(t, s.CopyLog(t.Context(), &text, id, task, undo, follow))
+	must.Pass(t, s.CopyLog(t.Context(), &text, id, task, undo, follow))
 	return text.String()
 }
 
@@ -22,13 +23,13 @@ func TestLogsGrowAcrossRetriesAndResumes(t *testing.T) {
 	s := newStore(t)
 	id := record(t, s, started("p", "a", "quiet"), output("a", "1\xff"), event{Type: scheduler.TaskFailed, Task: "a"}, output("a", "2"), completed("quiet", ""))
 	w, _, err := s.Reopen(id)
-	check(t, err)
+	must.Pass(t, err)
 	add(t, w, output("a", "3"), undone(output("a", "back")))
-	check(t, w.Close())
+	must.Pass(t, w.Close())
 	if got := logOf(t, s, id, "a", false, true) + "|" + logOf(t, s, id, "a", true, false) + "|" + logOf(t, s, id, "quiet", false, false); got != "1\xff23|back|" {
 		t.Errorf("logs = %q", got)
 	}
-	if files := must(filepath.Glob(s.runFile(id, logsFolder) + "/*")); len(files) != 1 {
+	if files := must.Get(filepath.Glob(s.runFile(id, logsFolder) + "/*")); len(files) != 1 {
 		t.Errorf("files = %v", files)
 	}
 }

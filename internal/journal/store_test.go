@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -19,38 +20,38 @@ import (
 func TestFolderIsPrivateAndIgnored(t *testing.T) {
 	s := newStore(t)
 	record(t, s, started("p", "a"), output("a", "x"))
-	must(s.Lock(t.Context(), "pool", 1, nil))()
-	check(t, filepath.WalkDir(s.Dir, func(path string, d fs.DirEntry, err error) error {
-		if mode := must(d.Info()).Mode(); mode&0o077 != 0 {
+	must.Get(s.Lock(t.Context(), "pool", 1, nil))()
+	must.Pass(t, filepath.WalkDir(s.Dir, func(path string, d fs.DirEntry, err error) error {
+		if mode := must.Get(d.Info()).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, mode)
 		}
 		return err
 	}))
-	if got := string(must(os.ReadFile(filepath.Join(s.Dir, ".gitignore")))); got != "*\n" {
+	if got := string(must.Get(os.ReadFile(filepath.Join(s.Dir, ".gitignore")))); got != "*\n" {
 		t.Errorf(".gitignore = %q", got)
 	}
 }
 
 func TestSharedFolderIsLeftAsItIs(t *testing.T) {
 	s := Store{Dir: t.TempDir()}
-	check(t, os.Chmod(s.Dir, 0o755))
+	must.Pass(t, os.Chmod(s.Dir, 0o755))
 	theirs := filepath.Join(s.Dir, runsFolder, newID())
-	check(t, os.MkdirAll(theirs, 0o755))
+	must.Pass(t, os.MkdirAll(theirs, 0o755))
 	record(t, s, started("p", "a"))
-	if pruned := must(s.Prune(0, 0, false)); len(pruned) != 1 {
+	if pruned := must.Get(s.Prune(0, 0, false)); len(pruned) != 1 {
 		t.Errorf("pruned %v", pruned)
 	}
-	if mode := must(os.Stat(s.Dir)).Mode().Perm(); mode != 0o755 {
+	if mode := must.Get(os.Stat(s.Dir)).Mode().Perm(); mode != 0o755 {
 		t.Errorf("mode = %v", mode)
 	}
-	if left := must(filepath.Glob(s.Dir + "/*/*")); !slices.Equal(left, []string{theirs, s.latestPath()}) || len(must(os.ReadDir(s.Dir))) != 1 {
+	if left := must.Get(filepath.Glob(s.Dir + "/*/*")); !slices.Equal(left, []string{theirs, s.latestPath()}) || len(must.Get(os.ReadDir(s.Dir))) != 1 {
 		t.Errorf("left %v", left)
 	}
 }
 
 func TestUnusableFolderSaysHowToMoveIt(t *testing.T) {
 	s := newStore(t)
-	check(t, os.WriteFile(s.Dir, nil, privateFile))
+	must.Pass(t, os.WriteFile(s.Dir, nil, privateFile))
 	_, err := s.Create(newID())
 	wantError(t, err, "set DAGRUN_STATE_DIR")
 }
@@ -61,7 +62,7 @@ func TestOnlyOneWriter(t *testing.T) {
 	if _, _, err := s.Reopen(id); !errors.Is(err, ErrAlive) || !s.Alive(id) {
 		t.Fatalf("Reopen of a live run: %v", err)
 	}
-	check(t, w.Close())
+	must.Pass(t, w.Close())
 
 	ctx, stop := context.WithCancel(t.Context())
 	var looker sync.WaitGroup
@@ -74,8 +75,8 @@ func TestOnlyOneWriter(t *testing.T) {
 	})
 	for range 30 {
 		w, _, err := s.Reopen(id)
-		check(t, err)
-		check(t, w.Close())
+		must.Pass(t, err)
+		must.Pass(t, w.Close())
 	}
 }
 
@@ -86,7 +87,7 @@ func TestFind(t *testing.T) {
 	}
 	first, second := record(t, s, started("a.yaml")), record(t, s, started("b.yaml"))
 	for part, want := range map[string]string{"": second, "last": second, Short(first): first, first: first, first[:30]: first} {
-		if got := must(s.Find(part)); got != want {
+		if got := must.Get(s.Find(part)); got != want {
 			t.Errorf("Find(%q) = %s", part, got)
 		}
 	}
@@ -94,7 +95,7 @@ func TestFind(t *testing.T) {
 	wantError(t, err, "more than one")
 	_, err = s.Find("../x")
 	wantError(t, err, "dagrun runs")
-	if got := must(s.Last("a.yaml")); got != first {
+	if got := must.Get(s.Last("a.yaml")); got != first {
 		t.Errorf("Last = %s", got)
 	}
 	if _, err := s.Last("c.yaml"); !errors.Is(err, ErrNoRun) {
@@ -105,8 +106,8 @@ func TestFind(t *testing.T) {
 func TestLatestAfterTheClockWasSetBack(t *testing.T) {
 	s, id := newStore(t), newID()
 	record(t, s, started("p"))
-	check(t, must(s.Create(id)).Close())
-	if got := must(s.Find("last")); got != id {
+	must.Pass(t, must.Get(s.Create(id)).Close())
+	if got := must.Get(s.Find("last")); got != id {
 		t.Errorf("last = %s, want %s", got, id)
 	}
 }
@@ -119,16 +120,16 @@ func TestListDoesNotDependOnTheIndex(t *testing.T) {
 	record(t, s, start, progress)
 	record(t, s, start, progress, undone(started("p", "a")), undone(finished(plan.Failed)), finished(plan.Failed))
 	w, _, err := s.Reopen(record(t, s, start, progress, finished(plan.Failed)))
-	check(t, err)
+	must.Pass(t, err)
 	add(t, w, undone(started("p", "a")), undone(finished(plan.Completed)))
-	check(t, w.Close())
+	must.Pass(t, w.Close())
 	begin(t, s, start, progress)
 	damaged := record(t, s, start)
-	check(t, os.WriteFile(s.runFile(damaged, journalFile), []byte("?\n{\"run\":\"\"}\n"), privateFile))
+	must.Pass(t, os.WriteFile(s.runFile(damaged, journalFile), []byte("?\n{\"run\":\"\"}\n"), privateFile))
 
 	want := []plan.Status{Unreadable, Running, Undone, PartlyUndone, Crashed, plan.Completed}
 	for _, index := range []string{"as written", "damaged"} {
-		list := must(s.List(0))
+		list := must.Get(s.List(0))
 		if len(list) != len(want) {
 			t.Fatalf("%d runs", len(list))
 		}
@@ -136,10 +137,10 @@ func TestListDoesNotDependOnTheIndex(t *testing.T) {
 			if e.Status != want[i] || i > 0 && (e.Goal != "ship" || e.File != "p" || e.Done != 1 || e.Total != 2 || !e.Began.Equal(epoch)) {
 				t.Errorf("index %s: entry %d = %+v", index, i, e)
 			}
-			check(t, os.WriteFile(s.runFile(e.ID, entryFile), []byte("{"), privateFile))
+			must.Pass(t, os.WriteFile(s.runFile(e.ID, entryFile), []byte("{"), privateFile))
 		}
 	}
-	if got := len(must(s.List(2))); got != 2 {
+	if got := len(must.Get(s.List(2))); got != 2 {
 		t.Errorf("List(2) has %d", got)
 	}
 }
@@ -151,7 +152,7 @@ func TestPrune(t *testing.T) {
 	recent := record(t, s, started("p"), event{Type: scheduler.RunFinished, Time: time.Now()})
 	kept := record(t, s, started("p"))
 	ids := func(entries []Entry, err error) (ids []string) {
-		for _, e := range must(entries, err) {
+		for _, e := range must.Get(entries, err) {
 			ids = append(ids, e.ID)
 		}
 		return ids
@@ -177,15 +178,15 @@ func TestLockCounts(t *testing.T) {
 		lock := func(ctx context.Context, name string) (func(), error) {
 			return s.Lock(ctx, name, 2, func() { waits++ })
 		}
-		release := must(lock(t.Context(), "../db"))
-		defer must(lock(t.Context(), "../db"))()
-		defer must(lock(t.Context(), "../DB"))()
+		release := must.Get(lock(t.Context(), "../db"))
+		defer must.Get(lock(t.Context(), "../db"))()
+		defer must.Get(lock(t.Context(), "../DB"))()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, err := lock(ctx, "../db"); !errors.Is(err, context.DeadlineExceeded) || waits != 1 {
 			t.Fatalf("a third holder: %v after %d waits", err, waits)
 		}
 		time.AfterFunc(time.Second, release)
-		must(lock(t.Context(), "../db"))()
+		must.Get(lock(t.Context(), "../db"))()
 	})
 }
