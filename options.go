@@ -1,19 +1,15 @@
-// Package dagrun runs plans as the dagrun command does: with processes and tools, a journal
-// to resume from, masking of secrets, and, only when asked, a model that plans and repairs.
-//
-// For a graph of Go functions alone, package scheduler is smaller.
 package dagrun
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"time"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/advice"
+	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/history"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -21,6 +17,7 @@ import (
 )
 
 // Options are the settings of every function here. The zero value runs a plan as a bare "dagrun exec" does, but prints nothing.
+// An option that chooses work which a function does not do, such as Skip for [Exec], is a [*UsageError].
 type Options struct {
 	// Targets are the tasks to run, with what they need: left to right, or together if Parallel.
 	Targets  []string
@@ -87,53 +84,22 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Config returns the part of the options that the scheduler decides by.
-func (o *Options) Config() scheduler.Config {
-	return scheduler.Config{
-		Concurrency: o.Concurrency, Schedule: o.Schedule, OnFailure: o.OnFailure,
-		Targets: o.Targets, Parallel: o.Parallel, Params: o.Params, Args: o.Args,
-		Replan: o.Replan, Agent: o.Agent, Monitor: o.Monitor, MaxReplans: o.MaxReplans,
-		Threshold:  *cmp.Or(o.ReplanThreshold, new(scheduler.DefaultThreshold)),
-		AllowShell: o.AllowShell, Attended: o.Approve != nil, UndoOnFailure: o.UndoOnFailure, Rehearsal: o.DryRun,
-	}
-}
+// Result is how a run ended. It has the Status, Failures, Task and Tasks of a scheduler.Result; the RunID, for [Resume]
+// and [Undo]; the flat Plan; a model's Answer and Usage; and after a dry run, the Forecast.
+type Result = engine.Result
 
-// Result is how a run ended.
-type Result struct {
-	*scheduler.Result
-	// RunID is for Resume and Undo.
-	RunID string
-	// Plan is the flat plan that the run started with.
-	Plan   *plan.Plan
-	Answer string
-	Usage  scheduler.Usage
-	// Forecast is what a dry run found.
-	Forecast []Forecast
-}
-
-// UsageError says that nothing ran, because of how a function was called. A bad plan gives a plan.Diagnostics.
-type UsageError struct{ Err error }
-
-func (e *UsageError) Error() string { return e.Err.Error() }
-
-func (e *UsageError) Unwrap() error { return e.Err }
-
-func usage(format string, args ...any) error { return &UsageError{fmt.Errorf(format, args...)} }
-
-// ApprovalError says that a model's plan did not run, because it needs a person's yes and got none.
-type ApprovalError struct {
-	Plan    *plan.Plan
-	Reasons []string
-	// Declined says that a person was asked.
-	Declined bool
-}
-
-func (e *ApprovalError) Error() string {
-	if e.Declined {
-		return "the plan was declined, so nothing ran"
-	}
-	return "the model's plan needs a yes, and there is no terminal to ask at, so nothing ran: " + e.Reasons[0]
-}
-
-// ErrNothingToDo is returned, with no Result, by a Resume of a run that has completed, and by an Undo with nothing left to take back.
-var ErrNothingToDo = errors.New("nothing to do")
+// What the other functions return.
+type (
+	// Forecast is what a dry run says of one Task: its Action, whether it Runs, and the Reason.
+	Forecast = engine.Forecast
+	// BatchResult has the Goal, Result and Err of each goal that was tried. Succeeded and SuccessRate sum it up.
+	BatchResult = engine.BatchResult
+	// ToolInfo is a tool's Name, Spec and Kind: "declared", "builtin", "mcp" or "go".
+	ToolInfo = engine.ToolInfo
+	// Estimate is the time, model calls, tokens and cost that a run should take, with advice on the plan.
+	Estimate = advice.Estimate
+	// Prices are what a million Prompt and Completion tokens cost.
+	Prices = advice.Prices
+	// Stats sums up what history knows.
+	Stats = history.Stats
+)

@@ -41,7 +41,7 @@ func (w *worker) do(ctx context.Context, r *request) (*reply, error) {
 	defer rec.close()
 
 	var out scheduler.Outcome
-	var usage scheduler.Usage
+	var usage plan.Usage
 	if out.Err = w.slots.Acquire(work, 1); out.Err == nil {
 		defer w.slots.Release(1)
 		usage = w.perform(work, s, r, rec.add, &out)
@@ -80,7 +80,7 @@ func (w *worker) beat(ctx context.Context, rec *recorder, stop context.CancelCau
 }
 
 // perform does a job. What this worker lacks for it is no fault of the task, and so halts the run.
-func (w *worker) perform(ctx context.Context, s *session, r *request, emit func(scheduler.Event), out *scheduler.Outcome) (used scheduler.Usage) {
+func (w *worker) perform(ctx context.Context, s *session, r *request, emit func(scheduler.Event), out *scheduler.Outcome) (used plan.Usage) {
 	job := &r.Job
 	shared, err := s.open()
 	if err == nil && job.Slot > 0 {

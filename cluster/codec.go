@@ -16,8 +16,6 @@ import (
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/protobuf/proto"
-
-	"example.com/dagrun/plan"
 )
 
 const (
@@ -139,22 +137,6 @@ func unarmour(text string) string {
 		}
 	}
 	return text
-}
-
-func rewriteTask(t *plan.Task, edit func(string) string) *plan.Task {
-	return &plan.Rewrite([]plan.Task{*t}, edit)[0]
-}
-
-func rewriteList(list []string, edit func(string) string) []string {
-	list = slices.Clone(list)
-	for i := range list {
-		list[i] = edit(list[i])
-	}
-	return list
-}
-
-func rewriteValues(values map[string]string, edit func(string) string) map[string]string {
-	return rewriteTask(&plan.Task{Env: values}, edit).Env
 }
 
 // isKeyError goes by the text, which is all that is left of an error that came from a worker.

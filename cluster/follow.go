@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -30,7 +31,7 @@ const (
 type follower struct {
 	*Cluster
 	runID string
-	opts  *dagrun.Options
+	opts  *engine.Options
 	// asking holds a way to withdraw each question that has been put to the caller.
 	asking  map[int]context.CancelFunc
 	helpers sync.WaitGroup
@@ -50,7 +51,7 @@ type follower struct {
 // Approve, where they are set. It returns the event that closes the run, with an error unless the run succeeded.
 // When ctx ends it returns the cause, and the run goes on. It outlasts a server that is down for a while.
 func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options) (*scheduler.Event, error) {
-	f := &follower{Cluster: c, runID: runID, opts: &opts, asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{}}
+	f := &follower{Cluster: c, runID: runID, opts: (*engine.Options)(&opts), asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{}}
 	f.last.Run = runID
 	state, err := c.describe(ctx, c.workflowID(f.runID))
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
@@ -36,7 +37,7 @@ type ledger struct {
 	done, total int
 	masker      secret.Masker
 	secrets     []string
-	spent       scheduler.Usage
+	spent       plan.Usage
 	slots       map[string]int
 }
 
@@ -57,7 +58,7 @@ func newLedger(s *submission, now func() time.Time, sink func(scheduler.Event)) 
 		l.learn(value)
 	}
 	cfg := s.Config
-	cfg.Params, cfg.Args = rewriteValues(cfg.Params, unarmour), rewriteList(cfg.Args, unarmour)
+	cfg.Params, cfg.Args = fields.RewriteMap(cfg.Params, unarmour), fields.RewriteList(cfg.Args, unarmour)
 	cfg.HoldsSecret = l.masker.Contains
 	var err error
 	if l.forward, err = scheduler.NewCore(validate.Plan(s.Plan, validate.Options{Tools: cfg.Tools}), cfg, l.emit); err != nil {
@@ -166,23 +167,12 @@ func (l *ledger) finish(job *openJob, r *result) {
 	if r.Secret {
 		l.learn(r.Outcome.Output)
 	}
-	l.spent = addUsage(l.spent, r.Usage)
+	l.spent = l.spent.Plus(r.Usage)
 	if _, known := l.slots[r.Worker]; l.slots != nil && r.Worker != "" && !known {
 		l.slots[r.Worker] = slotsOf(r.Worker)
 		job.core.Widen(concurrencyFor(l.slots))
 	}
 	job.core.Finish(&job.Job, r.outcome())
-}
-
-func addUsage(sum, more scheduler.Usage) scheduler.Usage {
-	sum.Calls += more.Calls
-	sum.PromptTokens += more.PromptTokens
-	sum.CompletionTokens += more.CompletionTokens
-	sum.TotalTokens += more.TotalTokens
-	for role, used := range more.Roles {
-		sum.Roles = plan.Overlay(sum.Roles, map[string]scheduler.Usage{role: addUsage(sum.Roles[role], used)})
-	}
-	return sum
 }
 
 // advance takes every job that may begin, and closes the undo and the run when they have ended.

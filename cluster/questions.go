@@ -7,7 +7,7 @@ import (
 	"math"
 	"strings"
 
-	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/scheduler"
@@ -43,7 +43,7 @@ func (c *Cluster) Answer(ctx context.Context, runID string, question int, yes bo
 
 // decided returns the outcome of a question that nobody is to be asked.
 func (l *ledger) decided(q *scheduler.Question) (scheduler.Outcome, bool) {
-	switch given := (dagrun.Options{Yes: l.Yes, YesTo: l.YesTo}); {
+	switch given := (engine.Options{Yes: l.Yes, YesTo: l.YesTo}); {
 	case given.Answers(q):
 		return scheduler.Outcome{Yes: true}, true
 	case l.Unattended:

@@ -22,7 +22,7 @@ import (
 
 	"example.com/dagrun/cluster"
 	"example.com/dagrun/internal/cli"
-	"example.com/dagrun/internal/clustercli"
+	"example.com/dagrun/internal/cli/clustercli"
 	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"

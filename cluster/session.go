@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
@@ -62,7 +63,7 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 	s.open = sync.OnceValues(func() (*runner.Runner, error) {
 		return runner.New(context.WithoutCancel(w.abandoned), runner.Config{
 			RunID: run.Run, Plan: header, Dir: w.Dir, Scope: filepath.Join(w.Dir, cmp.Or(run.File, "-")),
-			Environ: w.Environ, Params: rewriteValues(run.Params, unarmour), Env: rewriteValues(run.Env, unarmour),
+			Environ: w.Environ, Params: fields.RewriteMap(run.Params, unarmour), Env: fields.RewriteMap(run.Env, unarmour),
 			Store: w.store, History: w.history, Masker: &s.masker, Grace: w.Grace, Funcs: w.Tools, Force: run.Force,
 			// Temporal recorded the job's start before it handed the job over.
 			Ready: func(bool) error { return nil },

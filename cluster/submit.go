@@ -16,12 +16,14 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
-	"example.com/dagrun/tool"
 	"example.com/dagrun/validate"
 )
 
@@ -93,20 +95,21 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	if err := opts.check(); err != nil {
 		return nil, nil, err
 	}
-	report, cfg := dagrun.Validate(p, opts.Options), opts.Config()
-	cfg.Tools, cfg.Attended = tool.Describe(report.Plan, opts.Tools), !opts.Unattended
+	local := engine.Options(opts.Options)
+	report, cfg := engine.Validate(p, local), local.Config()
+	cfg.Tools, cfg.Attended = toolbox.Describe(report.Plan, opts.Tools), !opts.Unattended
 	core, err := scheduler.NewCore(report, cfg, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg.Params, cfg.Args = rewriteValues(cfg.Params, armour), rewriteList(cfg.Args, armour)
+	cfg.Params, cfg.Args = fields.RewriteMap(cfg.Params, armour), fields.RewriteList(cfg.Args, armour)
 	s := &submission{
 		Setup: setupOf(report.Plan, core, opts.Force), Plan: report.Plan, Config: cfg, Model: opts.model(),
 		Unattended: opts.Unattended, Yes: opts.Yes, YesTo: opts.YesTo, Timeout: plan.Duration(opts.Timeout),
 		LostAfter: plan.Duration(cmp.Or(opts.LostAfter, DefaultLostAfter)), SegmentEvents: cmp.Or(opts.SegmentEvents, defaultSegmentEvents),
 	}
 	queues, problems := survey(core, key != "")
-	if problems = append(problems, opts.StrayAnswers(report)...); !cfg.Agent {
+	if problems = append(problems, local.StrayAnswers(report)...); !cfg.Agent {
 		problems = append(problems, runner.UnownedSteps(core.Pending)...)
 	}
 	exposed, err := s.findSecrets(report, opts)
@@ -150,7 +153,7 @@ func (o *Options) model() *model {
 
 func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
 	s := setup{
-		Run: scheduler.NewRunID(), Params: rewriteValues(core.Params(), armour), Env: rewriteValues(core.Env(), armour), Force: force,
+		Run: scheduler.NewRunID(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour), Force: force,
 		Header: &plan.Plan{Secrets: p.Secrets, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP},
 	}
 	if p.File != "" {

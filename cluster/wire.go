@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -78,15 +79,15 @@ type request struct {
 	Undo    bool          `json:"undo,omitzero"`
 	Secrets []string      `json:"secrets,omitempty"`
 	// Model is set for a job that needs one. Spent is what the run has used of its budget.
-	Model *model          `json:"model,omitzero"`
-	Spent scheduler.Usage `json:"spent,omitzero"`
+	Model *model     `json:"model,omitzero"`
+	Spent plan.Usage `json:"spent,omitzero"`
 }
 
 // rewriteJob applies edit to the texts of a job that may hold the output of a task.
 func rewriteJob(job scheduler.Job, edit func(string) string) scheduler.Job {
-	job.Task, job.Upstream = rewriteTask(job.Task, edit), slices.Clone(job.Upstream)
+	job.Task, job.Upstream = fields.RewriteTask(job.Task, edit), slices.Clone(job.Upstream)
 	for i, t := range job.Upstream {
-		job.Upstream[i] = rewriteTask(t, edit)
+		job.Upstream[i] = fields.RewriteTask(t, edit)
 	}
 	return job
 }
@@ -106,10 +107,10 @@ type result struct {
 	// Secret says that the output is to be masked from now on.
 	Secret bool `json:"secret,omitzero"`
 	// NoDependencies and NoArgs index the updates of a patch that give an empty value, which JSON leaves out.
-	NoDependencies []int           `json:"no_dependencies,omitempty"`
-	NoArgs         []int           `json:"no_args,omitempty"`
-	Usage          scheduler.Usage `json:"usage,omitzero"`
-	Worker         string          `json:"worker,omitzero"`
+	NoDependencies []int      `json:"no_dependencies,omitempty"`
+	NoArgs         []int      `json:"no_args,omitempty"`
+	Usage          plan.Usage `json:"usage,omitzero"`
+	Worker         string     `json:"worker,omitzero"`
 }
 
 func resultOf(out scheduler.Outcome) result {

@@ -17,7 +17,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 	"golang.org/x/sync/semaphore"
 
-	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/scheduler"
@@ -133,7 +133,7 @@ func (c *Cluster) newWorker(opts WorkerOptions) (_ *worker, err error) {
 	host, _ := os.Hostname()
 	w.Name, w.Slots = cmp.Or(w.Name, fmt.Sprintf("%d@%s", os.Getpid(), host)), cmp.Or(w.Slots, scheduler.DefaultConcurrency())
 	w.slots, w.Logger = semaphore.NewWeighted(int64(w.Slots)), cmp.Or(w.Logger, slog.New(slog.DiscardHandler))
-	w.store = journal.Store{Dir: (&dagrun.Options{StateDir: w.StateDir, Environ: w.Environ}).StateFolder(w.Dir)}
+	w.store = journal.Store{Dir: (&engine.Options{StateDir: w.StateDir, Environ: w.Environ}).StateFolder(w.Dir)}
 	if err := w.store.Prepare(); err != nil {
 		return nil, err
 	}

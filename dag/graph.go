@@ -5,6 +5,7 @@ package dag
 import (
 	"slices"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/plan"
 )
 
@@ -90,7 +91,7 @@ func Of(tasks []plan.Task) *Graph { return IndexOf(tasks).Graph(tasks, func(int3
 // Graph is Of, and calls unknown for each id that the index lacks.
 func (index Index) Graph(tasks []plan.Task, unknown func(node int32, id string)) *Graph {
 	return New(len(tasks), func(i int32, list []int32) []int32 {
-		for _, ids := range [...][]string{tasks[i].Needs(), tasks[i].After} {
+		for _, ids := range [...][]string{fields.Needs(&tasks[i]), tasks[i].After} {
 			for _, id := range ids {
 				if dep, ok := index[id]; ok {
 					list = append(list, dep)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -54,7 +56,7 @@ func (b *brief) unknownFields(tasks []plan.Task) (problems []string) {
 		outputs[t.ID] = parseSchema(b.menu.tools[t.Tool].Returns)
 	}
 	for _, t := range tasks {
-		t.EachRef(func(_ plan.Field, ref plan.Ref) {
+		fields.EachRef(&t, func(_ fields.Piece, ref refs.Ref) {
 			output := outputs[ref.Name]
 			if ref.Root != "tasks" || len(ref.Path) < 2 || !isRecord(output) {
 				return
@@ -109,7 +111,7 @@ func edges(tasks []plan.Task) (needs [][]int, ends []int) {
 	needs = make([][]int, len(tasks))
 	needed := make([]bool, len(tasks))
 	for i := range tasks {
-		for _, id := range tasks[i].Needs() {
+		for _, id := range fields.Needs(&tasks[i]) {
 			if j, sibling := index[id]; sibling {
 				needs[i], needed[j] = append(needs[i], j), true
 			}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/plan"
 )
 
@@ -82,11 +83,11 @@ func (p *Planner) aim(b *brief, tasks []plan.Task, at path) {
 		return at.replace(tasks, parent)
 	}
 	var before, after []string
-	needs := b.parent.Needs()
+	needs := fields.Needs(b.parent)
 	for _, t := range at[:len(at)-1].children(tasks) {
 		if slices.Contains(needs, t.ID) {
 			before = append(before, showTask(&t))
-		} else if slices.Contains(t.Needs(), b.parent.ID) {
+		} else if slices.Contains(fields.Needs(&t), b.parent.ID) {
 			after = append(after, showTask(&t))
 		}
 	}
@@ -99,13 +100,13 @@ func (p *Planner) aim(b *brief, tasks []plan.Task, at path) {
 
 // adopt swaps a task's action for subtasks. Guards that cannot stand on a parent move down to them.
 func adopt(parent plan.Task, subtasks []plan.Task) plan.Task {
-	needs := parent.Needs()
+	needs := fields.Needs(&parent)
 	parent.Description = cmp.Or(parent.Description, parent.Prompt)
 	parent.Subtasks = handDown(&parent, subtasks)
 	parent.Run, parent.Tool, parent.Args, parent.Prompt = plan.Command{}, "", nil, ""
 	parent.Timeout, parent.Retry, parent.Once, parent.Secret, parent.Interactive = 0, nil, false, false, false
 	// A reference in the old action was a dependency too.
-	kept := parent.Needs()
+	kept := fields.Needs(&parent)
 	for _, id := range needs {
 		if !slices.Contains(kept, id) {
 			parent.Dependencies = append(slices.Clip(parent.Dependencies), id)

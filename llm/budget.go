@@ -6,7 +6,7 @@ import (
 	"maps"
 	"sync"
 
-	"example.com/dagrun/scheduler"
+	"example.com/dagrun/plan"
 )
 
 // BudgetError says that a request was not made, or was cut short, because a budget is spent.
@@ -21,7 +21,7 @@ func (e *BudgetError) Error() string {
 }
 
 // Usage returns what has been spent. Tokens are estimated for a server that reports none.
-func (c *Client) Usage() scheduler.Usage {
+func (c *Client) Usage() plan.Usage {
 	c.budget.mu.Lock()
 	defer c.budget.mu.Unlock()
 	usage := c.budget.spent
@@ -42,7 +42,7 @@ type budget struct {
 	maxCalls, maxTokens int
 
 	mu      sync.Mutex
-	spent   scheduler.Usage
+	spent   plan.Usage
 	held    int
 	settled chan struct{} // closed, and made anew, whenever a request ends
 }
@@ -68,7 +68,7 @@ func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int
 		case b.held == 0 || left-b.held >= reply:
 			reply = min(reply, left)
 			b.held += prompt + reply
-			b.add(role, scheduler.Usage{Calls: 1})
+			b.add(role, plan.Usage{Calls: 1})
 			return reply, nil
 		}
 		settled := b.settled
@@ -84,7 +84,7 @@ func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int
 func (b *budget) outOfTokens() error { return &BudgetError{Flag: "--max-tokens", Limit: b.maxTokens} }
 
 // settle swaps what was held for what was used.
-func (b *budget) settle(role Role, held int, used scheduler.Usage) {
+func (b *budget) settle(role Role, held int, used plan.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.held -= held
@@ -93,16 +93,8 @@ func (b *budget) settle(role Role, held int, used scheduler.Usage) {
 	b.settled = make(chan struct{})
 }
 
-func (b *budget) add(role Role, used scheduler.Usage) {
-	if b.spent.Roles == nil {
-		b.spent.Roles = map[string]scheduler.Usage{}
-	}
-	byRole := b.spent.Roles[string(role)]
-	for _, sum := range []*scheduler.Usage{&b.spent, &byRole} {
-		sum.Calls += used.Calls
-		sum.PromptTokens += used.PromptTokens
-		sum.CompletionTokens += used.CompletionTokens
-		sum.TotalTokens += used.PromptTokens + used.CompletionTokens
-	}
-	b.spent.Roles[string(role)] = byRole
+func (b *budget) add(role Role, used plan.Usage) {
+	used.TotalTokens = used.PromptTokens + used.CompletionTokens
+	used.Roles = map[string]plan.Usage{string(role): used}
+	b.spent = b.spent.Plus(used)
 }

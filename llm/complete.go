@@ -12,7 +12,7 @@ import (
 
 	"github.com/sashabaranov/go-openai"
 
-	"example.com/dagrun/scheduler"
+	"example.com/dagrun/plan"
 )
 
 const (
@@ -136,12 +136,12 @@ func (x *exchange) run(ctx context.Context, wire openai.ChatCompletionRequest, p
 	return x.flush()
 }
 
-func (x *exchange) used(promptTokens int) scheduler.Usage {
+func (x *exchange) used(promptTokens int) plan.Usage {
 	prompt, reply := max(x.usage.PromptTokens, 0), max(x.usage.CompletionTokens, 0)
 	// Some servers count hidden reasoning only in the total.
 	reply = max(reply, x.usage.TotalTokens-prompt)
 	if prompt+reply == 0 && (x.received > 0 || x.finish != "") {
 		prompt, reply = promptTokens, estimateTokens(x.received)
 	}
-	return scheduler.Usage{PromptTokens: prompt, CompletionTokens: reply}
+	return plan.Usage{PromptTokens: prompt, CompletionTokens: reply}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/refs"
 )
 
 const maxValueDepth = 200
@@ -36,7 +38,7 @@ func (s *source) decode() (*Plan, error) {
 		d.problems.Add(Error, "version", p.At("version"), "the plan has format version %d, and this dagrun reads version %d; upgrade dagrun", p.Version, Version)
 		return nil, d.problems
 	}
-	p.problems = d.problems
+	p.Problems = d.problems
 	return p, d.err
 }
 
@@ -129,7 +131,7 @@ func (d *decoder) text(name string) string {
 	}
 	raw := d.raw()
 	if len(raw) < 2 || raw[0] != '"' || bytes.IndexByte(raw, '\\') >= 0 {
-		return strings.ReplaceAll(scalarText(raw), lineEnd(name), "\n")
+		return strings.ReplaceAll(refs.ScalarText(raw), lineEnd(name), "\n")
 	}
 	if d.src == nil {
 		return string(raw[1 : len(raw)-1])

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // Severity says whether a Diagnostic stops a plan from running.
@@ -120,31 +118,4 @@ func (ds *Diagnostics) Add(severity Severity, code string, at Place, format stri
 		File: note.File, Line: note.Line, Column: note.Column, Source: note.Source,
 	})
 	return &(*ds)[len(*ds)-1]
-}
-
-// Nearest returns the candidate that word is most likely a misspelling of, or "".
-func Nearest(word string, candidates []string) string {
-	const longest = 200 // the distance is quadratic in the length
-	if len(word) > longest {
-		return ""
-	}
-	word = strings.ToLower(word)
-	best, bestDistance := "", min(len(word)/3+2, len(word), 5)
-	for _, candidate := range candidates {
-		if gap := len(candidate) - len(word); gap >= bestDistance || -gap >= bestDistance {
-			continue
-		}
-		if distance := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); distance < bestDistance {
-			best, bestDistance = candidate, distance
-		}
-	}
-	return best
-}
-
-// Suggest returns `; did you mean "x"?` for the nearest candidate, or "".
-func Suggest(word string, candidates []string) string {
-	if nearest := Nearest(word, candidates); nearest != "" {
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	return ""
 }

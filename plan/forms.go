@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/refs"
 )
 
 // special reads the types that have a short form, or a form of their own.
@@ -92,7 +94,7 @@ func (d *decoder) readMatrix(m *Matrix) {
 		}
 		isList := d.dec.PeekKind() == '['
 		axis := Axis{Name: key, Values: d.texts("matrix." + key)}
-		if !isList && hasRef(axis.Values[0]) {
+		if !isList && refs.Has(axis.Values[0]) {
 			axis.From, axis.Values = axis.Values[0], nil
 		}
 		m.Axes = append(m.Axes, axis)

@@ -10,12 +10,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"example.com/dagrun/internal/textfile"
 )
 
 // Load reads a plan file, whose tasks then run in its folder.
@@ -55,7 +56,7 @@ func (f files) load(path string) (*Plan, error) {
 	}
 	p, err := read(file, path, info.Size())
 	if p != nil {
-		p.path, p.files = path, f
+		p.Path, p.files = path, f
 	}
 	return p, err
 }
@@ -89,7 +90,7 @@ func Parse(data []byte, name string) (*Plan, error) {
 	if len(data) > MaxFileBytes {
 		return nil, tooLarge(name, MaxFileBytes)
 	}
-	text, err := Text(data)
+	text, err := textfile.Decode(data)
 	if err != nil {
 		return nil, unreadable(name, err)
 	}
@@ -118,26 +119,11 @@ func Parse(data []byte, name string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p, p.problems.Err()
+	return p, p.Problems.Err()
 }
-
-// Text returns the text of a file in UTF-8 or, with a byte order mark, UTF-16. Its lines end in "\n".
-func Text(data []byte) (string, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
-}
-
-// IsYAML reports whether a file name ends in ".yaml" or ".yml", in any letter case.
-func IsYAML(name string) bool {
-	ext := strings.ToLower(filepath.Ext(name))
-	return ext == ".yaml" || ext == ".yml"
-}
-
-// IsJSON reports whether a file name ends in ".json", in any letter case.
-func IsJSON(name string) bool { return strings.EqualFold(filepath.Ext(name), ".json") }
 
 func isYAML(name, text string) bool {
-	return IsYAML(name) || !IsJSON(name) && !strings.ContainsAny(strings.TrimSpace(text)[:1], "{/")
+	return textfile.IsYAML(name) || !textfile.IsJSON(name) && !strings.ContainsAny(strings.TrimSpace(text)[:1], "{/")
 }
 
 func encodingHint(message string) string {
@@ -221,4 +207,13 @@ func (p *Plan) Digest() string {
 		sum.Write([]byte{0})
 	}
 	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// Include reads another plan from the file system that p came from, and adds its file to p's Files. Errors are as for Load.
+func (p *Plan) Include(path string) (*Plan, error) {
+	included, err := p.files.load(path)
+	if included != nil {
+		p.sources = append(slices.Clip(p.sources), included.sources...)
+	}
+	return included, err
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"golang.org/x/text/encoding/unicode"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/must"
+	"example.com/dagrun/internal/textfile"
 	"example.com/dagrun/plan"
 )
 
@@ -32,20 +36,6 @@ func encode(t testing.TB, v any) string {
 	return string(data)
 }
 
-func same[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %v\nwant %v", got, want)
-	}
-}
-
-func contains(t testing.TB, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("got %.500q, want it to hold %q", fmt.Sprint(got), want)
-	}
-}
-
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = `{"tasks":[{"id":"1.10","run":"a\nb\n","env":{"A":"no","B":"007","C":"1.10","D":""}},{"id":"é 2","dependencies":["1.10"],"run":["x","1"]}]}`
 	const asYAML = "tasks:\n  - id: 1.10\n    run: |\n      a\n      b\n    env: {A: no, B: 007, C: 1.10, D: }\n  - id: é 2\n    dependencies: 1.10\n    run: [x, 1]\n"
@@ -62,7 +52,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"stdin":         asYAML,
 		"-":             " " + clean,
 	} {
-		t.Run(name, func(t *testing.T) { same(t, encode(t, parse(t, name, text)), clean) })
+		t.Run(name, func(t *testing.T) { must.Equal(t, encode(t, parse(t, name, text)), clean) })
 	}
 }
 
@@ -73,7 +63,7 @@ x-two: &two {dir: two, shell: sh}
 tasks:
   - {<<: [*one, *two], id: a, pool: own, run: &cmd make}
   - {id: b, run: *cmd}`)
-	same(t, encode(t, p.Tasks), `[{"id":"a","run":"make","dir":"one","shell":"sh","pool":"own"},{"id":"b","run":"make"}]`)
+	must.Equal(t, encode(t, p.Tasks), `[{"id":"a","run":"make","dir":"one","shell":"sh","pool":"own"},{"id":"b","run":"make"}]`)
 }
 
 func TestMistakesNameThePlaceTheCauseAndTheFix(t *testing.T) {
@@ -124,7 +114,7 @@ func TestMistakesNameThePlaceTheCauseAndTheFix(t *testing.T) {
 		if _, ok := errors.AsType[plan.Diagnostics](err); !ok {
 			t.Errorf("%.60q gave %v", c[1], err)
 		}
-		contains(t, err, c[2])
+		must.Contain(t, err, c[2])
 	}
 }
 
@@ -153,25 +143,25 @@ tasks:
 func TestWhatIsWrittenReadsBackTheSame(t *testing.T) {
 	p := parse(t, "plan.yaml", everyField)
 	want := encode(t, p)
-	contains(t, want, `"n":9007199254740993`)
-	contains(t, want, `"matrix":{"Z":["1","2"],"A":`)
+	must.Contain(t, want, `"n":9007199254740993`)
+	must.Contain(t, want, `"matrix":{"Z":["1","2"],"A":`)
 	for _, name := range []string{"again.json", "again.yaml"} {
-		data, err := plan.Marshal(p, plan.IsYAML(name))
-		same(t, err, nil)
-		same(t, encode(t, parse(t, name, string(data))), want)
+		data, err := plan.Marshal(p, textfile.IsYAML(name))
+		must.Equal(t, err, nil)
+		must.Equal(t, encode(t, parse(t, name, string(data))), want)
 	}
 	var again plan.Plan
 	data, err := stdjson.Marshal(p)
-	same(t, errors.Join(err, stdjson.Unmarshal(data, &again)), nil)
-	same(t, encode(t, &again), want)
+	must.Equal(t, errors.Join(err, stdjson.Unmarshal(data, &again)), nil)
+	must.Equal(t, encode(t, &again), want)
 }
 
 func TestTheSchemaAcceptsEveryFieldAndNoOther(t *testing.T) {
 	data, err := plan.Schema()
 	var schema jsonschema.Schema
-	same(t, errors.Join(err, stdjson.Unmarshal(data, &schema)), nil)
+	must.Equal(t, errors.Join(err, stdjson.Unmarshal(data, &schema)), nil)
 	resolved, err := schema.Resolve(nil)
-	same(t, err, nil)
+	must.Equal(t, err, nil)
 	for text, valid := range map[string]bool{
 		encode(t, parse(t, "plan.yaml", everyField)):                               true,
 		`{"tasks": [{"id": 1, "dependencies": "a", "retry": 3, "check": "true"}]}`: true,
@@ -180,7 +170,7 @@ func TestTheSchemaAcceptsEveryFieldAndNoOther(t *testing.T) {
 		`{"tasks": [{"run": "x"}]}`:                                                false,
 	} {
 		var instance any
-		same(t, stdjson.Unmarshal([]byte(text), &instance), nil)
+		must.Equal(t, stdjson.Unmarshal([]byte(text), &instance), nil)
 		if err := resolved.Validate(instance); (err == nil) != valid {
 			t.Errorf("%s: %v", text, err)
 		}
@@ -191,11 +181,11 @@ func TestARewriteReachesEveryTextAndLeavesTheOriginal(t *testing.T) {
 	p := parse(t, "plan.yaml", strings.NewReplacer("{id: c,", "{id: c,", "{id: d,", "{id: d,", // ids are not rewritten
 		": d,", ": MARK,", "[x]", "[MARK]", ": b}", ": MARK}", ": c,", ": MARK,", `"3"`, "MARK", "prompt: p", "prompt: MARK").Replace(everyField))
 	before := encode(t, p)
-	same(t, encode(t, p.Rewrite(func(text string) string { return strings.ReplaceAll(text, "MARK", "GONE") })), strings.ReplaceAll(before, "MARK", "GONE"))
-	same(t, encode(t, p), before)
+	must.Equal(t, encode(t, fields.RewritePlan(p, func(text string) string { return strings.ReplaceAll(text, "MARK", "GONE") })), strings.ReplaceAll(before, "MARK", "GONE"))
+	must.Equal(t, encode(t, p), before)
 
 	anchored := parse(t, "plan.yaml", "x-env: &env {KEY: MARK}\nx-other: 1\nenv: *env\ntasks: []")
-	same(t, encode(t, anchored.Rewrite(func(text string) string { return strings.ReplaceAll(text, "MARK", "GONE") })), `{"env":{"KEY":"GONE"},"tasks":[],"x-env":null,"x-other":1}`)
+	must.Equal(t, encode(t, fields.RewritePlan(anchored, func(text string) string { return strings.ReplaceAll(text, "MARK", "GONE") })), `{"env":{"KEY":"GONE"},"tasks":[],"x-env":null,"x-other":1}`)
 }
 
 // Any input is refused with a position, or gives a plan that flattens and reads back the same.
@@ -222,7 +212,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%s\nbecame\n%s\n%v", data, again, err)
 		}
 		if !strings.Contains(string(data), "plan") { // an include would read any file
-			_, _ = plan.Flatten(p)
+			_, _ = flatten.Plan(p)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"strings"
 
@@ -68,7 +69,7 @@ func (a Args) String() string {
 // ParseValue reads JSON text as a value of Args.
 func ParseValue(text string) (any, error) {
 	if !jsontext.Value(text).IsValid() {
-		return nil, errNotJSON
+		return nil, errors.New("it is not JSON")
 	}
 	d := decoder{dec: jsontext.NewDecoder(strings.NewReader(text))}
 	value := d.anything()

@@ -1,8 +1,15 @@
 // Package plan holds dagrun's data: plans, tasks, tool descriptions, patches
-// and references, and the reading, writing and flattening of them.
+// and diagnostics, and the reading and writing of them.
 package plan
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // Version is the plan format that this release reads and writes.
 const Version = 1
@@ -41,14 +48,17 @@ type Plan struct {
 	// Dir is the folder that tasks run in. Empty means the current one.
 	Dir string `json:"-"`
 
-	// Flat is set by Flatten, and is refused in a plan file.
+	// Path is the plan's file within the file system that it was loaded from. Includes are relative to it.
+	Path string `json:"-"`
+	// Problems are the mistakes found while the plan was read. A plan that has any never runs.
+	Problems Diagnostics `json:"-"`
+
+	// Flat says that subtasks, includes and matrices have been expanded. It is refused in a plan file.
 	Flat bool `json:"flat,omitzero" plan:"internal"`
 
-	at       place
-	files    files
-	path     string // within files
-	sources  []*source
-	problems Diagnostics
+	at      place
+	files   files
+	sources []*source
 }
 
 // Extra keeps the keys that dagrun ignores: "$schema" and those starting "x-".
@@ -81,4 +91,24 @@ type Server struct {
 	Run   Command           `json:"run" help:"The command that starts the server."`
 	Env   map[string]string `json:"env,omitempty" help:"Environment of the server."`
 	Extra Extra             `json:",embed"`
+}
+
+// Param returns the value of a parameter for a task: the one given, else the default of its nearest declaration.
+func (p *Plan) Param(t *Task, name string, given map[string]string) (value string, known bool) {
+	if value, ok := given[name]; ok {
+		return value, true
+	}
+	param, own := t.Params[name]
+	if !own {
+		param = p.Params[name]
+	}
+	return *cmp.Or(param.Default, new("")), param.Default != nil
+}
+
+// Allows reports whether value is one that the parameter may have.
+func (p Param) Allows(name, value string) error {
+	if len(p.Enum) == 0 || slices.Contains(p.Enum, value) {
+		return nil
+	}
+	return fmt.Errorf("parameter %s is %q, but must be one of %s", name, value, strings.Join(p.Enum, ", "))
 }

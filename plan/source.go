@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/refs"
 )
 
 // source is one plan file. A task keeps only its offset in json; lines,
@@ -101,7 +103,7 @@ func (s *source) membersAt(offset int) map[string]member {
 			return "", 0, false
 		}
 		if kind := raw.Kind(); kind != '{' && kind != '[' {
-			text = scalarText(raw)
+			text = refs.ScalarText(raw)
 		}
 		return text, offset + int(dec.InputOffset()) - len(raw), true
 	}
@@ -171,16 +173,4 @@ func (s *source) line(number int) string {
 // refuse is the one diagnostic for a file that cannot be read any further.
 func (s *source) refuse(code string, at mark, message string) Diagnostics {
 	return Diagnostics{{Severity: Error, Code: code, Message: message, File: s.name, Line: at.line, Column: at.column, Source: s.line(at.line)}}
-}
-
-// scalarText is a string's content, or a number or boolean as it was typed.
-func scalarText(raw jsontext.Value) string {
-	switch raw.Kind() {
-	case '"':
-		text, _ := jsontext.AppendUnquote(nil, raw) // the decoder has checked it
-		return string(text)
-	case 'n':
-		return ""
-	}
-	return string(raw)
 }

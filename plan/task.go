@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strings"
 	"time"
 )
@@ -164,10 +163,8 @@ func (t *Task) HasAction() bool { return !t.Group && t.From().Join == "" }
 
 // IsStep reports whether t is left to a model, or to a library caller's function.
 func (t *Task) IsStep() bool {
-	return t.Run.IsZero() && t.Tool == "" && t.HasAction() && !t.isContainer()
+	return t.Run.IsZero() && t.Tool == "" && t.HasAction() && len(t.Subtasks) == 0 && t.Plan == ""
 }
-
-func (t *Task) isContainer() bool { return len(t.Subtasks) > 0 || t.Plan != "" }
 
 // Walk visits t, then its subtasks and fallbacks at every depth.
 func (t *Task) Walk(visit func(*Task)) {
@@ -178,35 +175,6 @@ func (t *Task) Walk(visit func(*Task)) {
 	for i := range t.Fallback {
 		t.Fallback[i].Walk(visit)
 	}
-}
-
-// Needs returns the ids that t waits for, other than After: its dependencies, the tasks that it
-// refers to, its members, and what its fallbacks need from outside. An id may be repeated.
-func (t *Task) Needs() []string {
-	needs := slices.Clip(t.Dependencies)
-	t.EachRef(func(_ Field, ref Ref) {
-		if ref.Root == "tasks" && ref.Problem == "" {
-			needs = append(needs, ref.Name)
-		}
-	})
-	if o := t.Origin; o != nil {
-		needs = append(append(needs, o.Members...), o.Fixes...)
-		if o.Gate != "" {
-			needs = append(needs, o.Gate)
-		}
-	}
-	if len(t.Fallback) == 0 && len(t.Subtasks) == 0 {
-		return needs
-	}
-	inside := t.nestedIDs()
-	for _, nested := range slices.Concat(t.Subtasks, t.Fallback) {
-		for _, id := range nested.Needs() {
-			if !inside.covers(id) {
-				needs = append(needs, id)
-			}
-		}
-	}
-	return needs
 }
 
 // Weight is the task's share of the work when no duration is remembered.

@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"context"
-	"os"
 	"runtime"
 	"time"
 
@@ -91,11 +89,3 @@ const (
 	ScheduleReady  Schedule = "ready"  // when its own dependencies are done
 	ScheduleLevels Schedule = "levels" // when the whole level before it is done
 )
-
-// Interrupted is the cause of a context that a signal cancelled. Processes get the same signal.
-type Interrupted struct{ Signal os.Signal }
-
-func (e Interrupted) Error() string { return "stopped by signal: " + e.Signal.String() }
-
-// Unwrap makes an interruption count as a cancellation.
-func (e Interrupted) Unwrap() error { return context.Canceled }

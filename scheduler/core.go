@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
@@ -237,7 +239,7 @@ func (c *Core) markReads(i int32) {
 	n := &c.nodes[i]
 
 	note := func(t *plan.Task) {
-		t.EachRef(func(_ plan.Field, ref plan.Ref) {
+		fields.EachRef(t, func(_ fields.Piece, ref refs.Ref) {
 			n.flags |= hasRefs
 			if read, ok := c.lookup(ref.Name); ok && readsOutput(ref) {
 				c.nodes[read].flags |= kept
@@ -258,7 +260,7 @@ func (c *Core) isRead(i int32) bool {
 	return c.nearest(i, func(n *node) bool { return n.is(kept) }) != none
 }
 
-func readsOutput(ref plan.Ref) bool {
+func readsOutput(ref refs.Ref) bool {
 	return ref.Root == "tasks" && ref.Problem == "" && ref.Path[0] == "output"
 }
 

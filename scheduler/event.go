@@ -148,18 +148,9 @@ type Start struct {
 type Summary struct {
 	// Replans counts the patches by a model that were applied.
 	Replans int                    `json:"replans"`
-	Usage   Usage                  `json:"usage"`
+	Usage   plan.Usage             `json:"usage"`
 	Answer  string                 `json:"answer"`
 	Tasks   map[string]plan.Status `json:"tasks"`
 	// Planned is how many tasks the run had before any patch.
 	Planned int `json:"planned"`
-}
-
-// Usage is what was spent on a model, in all and by role.
-type Usage struct {
-	Calls            int              `json:"calls"`
-	PromptTokens     int              `json:"prompt_tokens"`
-	CompletionTokens int              `json:"completion_tokens"`
-	TotalTokens      int              `json:"total_tokens"`
-	Roles            map[string]Usage `json:"roles,omitempty"`
 }

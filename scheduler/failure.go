@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 )
 
@@ -42,10 +43,10 @@ func (c *Core) fail(i int32, out *Outcome) {
 	case RecoverRound:
 		c.set(i, plan.Failed, e)
 		info.lastRound = n.task.From().Members
-		c.applyOwn(i, n.task.RoundPatch())
+		c.applyOwn(i, flatten.RoundPatch(n.task))
 	case RecoverFallback:
 		c.set(i, plan.Failed, e)
-		c.applyOwn(i, n.task.FallbackPatch())
+		c.applyOwn(i, flatten.FallbackPatch(n.task))
 	case RecoverRepair:
 		c.set(i, plan.Failed, e)
 		c.requestRepair(i, plan.CauseRepair)

@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 )
 
 // fanOut expands a matrix that needed values of the run. It reports false when a rehearsal cannot know them.
 func (c *Core) fanOut(i int32) bool {
 	t := c.nodes[i].task
-	patch, err := t.MatrixPatch(c.values(t))
+	patch, err := flatten.MatrixPatch(t, c.values(t))
 	if holds := c.cfg.HoldsSecret; err == nil && holds != nil &&
 		slices.ContainsFunc(patch.Tasks, func(part plan.Task) bool { return holds(part.From().Key) }) {
 		err = errors.New(`a value of its matrix holds a secret, which would show in task ids; fan out over names, and pass the secret through "env"`)
@@ -60,7 +62,7 @@ func (c *Core) attach(i int32, patch *plan.Patch) {
 	}
 	for n := range patch.Tasks {
 		t := &patch.Tasks[n]
-		first := !slices.ContainsFunc(t.Needs(), func(id string) bool { return added[id] })
+		first := !slices.ContainsFunc(fields.Needs(t), func(id string) bool { return added[id] })
 		if first {
 			t.Dependencies = slices.Concat(t.Dependencies, slices.DeleteFunc(slices.Clone(before), func(id string) bool {
 				return slices.Contains(t.Dependencies, id)
@@ -110,7 +112,7 @@ func (c *Core) questionOf(i int32) string {
 
 // apply changes the graph. The patch has been checked.
 func (c *Core) apply(i int32, patch *plan.Patch) {
-	edits := patch.Edits(c.find)
+	edits := flatten.Edits(patch, c.find)
 	first := int32(len(c.nodes))
 	anchor := c.nodes[i]
 	for _, t := range edits {
@@ -149,7 +151,7 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 
 // depsOf returns the nodes that a definition waits for, each once.
 func depsOf(t *plan.Task, find func(id string) (int32, bool)) (deps []int32) {
-	for _, id := range slices.Concat(t.Needs(), t.After) {
+	for _, id := range slices.Concat(fields.Needs(t), t.After) {
 		if dep, ok := find(id); ok {
 			deps = append(deps, dep)
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"testing"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -90,7 +92,7 @@ func (w *world) behind(id, root string, seen map[string]bool) bool {
 		return false
 	}
 	seen[id] = true
-	return slices.ContainsFunc(slices.Concat(w.defs[id].Needs(), w.defs[id].After), func(dep string) bool {
+	return slices.ContainsFunc(slices.Concat(fields.Needs(w.defs[id]), w.defs[id].After), func(dep string) bool {
 		return dep == root || w.behind(dep, root, seen)
 	})
 }
@@ -109,7 +111,7 @@ func (w *world) observe(e scheduler.Event) {
 	if e.Patch == nil {
 		return
 	}
-	edits := e.Patch.Edits(func(id string) *plan.Task { return w.defs[id] })
+	edits := flatten.Edits(e.Patch, func(id string) *plan.Task { return w.defs[id] })
 	for i, t := range edits {
 		isNew := i < len(e.Patch.Tasks)
 		if isNew != (w.defs[t.ID] == nil) {
@@ -155,7 +157,7 @@ func (w *world) admit(job *scheduler.Job) {
 		w.acted[t.ID] = true
 	}
 	result, _ := w.core.Result()
-	for _, id := range slices.Concat(t.Needs(), t.After) {
+	for _, id := range slices.Concat(fields.Needs(t), t.After) {
 		status := w.status[id]
 		settled := status != "" && status != plan.InProgress && status != plan.Ready
 		if result.Task(id).Status != "" && !status.Done() && !w.lenient[id] && (!t.Always || !settled) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 )
 
@@ -134,7 +135,7 @@ func (c *Core) consider(proposal *plan.Patch, approved bool) {
 	case review.needsYes != nil && !approved:
 		r.proposal = proposal
 		question := &Question{Task: review.patch.Task, Reasons: review.needsYes, Patch: review.patch}
-		for _, t := range review.patch.Edits(c.find) {
+		for _, t := range flatten.Edits(review.patch, c.find) {
 			if before := c.find(t.ID); before != nil {
 				question.Before = append(question.Before, before)
 			}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
@@ -52,7 +54,7 @@ func (r *review) validate() {
 // reach keeps a model's task from pulling in what the person left out of the run, and from reading a secret.
 func (r *review) reach(t *plan.Task) {
 	old := cmp.Or(r.c.find(t.ID), r.c.nodes[r.anchor].task)
-	for _, id := range t.Needs() {
+	for _, id := range fields.Needs(t) {
 		i, known := r.c.lookup(id)
 		switch {
 		case !known:
@@ -83,7 +85,7 @@ func (r *review) cycles() {
 		}
 		return c.lookup(id)
 	}
-	for _, t := range r.patch.Edits(c.find) {
+	for _, t := range flatten.Edits(r.patch, c.find) {
 		if c.find(t.ID) == nil {
 			added[t.ID] = int32(len(c.nodes) + len(added))
 		}

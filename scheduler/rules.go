@@ -8,6 +8,10 @@ import (
 	"strings"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -33,7 +37,7 @@ func (r *review) ask(format string, args ...any) {
 func Adopt(tasks []plan.Task) []plan.Task {
 	adopted := make([]plan.Task, len(tasks))
 	for i := range tasks {
-		adopted[i] = tasks[i].Rename(func(id string) string { return id })
+		adopted[i] = fields.Rename(&tasks[i], func(id string) string { return id })
 		adopted[i].Walk(func(t *plan.Task) {
 			t.Origin = &plan.Origin{Model: true, Confined: len(t.Env) > 0 || t.Dir != "" || t.Shell != ""}
 		})
@@ -126,7 +130,7 @@ func givesOutput(owner *plan.Task, member string) bool {
 
 func reads(reader *plan.Task, id string) (found bool) {
 	reader.Walk(func(t *plan.Task) {
-		t.EachRef(func(_ plan.Field, ref plan.Ref) { found = found || ref.Name == id && readsOutput(ref) })
+		fields.EachRef(t, func(_ fields.Piece, ref refs.Ref) { found = found || ref.Name == id && readsOutput(ref) })
 	})
 	return found
 }
@@ -180,7 +184,8 @@ func (r *review) newTasks(written []plan.Task) {
 		t := &tasks[i]
 		// A script is written for the failed task's surroundings. Another tool has its own.
 		if !t.Run.IsZero() || replaces && t.Tool == anchor.Tool {
-			t.Inherit(&plan.Task{Env: anchor.Env, Dir: anchor.Dir, Params: anchor.Params, Origin: &plan.Origin{Home: anchor.From().Home}})
+			fields.For(fields.ToRepair).Inherit(t, anchor)
+			t.Origin.Home = anchor.From().Home
 		}
 		t.Walk(func(t *plan.Task) {
 			t.Queue, t.Origin.Matrix = anchor.Queue, anchor.From().Matrix
@@ -191,7 +196,7 @@ func (r *review) newTasks(written []plan.Task) {
 			t.Origin.Owner = anchor.ID
 		}
 	}
-	flat, problems := plan.Flatten(&plan.Plan{Tasks: tasks})
+	flat, problems := flatten.Plan(&plan.Plan{Tasks: tasks})
 	if r.note(problems); flat != nil {
 		r.patch.Tasks = flat.Tasks
 	}
@@ -272,7 +277,7 @@ func (r *review) merge(old, update *plan.Task) *plan.Task {
 	if update.Dependencies != nil {
 		t.Dependencies = update.Dependencies
 	}
-	t.Env = plan.Overlay(old.Env, update.Env)
+	t.Env = maputil.Overlay(old.Env, update.Env)
 	t.Description, t.Dir, t.Shell = cmp.Or(update.Description, old.Description), cmp.Or(update.Dir, old.Dir), cmp.Or(update.Shell, old.Shell)
 	t.Check, t.Expect = cmp.Or(old.Check, update.Check), cmp.Or(old.Expect, update.Expect)
 	t.Timeout, t.Retry = cmp.Or(update.Timeout, old.Timeout), cmp.Or(update.Retry, old.Retry)
@@ -282,7 +287,7 @@ func (r *review) merge(old, update *plan.Task) *plan.Task {
 // drops checks what the patch takes away: tasks, and edges that kept a task behind unfinished work.
 func (r *review) drops() {
 	c, after := r.c, map[string]*plan.Task{}
-	for _, t := range r.patch.Edits(c.find) {
+	for _, t := range flatten.Edits(r.patch, c.find) {
 		after[t.ID] = t
 	}
 	dropped := r.patch.Remove

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
 
@@ -55,7 +57,7 @@ func (c *Core) stages() ([][]int32, error) {
 	for _, name := range names {
 		i, ok := c.lookup(name)
 		if !ok {
-			hint := plan.Suggest(name, sortedKeys(c.index)) + ` ("dagrun list" shows them)`
+			hint := spell.Suggest(name, sortedKeys(c.index)) + ` ("dagrun list" shows them)`
 			if variable, _, assigns := strings.Cut(name, "="); assigns { // as make would take it; the value may be secret
 				name, hint = variable+"=...", "; give a parameter as --set "+variable+"=VALUE"
 			}
@@ -93,7 +95,7 @@ func (c *Core) pull(roots []int32, stage int32) {
 			stack = append(stack, n.deps...)
 			continue
 		}
-		for _, id := range n.task.Needs() {
+		for _, id := range fields.Needs(n.task) {
 			stack = append(stack, c.at(id))
 		}
 	}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
@@ -115,7 +116,7 @@ func (r *reverser) step(t *plan.Task) plan.Task {
 // detach points a task's references at sources in the reversed plan.
 func (r *reverser) detach(t *plan.Task, from *plan.Origin) plan.Task {
 	t.ID, t.Origin = "", &plan.Origin{Model: from.Model, Confined: from.Confined, Home: from.Home, Matrix: from.Matrix}
-	return t.Rename(r.source)
+	return fields.Rename(t, r.source)
 }
 
 // source adds a task that gives the recorded result of id. A secret was not recorded, so a "secret" task

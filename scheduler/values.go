@@ -10,6 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
 
@@ -53,18 +57,18 @@ func (c *Core) bindParams() error {
 	}
 	for _, name := range sortedKeys(c.cfg.Params) {
 		if !declared[name] {
-			problems.Add(plan.Error, "invalid_param", plan.Place{}, `the plan has no parameter %q%s; declare it under "params"`, name, plan.Suggest(name, sortedKeys(declared)))
+			problems.Add(plan.Error, "invalid_param", plan.Place{}, `the plan has no parameter %q%s; declare it under "params"`, name, spell.Suggest(name, sortedKeys(declared)))
 		}
 	}
 	if problems != nil {
 		return problems
 	}
-	shared, err := (&plan.Task{Env: c.plan.Env}).Fill(c.values(&plan.Task{}))
+	shared, err := fields.Fill(&plan.Task{Env: c.plan.Env}, c.values(&plan.Task{}))
 	if err != nil {
 		return plan.Diagnostics{{Severity: plan.Error, Code: "invalid_reference", Message: "env: " + err.Error()}}
 	}
 	if len(shared.Env)+len(c.plan.Params) > 0 {
-		c.env = plan.Overlay(shared.Env, c.Params())
+		c.env = maputil.Overlay(shared.Env, c.Params())
 	}
 	return nil
 }
@@ -90,8 +94,8 @@ func (c *Core) param(t *plan.Task, name string) (string, error) {
 	return "", fmt.Errorf("the parameter %s is required; give it with --set %s=VALUE", name, name)
 }
 
-func (c *Core) values(t *plan.Task) plan.Values {
-	return func(ref plan.Ref) (string, error) {
+func (c *Core) values(t *plan.Task) refs.Values {
+	return func(ref refs.Ref) (string, error) {
 		switch ref.Root {
 		case "params":
 			return c.param(t, ref.Name)
@@ -170,11 +174,11 @@ func (c *Core) fill(i int32) (*plan.Task, error) {
 	if !n.is(hasRefs) && c.env == nil && t.Params == nil && t.From().Home == "" && c.cfg.Args == nil {
 		return t, nil
 	}
-	filled, err := t.Fill(c.values(t))
+	filled, err := fields.Fill(t, c.values(t))
 	if err != nil {
 		return t, err
 	}
-	filled.Env = plan.Overlay(plan.Overlay(c.env, c.paramValues(t, t.Params)), filled.Env)
+	filled.Env = maputil.Overlay(maputil.Overlay(c.env, c.paramValues(t, t.Params)), filled.Env)
 	if c.takesArgs(i) {
 		filled = filled.With(func(o *plan.Origin) { o.Args = c.cfg.Args })
 	}
@@ -186,13 +190,13 @@ func (c *Core) secretFields(i int32) (values []string) {
 	if !n.is(hasRefs) {
 		return nil
 	}
-	n.task.EachRef(func(_ plan.Field, ref plan.Ref) {
+	fields.EachRef(n.task, func(_ fields.Piece, ref refs.Ref) {
 		source := c.find(ref.Name)
 		for source != nil && !source.Secret && len(source.From().Members) > 0 {
 			source = c.find(source.From().Members[len(source.From().Members)-1])
 		}
 		if source != nil && source.Secret && readsOutput(ref) {
-			if value, err := plan.Fill(ref.String(), c.values(n.task)); err == nil {
+			if value, err := refs.Fill(ref.String(), c.values(n.task)); err == nil {
 				values = append(values, value)
 			}
 		}

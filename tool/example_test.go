@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/tool"
 )
@@ -19,13 +20,13 @@ func ExampleNew() {
 	}).ReadOnly()
 
 	ctx := context.Background()
-	box, err := tool.Open(ctx, tool.Config{Funcs: []tool.Func{count}})
+	box, err := toolbox.Open(ctx, toolbox.Config{Funcs: []tool.Func{count}})
 	if err != nil {
 		fmt.Println(err)
 		return
 	}
 	defer box.Close()
-	if err := box.Call(ctx, tool.Call{Name: "count_words", Args: plan.Args{"text": "one two three"}, Stdout: os.Stdout}); err != nil {
+	if err := box.Call(ctx, toolbox.Call{Name: "count_words", Args: plan.Args{"text": "one two three"}, Stdout: os.Stdout}); err != nil {
 		fmt.Println(err)
 	}
 	// Output: 3

@@ -1,15 +1,16 @@
+// Package tool turns Go functions into tools that tasks and models can call.
 package tool
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"runtime/debug"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/plan"
 )
 
@@ -18,7 +19,7 @@ type Func struct {
 	name string
 	spec plan.Tool
 	call func(context.Context, plan.Args) (string, error)
-	err  error // reported by Open
+	err  error // reported by Describe
 }
 
 // New makes a tool whose arguments are the fields of the struct T, named as encoding/json names them.
@@ -58,23 +59,19 @@ func (f Func) ReadOnly() Func {
 	return f
 }
 
-func (f Func) run(ctx context.Context, call Call) (err error) {
-	defer func() {
-		if panicked := recover(); panicked != nil {
-			_, _ = call.Stderr.Write(debug.Stack())
-			err = fmt.Errorf("tool %s panicked: %v", f.name, panicked)
-		}
-	}()
-	result, err := f.call(ctx, call.Args)
-	return deliver(call.Stdout, result, err)
+// Describe returns the tool's name and description. The error says why it cannot be used.
+func (f Func) Describe() (name string, spec plan.Tool, err error) {
+	switch {
+	case f.name == "" || f.call == nil:
+		err = errors.New("a Go tool has no name or no function; make it with tool.New")
+	case f.err != nil:
+		err = fmt.Errorf("cannot derive a schema for Go tool %q: %w", f.name, f.err)
+	}
+	return f.name, f.spec, err
 }
 
-// deliver writes a result even beside an error, which it may explain.
-func deliver(to io.Writer, result string, err error) error {
-	if result != "" {
-		if _, writeErr := io.WriteString(to, result); err == nil {
-			return writeErr
-		}
-	}
-	return err
-}
+// Call calls the function. It does not check args against the schema.
+func (f Func) Call(ctx context.Context, args plan.Args) (string, error) { return f.call(ctx, args) }
+
+// ExitError says how a command failed. Its Code is the exit status, or 128 plus the number of its Signal.
+type ExitError = proc.ExitError

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
 
@@ -186,7 +187,7 @@ func (c *checker) unlistedTool(t *plan.Task) {
 		return
 	}
 	slices.Sort(names)
-	hint := "; the tools are " + strings.Join(slices.Compact(names), ", ") + plan.Suggest(t.Tool, names)
+	hint := "; the tools are " + strings.Join(slices.Compact(names), ", ") + spell.Suggest(t.Tool, names)
 	if slices.Contains(builtins, t.Tool) && !t.From().Model {
 		hint = `; turn it on in "builtins"`
 	} else if len(names) == 0 {

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
 
@@ -31,7 +35,7 @@ func (c *checker) header() {
 	}
 	for _, name := range p.Builtins {
 		if !slices.Contains(builtins, name) {
-			c.fail("unknown_tool", p.At("builtins", name), "there is no built-in tool %q, only %s%s", name, strings.Join(builtins, ", "), plan.Suggest(name, builtins))
+			c.fail("unknown_tool", p.At("builtins", name), "there is no built-in tool %q, only %s%s", name, strings.Join(builtins, ", "), spell.Suggest(name, builtins))
 		} else if _, declared := p.Tools[name]; declared {
 			c.fail("invalid_plan", p.At("tools", name).Key(), "the tool %q has the name of a built-in that is turned on; rename it", name)
 		}
@@ -54,13 +58,13 @@ func (c *checker) variables(env map[string]string, params map[string]plan.Param,
 		}
 	}
 	for _, name := range secrets {
-		if !plan.IsEnvName(name) {
+		if !environ.IsName(name) {
 			c.fail("invalid_plan", at("secrets", name), `"secrets" lists names of environment variables, not their values; use letters, digits and "_"`)
 		}
 	}
 	for _, name := range keys(params) {
 		param := params[name]
-		if !plan.IsEnvName(name) {
+		if !environ.IsName(name) {
 			c.fail("invalid_plan", at("params", name).Key(), `the parameter %q becomes an environment variable, so use letters, digits and "_"`, name)
 		}
 		if param.Default != nil {
@@ -73,7 +77,7 @@ func (c *checker) variables(env map[string]string, params map[string]plan.Param,
 
 // sharedValue checks a value that belongs to no task. It may read parameters and, in a tool, arguments.
 func (c *checker) sharedValue(text string, at plan.Place, tool *argSchema) {
-	for _, ref := range plan.Refs(text) {
+	for _, ref := range refs.In(text) {
 		problem := ref.Problem
 		switch {
 		case problem != "", ref.Root == "":
@@ -117,8 +121,8 @@ func (c *checker) declaredTool(name string, tool plan.Tool) {
 		c.fail("invalid_plan", at("parameters"), "the parameters of the tool %q are not a JSON Schema: %v", name, schema.err)
 	}
 	holder := plan.Task{Run: tool.Run, Env: tool.Env, Dir: tool.Dir}
-	holder.EachText(func(field plan.Field, text string) {
-		if field.Kind == plan.Value {
+	fields.EachText(&holder, func(field fields.Piece, text string) {
+		if field.Kind == fields.Value {
 			c.sharedValue(text, at(field.Name, field.Key), schema)
 		}
 	})
@@ -128,7 +132,7 @@ func (c *checker) server(name string, server plan.Server) {
 	at := within(c.plan, "mcp", name)
 	c.command(fmt.Sprintf("the MCP server %q", name), server.Run, at)
 	holder := plan.Task{Run: server.Run, Env: server.Env}
-	holder.EachRef(func(field plan.Field, _ plan.Ref) {
+	fields.EachRef(&holder, func(field fields.Piece, _ refs.Ref) {
 		c.fail("invalid_reference", at(field.Name, field.Key), "an MCP server cannot use references; it gets the parameters as environment variables")
 	})
 }

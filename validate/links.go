@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -60,13 +63,13 @@ func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (da
 
 func (c *checker) latentOf(t *plan.Task, find func(id string) *plan.Task) {
 	if t.Matrix != nil {
-		t.EachRef(func(field plan.Field, ref plan.Ref) {
+		fields.EachRef(t, func(field fields.Piece, ref refs.Ref) {
 			if source := find(ref.Name); field.Name == "matrix" && ref.Root == "tasks" && source != nil && source.Secret {
 				c.fail("invalid_reference", t.At("matrix"), "task %q fans out over the secret output of %q, which would put the secret in task ids", t.ID, ref.Name)
 			}
 		})
 	}
-	latent := t.Latent()
+	latent := flatten.Latent(t)
 	for i := range latent {
 		if first := c.latent[latent[i].ID]; first != nil {
 			c.duplicate(&latent[i], first)
@@ -97,7 +100,7 @@ func mention(t *plan.Task, id string) (at plan.Place, found bool) {
 		}
 	}
 	at = t.At("id")
-	t.EachRef(func(field plan.Field, ref plan.Ref) {
+	fields.EachRef(t, func(field fields.Piece, ref refs.Ref) {
 		if !found && ref.Root == "tasks" && ref.Name == id {
 			at, found = t.At(field.Name, field.Key), true
 		}

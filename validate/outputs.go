@@ -4,7 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/dagrun/plan"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 )
 
 // sharedOutputs warns of tasks that generate the same file and may run at the same time.
@@ -16,7 +17,7 @@ func (c *checker) sharedOutputs(r *Report) {
 		if len(t.Generates) == 0 || t.Matrix != nil {
 			continue
 		}
-		filled, _ := t.Fill(func(ref plan.Ref) (string, error) {
+		filled, _ := fields.Fill(t, func(ref refs.Ref) (string, error) {
 			if ref.Root == "matrix" {
 				return t.From().Matrix[ref.Name], nil
 			}

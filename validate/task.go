@@ -8,6 +8,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -22,7 +24,7 @@ const (
 func (c *checker) task(t *plan.Task) {
 	c.id(t)
 	if t.Matrix != nil { // all else is checked on a sample combination
-		t.EachRef(func(field plan.Field, ref plan.Ref) {
+		fields.EachRef(t, func(field fields.Piece, ref refs.Ref) {
 			if field.Name == "matrix" {
 				c.reference(t, field, ref)
 			}
@@ -32,7 +34,7 @@ func (c *checker) task(t *plan.Task) {
 	c.action(t)
 	c.settings(t)
 	c.dependencies(t)
-	t.EachText(func(field plan.Field, text string) { c.text(t, field, text) })
+	fields.EachText(t, func(field fields.Piece, text string) { c.text(t, field, text) })
 	if len(t.Run.Argv) > 0 {
 		c.argv(t.Run.Argv, t.At)
 	}

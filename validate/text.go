@@ -10,26 +10,29 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
 // locator is the At method of a task, or of a part of a plan.
 type locator func(path ...string) plan.Place
 
-func (c *checker) text(t *plan.Task, field plan.Field, text string) {
+func (c *checker) text(t *plan.Task, field fields.Piece, text string) {
 	switch field.Kind {
-	case plan.Script:
+	case fields.Script:
 		if problem, code := c.scripts.problem(text, t.Shell == ""); problem != "" {
 			c.fail(code, t.At(field.Name, field.Key), "%s of task %q %s", field.Name, t.ID, problem)
 		}
-	case plan.Value:
-		for _, ref := range plan.Refs(text) {
+	case fields.Value:
+		for _, ref := range refs.In(text) {
 			c.reference(t, field, ref)
 		}
 	}
 }
 
-func (c *checker) reference(t *plan.Task, field plan.Field, ref plan.Ref) {
+func (c *checker) reference(t *plan.Task, field fields.Piece, ref refs.Ref) {
 	problem := ref.Problem
 	switch _, own := t.Params[ref.Name]; {
 	case problem != "", ref.Root == "params" && own:
@@ -95,12 +98,12 @@ func plainWords(script string) bool {
 
 // valueAsCode finds one of our references in a script. Other tools' "${{ }}" may stand there as text.
 func valueAsCode(script string) string {
-	for _, ref := range plan.Refs(script) {
+	for _, ref := range refs.In(script) {
 		if !slices.Contains([]string{"tasks", "params", "matrix", "args"}, ref.Root) {
 			continue
 		}
 		written, name := script[ref.Start:ref.End], "VALUE"
-		if plan.IsEnvName(ref.Name) {
+		if environ.IsName(ref.Name) {
 			name = strings.ToUpper(ref.Name)
 		}
 		return fmt.Sprintf(`has %s in a script, where a value would become code; pass it as env: {%s: "%s"} and write "$%s"`, written, name, written, name)
@@ -122,7 +125,7 @@ func (c *checker) argv(argv []string, at locator) {
 		case slices.Contains(shells, name):
 			shell, takesScript = name, false
 		case shell == "":
-		case len(plan.Refs(arg)) == 0 && (strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "+")):
+		case len(refs.In(arg)) == 0 && (strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "+")):
 			takesScript = takesScript || strings.EqualFold(strings.TrimLeft(arg, "-"), "command") || !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
 		case (strings.HasPrefix(previous, "-") || strings.HasPrefix(previous, "+")) && strings.HasSuffix(strings.ToLower(previous), "o"):
 			// the name of an option, as in -o pipefail

@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
 
@@ -57,18 +60,18 @@ func idsOf(tasks []plan.Task, nodes []int32) []string {
 
 // Plan flattens p and checks all of it.
 func Plan(p *plan.Plan, opts Options) *Report {
-	flat, problems := plan.Flatten(p)
+	flat, problems := flatten.Plan(p)
 	if flat == nil {
 		return &Report{Plan: &plan.Plan{Flat: true}, Graph: dag.Of(nil), Diagnostics: problems.Sorted()}
 	}
-	links, fields := newChecker(flat, opts), newChecker(flat, opts)
+	links, tasks := newChecker(flat, opts), newChecker(flat, opts)
 	r := &Report{Plan: flat}
 	// Links and fields take about as long as each other in a large plan.
 	var group errgroup.Group
 	group.Go(func() error {
-		fields.header()
+		tasks.header()
 		for i := range flat.Tasks {
-			if fields.task(&flat.Tasks[i]); !flat.Tasks[i].IsPlain() {
+			if tasks.task(&flat.Tasks[i]); !fields.IsPlain(&flat.Tasks[i]) {
 				r.Unusual = append(r.Unusual, int32(i))
 			}
 		}
@@ -77,14 +80,14 @@ func Plan(p *plan.Plan, opts Options) *Report {
 	r.Index, r.Graph = links.links(flat.Tasks, func(string) *plan.Task { return nil })
 	_ = group.Wait()
 	links.targets(r.Index)
-	if fields.generates {
+	if tasks.generates {
 		links.sharedOutputs(r)
 	}
 	// A misspelt action is one mistake, though its task also does nothing.
-	fields.problems = slices.DeleteFunc(fields.problems, func(d plan.Diagnostic) bool {
+	tasks.problems = slices.DeleteFunc(tasks.problems, func(d plan.Diagnostic) bool {
 		return strings.HasSuffix(d.Message, doesNothing) && slices.ContainsFunc(problems, func(other plan.Diagnostic) bool { return other.Task == d.Task })
 	})
-	r.Diagnostics = slices.Concat(problems, fields.problems, links.problems).Sorted()
+	r.Diagnostics = slices.Concat(problems, tasks.problems, links.problems).Sorted()
 	return r
 }
 
@@ -133,7 +136,7 @@ func suggest[M ~map[string]V, V any](c *checker, word string, candidates M) stri
 	if c.suggestions += len(candidates); c.suggestions > plan.MaxTasks {
 		return ""
 	}
-	return plan.Suggest(word, keys(candidates))
+	return spell.Suggest(word, keys(candidates))
 }
 
 func keys[M ~map[string]V, V any](m M) []string { return slices.Sorted(maps.Keys(m)) }

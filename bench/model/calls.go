@@ -14,7 +14,6 @@ import (
 	"example.com/dagrun"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
-	"example.com/dagrun/scheduler"
 	"example.com/dagrun/tool"
 )
 
@@ -57,12 +56,12 @@ type goalResult struct {
 	// missing are the right calls that were not made, and extra counts all other calls.
 	missing []string
 	extra   int
-	usage   scheduler.Usage
+	usage   plan.Usage
 	seconds float64
 	err     error
 }
 
-func (l *callLog) judge(want []string, start time.Time, usage scheduler.Usage, err error) goalResult {
+func (l *callLog) judge(want []string, start time.Time, usage plan.Usage, err error) goalResult {
 	missing := slices.DeleteFunc(slices.Clone(want), func(call string) bool { return slices.Contains(l.made, call) })
 	return goalResult{missing, len(l.made) - len(want) + len(missing), usage, time.Since(start).Seconds(), err}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/plan"
 )
 
@@ -94,7 +95,7 @@ func (c *repairCase) pad(count int) {
 			page.Dependencies = []string{c.Fails}
 		}
 		c.plan.Tasks = append(c.plan.Tasks, page)
-		c.Want = plan.Overlay(c.Want, map[string]string{id: id})
+		c.Want = maputil.Overlay(c.Want, map[string]string{id: id})
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/plan"
 )
 
@@ -17,7 +18,7 @@ func graphOf(tasks []plan.Task) graph {
 		g.nodes = append(g.nodes, t.Tool)
 	}
 	for _, t := range tasks {
-		for _, id := range slices.Compact(slices.Sorted(slices.Values(t.Needs()))) {
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(fields.Needs(&t)))) {
 			g.edges = append(g.edges, tools[id]+" -> "+t.Tool)
 		}
 	}

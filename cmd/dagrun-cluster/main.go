@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"example.com/dagrun/internal/cli"
-	"example.com/dagrun/internal/clustercli"
+	"example.com/dagrun/internal/cli/clustercli"
 )
 
 func main() { os.Exit(cli.Execute(clustercli.Root(), os.Args[1:])) }

@@ -4,6 +4,7 @@ package advice
 import (
 	"time"
 
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -104,5 +105,5 @@ func withPlaceholders(p *plan.Plan, given map[string]string) map[string]string {
 	for i := range p.Tasks {
 		p.Tasks[i].Walk(fill)
 	}
-	return plan.Overlay(placeholders, given)
+	return maputil.Overlay(placeholders, given)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
@@ -73,7 +75,7 @@ func passesNothing(before, t *plan.Task) bool {
 		return false
 	}
 	reads := false
-	t.EachRef(func(_ plan.Field, ref plan.Ref) { reads = reads || ref.Name == before.ID })
+	fields.EachRef(t, func(_ fields.Piece, ref refs.Ref) { reads = reads || ref.Name == before.ID })
 	for _, made := range before.Generates {
 		for _, source := range t.Sources {
 			made, source := filepath.Join(before.From().Home, before.Dir, made), filepath.Join(t.From().Home, t.Dir, source)

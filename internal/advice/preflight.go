@@ -6,8 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/plan"
-	"example.com/dagrun/tool"
 )
 
 // Resources warns of the programs and folders that a flat plan names and that are not there. They
@@ -30,7 +31,7 @@ func Resources(p *plan.Plan, dir string) (problems plan.Diagnostics) {
 			problems.Add(plan.Warning, "missing_folder", at("dir"), "%s runs in %s, which does not exist yet", what, filepath.Join(t.From().Home, t.Dir))
 		}
 		need := func(field string, run plan.Command) {
-			for _, program := range tool.Programs(run, t.Shell) {
+			for _, program := range proc.Programs(run, t.Shell) {
 				path := program
 				if strings.Contains(program, "/") && !filepath.IsAbs(program) {
 					path = filepath.Join(folder, program)
@@ -43,8 +44,8 @@ func Resources(p *plan.Plan, dir string) (problems plan.Diagnostics) {
 		if len(t.Run.Argv) > 0 {
 			need("run", t.Run)
 		}
-		t.EachText(func(field plan.Field, text string) {
-			if field.Kind == plan.Script {
+		fields.EachText(t, func(field fields.Piece, text string) {
+			if field.Kind == fields.Script {
 				need(field.Name, plan.Command{Script: text})
 			}
 		})

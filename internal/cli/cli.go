@@ -17,7 +17,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/dagrun"
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/spell"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -62,6 +65,7 @@ func Root() *cobra.Command {
 // Execute runs a command, prints its error, and returns the exit status.
 func Execute(root *cobra.Command, args []string) int {
 	defer runtime.KeepAlive(tuneCollector())
+	option.UseFlags()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	root.InitDefaultCompletionCmd()
@@ -118,7 +122,7 @@ func flagError(command *cobra.Command, err error) error {
 	if word == "" {
 		word = unknown.GetSpecifiedName()
 	}
-	return fmt.Errorf("%w%s", err, plan.Suggest("--"+word, names))
+	return fmt.Errorf("%w%s", err, spell.Suggest("--"+word, names))
 }
 
 // Usage is the error for a command that was called wrongly.
@@ -145,7 +149,7 @@ func printError(w io.Writer, program string, err error) {
 }
 
 func exitStatus(err error) int {
-	if interrupted, ok := errors.AsType[scheduler.Interrupted](err); ok {
+	if interrupted, ok := errors.AsType[proc.Interrupted](err); ok {
 		if number, ok := interrupted.Signal.(syscall.Signal); ok {
 			return exitSignal + int(number)
 		}

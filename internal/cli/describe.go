@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
@@ -27,7 +29,7 @@ func (f *PlanFile) flatPlan(command *cobra.Command) (*plan.Plan, error) {
 	if masker.Empty() {
 		return report.Plan, report.Err()
 	}
-	return report.Plan.Rewrite(masker.Mask), report.Err()
+	return fields.RewritePlan(report.Plan, masker.Mask), report.Err()
 }
 
 type listedTask struct {
@@ -59,7 +61,7 @@ func listCommand() *cobra.Command {
 			tasks := make([]listedTask, len(p.Tasks))
 			for i := range p.Tasks {
 				t := &p.Tasks[i]
-				tasks[i] = listedTask{t.ID, t.Description, t.Needs(), t.Params}
+				tasks[i] = listedTask{t.ID, t.Description, fields.Needs(t), t.Params}
 			}
 			return printJSON(command.OutOrStdout(), map[string]any{"goal": p.Goal, "targets": p.Targets, "params": p.Params, "tasks": tasks})
 		},
@@ -81,7 +83,7 @@ func printList(out table, p *plan.Plan) error {
 		// One row stands for all the combinations of a matrix.
 		origin := t.From()
 		if isGate := t.Group && origin.Owner != "" && t.When+t.Confirm != ""; origin.Matrix == nil && !isGate {
-			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(t.Needs(), ", ")))
+			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(fields.Needs(t), ", ")))
 			if len(origin.Members) > 0 && t.Description == "" {
 				about = shorten("→ " + strings.Join(origin.Members, ", "))
 			}
@@ -92,7 +94,7 @@ func printList(out table, p *plan.Plan) error {
 		}
 		for name, param := range t.Params {
 			if _, known := params[name]; !known {
-				params, users[name] = plan.Overlay(params, map[string]plan.Param{name: param}), t.ID
+				params, users[name] = maputil.Overlay(params, map[string]plan.Param{name: param}), t.ID
 			}
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/journal"
-	"example.com/dagrun/internal/report/digest"
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/view/digest"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 )
 

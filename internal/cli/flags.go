@@ -11,8 +11,10 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/runner"
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/textfile"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -177,7 +179,7 @@ func (f *Flags) Options() (dagrun.Options, error) {
 		if !ok || name == "" {
 			return o, Usage("--set takes NAME=VALUE, and got no name before a \"=\"")
 		}
-		o.Params = plan.Overlay(o.Params, map[string]string{name: value})
+		o.Params = maputil.Overlay(o.Params, map[string]string{name: value})
 	}
 	if _, err := f.mode(); err != nil {
 		return o, &dagrun.UsageError{Err: err}
@@ -240,5 +242,5 @@ func readText(path string) (string, error) {
 	if err != nil {
 		return "", &dagrun.UsageError{Err: err}
 	}
-	return plan.Text(data)
+	return textfile.Decode(data)
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/textfile"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 )
 
@@ -126,7 +127,7 @@ func (w *planWriter) check() error {
 
 // write shows the plan as a tree on stderr, and gives the file itself to stdout or -o.
 func (w *planWriter) write(command *cobra.Command, p *plan.Plan, asYAML bool) error {
-	data, err := plan.Marshal(p, plan.IsYAML(w.path) || asYAML && !plan.IsJSON(w.path))
+	data, err := plan.Marshal(p, textfile.IsYAML(w.path) || asYAML && !textfile.IsJSON(w.path))
 	if err != nil {
 		return err
 	}
@@ -203,6 +204,6 @@ func decomposeCommand() *cobra.Command {
 		if err == nil {
 			p, err = dagrun.Decompose(ctx, p, args[0], opts)
 		}
-		return p, plan.IsYAML(file.path), err
+		return p, textfile.IsYAML(file.path), err
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/journal"
-	"example.com/dagrun/internal/report/digest"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 )
 

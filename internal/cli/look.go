@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun/internal/journal"
-	"example.com/dagrun/internal/report"
-	"example.com/dagrun/internal/term"
-	"example.com/dagrun/plan"
+	"example.com/dagrun/internal/spell"
+	"example.com/dagrun/internal/view/report"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/scheduler"
 )
 
@@ -101,7 +101,7 @@ func (l *logReader) choose(args []string) (run *journal.Run, task string, err er
 	for _, t := range run.Tasks {
 		ids = append(ids, t.Def.ID)
 	}
-	return nil, "", Usage("run %s has no task %q%s", journal.Short(run.ID), task, plan.Suggest(task, ids))
+	return nil, "", Usage("run %s has no task %q%s", journal.Short(run.ID), task, spell.Suggest(task, ids))
 }
 
 func (l *logReader) run(command *cobra.Command, args []string) error {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/textfile"
 	"example.com/dagrun/plan"
 )
 
@@ -22,7 +24,7 @@ func (f *PlanFile) Register(command *cobra.Command) {
 	_ = command.MarkFlagFilename("file", "json", "yaml", "yml")
 }
 
-func isPlanFile(arg string) bool { return arg == "-" || plan.IsJSON(arg) || plan.IsYAML(arg) }
+func isPlanFile(arg string) bool { return arg == "-" || textfile.IsJSON(arg) || textfile.IsYAML(arg) }
 
 // take removes the argument that names a plan file, if there is one and -f has not named it.
 func (f *PlanFile) take(args []string) (rest []string) {
@@ -84,7 +86,7 @@ func (f *PlanFile) CompleteTasks(command *cobra.Command, args []string, _ string
 	var ids []cobra.Completion
 	if f.take(args); f.path != "-" {
 		if p, err := f.Load(command); err == nil {
-			if p, _ = plan.Flatten(p); p != nil {
+			if p, _ = flatten.Plan(p); p != nil {
 				for i := range p.Tasks {
 					ids = append(ids, completion(p.Tasks[i].ID, p.Tasks[i].Description))
 				}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 )
 
@@ -21,7 +22,7 @@ func (r *records) register(command *cobra.Command) {
 }
 
 func (r *records) store() journal.Store {
-	return journal.Store{Dir: new(dagrun.Options).StateFolder(r.dir())}
+	return journal.Store{Dir: new(engine.Options).StateFolder(r.dir())}
 }
 
 // find returns the run that part names, or with none the last: of the plan file, if one was named.

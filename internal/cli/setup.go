@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/dagrun/internal/textfile"
 	"example.com/dagrun/plan"
 )
 
@@ -30,7 +31,7 @@ func initCommand() *cobra.Command {
 			} else if found := existingDefaults(); len(found) > 0 {
 				return Usage("%s is already here, and is left as it is; name another file to write", found[0])
 			}
-			if !plan.IsYAML(path) {
+			if !textfile.IsYAML(path) {
 				p, _ := plan.Parse(starter, "starter.yaml")
 				if content, err = plan.Marshal(p, false); err != nil {
 					return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/view/term"
 )
 
 // table prints aligned rows of text that may come from anywhere.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
-	"example.com/dagrun/internal/report/digest"
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/view/digest"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )

@@ -13,7 +13,8 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/dag"
-	"example.com/dagrun/internal/term"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -38,7 +39,7 @@ func Signals(parent context.Context) (ctx context.Context, second <-chan struct{
 			case received := <-signals:
 				if first.IsZero() {
 					first = time.Now()
-					cancel(scheduler.Interrupted{Signal: received})
+					cancel(proc.Interrupted{Signal: received})
 				} else if time.Since(first) > sameSignal {
 					close(kill)
 					return
@@ -99,7 +100,7 @@ func (f *Flags) Watch(opts dagrun.Options, next term.Continuation, run func(cont
 	}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errBrokenPipe):
-		return shown{scheduler.Interrupted{Signal: syscall.SIGPIPE}}
+		return shown{proc.Interrupted{Signal: syscall.SIGPIPE}}
 	case cause != nil && !errors.Is(err, cause):
 		return errors.Join(err, cause)
 	}

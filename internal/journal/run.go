@@ -3,6 +3,7 @@ package journal
 import (
 	"time"
 
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -156,7 +157,7 @@ func (r *Run) revise(e *scheduler.Event) {
 		return
 	}
 	revision := Revision{Time: e.Time, Patch: e.Patch}
-	for _, def := range e.Patch.Edits(r.definition) {
+	for _, def := range flatten.Edits(e.Patch, r.definition) {
 		if t := r.byID[def.ID]; t != nil {
 			revision.Before = append(revision.Before, t.Def)
 			t.Def = def

@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -111,7 +114,7 @@ func (r *planner) checkNames(skip []string) error {
 			for _, t := range r.run.Tasks {
 				ids = append(ids, t.Def.ID)
 			}
-			return fmt.Errorf("the run has no task %q%s", id, plan.Suggest(id, ids))
+			return fmt.Errorf("the run has no task %q%s", id, spell.Suggest(id, ids))
 		}
 	}
 	for _, id := range skip {
@@ -166,7 +169,7 @@ func (r *planner) chooseRepeats() {
 		case slices.Contains(r.rerun, def.ID),
 			t.Status == plan.Completed && def.Cleanup != "" && (!def.Once || !t.Armed),
 			t.Status != plan.Skipped && def.Secret && !def.Once,
-			def.Always && !def.Once && slices.ContainsFunc(def.Needs(), r.fellShort):
+			def.Always && !def.Once && slices.ContainsFunc(fields.Needs(def), r.fellShort):
 			repeat(def.ID)
 		}
 	}
@@ -175,13 +178,13 @@ func (r *planner) chooseRepeats() {
 			unfinished = append(unfinished, def)
 		}
 	}
-	needed := func(_ plan.Field, ref plan.Ref) {
+	needed := func(_ fields.Piece, ref refs.Ref) {
 		if t := r.run.Task(ref.Name); ref.Root == "tasks" && t != nil && t.Withheld == scheduler.WithheldSecret && slices.Index(ref.Path, "output") == 0 {
 			repeat(ref.Name)
 		}
 	}
 	for ; len(unfinished) > 0; unfinished = unfinished[1:] {
-		unfinished[0].Walk(func(t *plan.Task) { t.EachRef(needed) })
+		unfinished[0].Walk(func(t *plan.Task) { fields.EachRef(t, needed) })
 	}
 }
 
@@ -199,7 +202,7 @@ func (r *planner) overtaken() map[string]bool {
 	}
 	for _, t := range r.run.Tasks {
 		if t.Status.Done() && !t.Def.Always {
-			for _, id := range slices.Concat(t.Def.Needs(), t.Def.After) {
+			for _, id := range slices.Concat(fields.Needs(t.Def), t.Def.After) {
 				wentOn[id] = true
 			}
 		}

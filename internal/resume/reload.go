@@ -5,7 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -24,7 +28,7 @@ func Rewind(run *journal.Run, p *plan.Plan, named []string) *plan.Plan {
 		if t.From().Join != plan.JoinReplaced || len(t.Fallback) == 0 || t.Once || t.Action() == "" {
 			continue
 		}
-		parts, failed, fruitless := t.FallbackPatch().Tasks, false, !succeeded(run, t.ID)
+		parts, failed, fruitless := flatten.FallbackPatch(t).Tasks, false, !succeeded(run, t.ID)
 		for _, part := range parts {
 			record := run.Task(part.ID)
 			if record == nil || slices.Contains(named, part.ID) {
@@ -95,8 +99,8 @@ func Reload(run *journal.Run, recorded, edited *plan.Plan, params map[string]str
 	out := *edited
 	out.Tasks = r.tasks
 	// The recorded definitions may use what the edits have removed.
-	out.Pools, out.Tools = plan.Overlay(recorded.Pools, edited.Pools), plan.Overlay(recorded.Tools, edited.Tools)
-	out.Params = plan.Overlay(recorded.Params, edited.Params)
+	out.Pools, out.Tools = maputil.Overlay(recorded.Pools, edited.Pools), maputil.Overlay(recorded.Tools, edited.Tools)
+	out.Params = maputil.Overlay(recorded.Params, edited.Params)
 	for i := range out.Tasks {
 		if t := &out.Tasks[i]; r.staysDone(t.ID) {
 			t.After = slices.DeleteFunc(slices.Clone(t.After), func(id string) bool { return !r.taken[id] })
@@ -116,7 +120,7 @@ func (r *reloader) keep(t *plan.Task) {
 	for queue := []*plan.Task{t}; len(queue) > 0; queue = queue[1:] {
 		if t := queue[0]; t != nil && !r.taken[t.ID] {
 			r.add(t.With(func(o *plan.Origin) { o.Dropped = o.Dropped || !r.staysDone(t.ID) }))
-			for _, id := range t.Needs() {
+			for _, id := range fields.Needs(t) {
 				queue = append(queue, r.defs[id])
 			}
 		}
@@ -140,19 +144,19 @@ func (r *reloader) take(t *plan.Task) {
 	}
 	was := old.From()
 	apply := func(patch *plan.Patch) {
-		edits := patch.Edits(func(string) *plan.Task { return t })
+		edits := flatten.Edits(patch, func(string) *plan.Task { return t })
 		for _, added := range edits[:len(edits)-1] {
 			r.take(added)
 		}
 		t = edits[len(edits)-1]
 	}
 	if was.Join == plan.JoinMatrix && t.Matrix != nil {
-		if patch, err := t.MatrixPatch(r.values(t)); err == nil {
+		if patch, err := flatten.MatrixPatch(t, r.values(t)); err == nil {
 			apply(patch)
 		}
 	}
 	for t.From().Round < min(was.Round, t.Rounds-1) {
-		apply(t.RoundPatch())
+		apply(flatten.RoundPatch(t))
 	}
 	var later []*plan.Task
 	if was.Join == plan.JoinReplaced && slices.ContainsFunc(was.Members, r.staysDone) {
@@ -171,7 +175,7 @@ func (r *reloader) take(t *plan.Task) {
 // standIns returns the tasks that have begun to take t's place: its edited fallback where it has one, held to the recorded guards.
 func (r *reloader) standIns(t *plan.Task, members []string) (tasks []*plan.Task) {
 	edited := map[string]*plan.Task{}
-	for _, part := range t.FallbackPatch().Tasks {
+	for _, part := range flatten.FallbackPatch(t).Tasks {
 		edited[part.ID] = &part
 	}
 	for id, old := range r.defs {
@@ -188,8 +192,8 @@ func (r *reloader) standIns(t *plan.Task, members []string) (tasks []*plan.Task)
 	return tasks
 }
 
-func (r *reloader) values(t *plan.Task) plan.Values {
-	return func(ref plan.Ref) (string, error) {
+func (r *reloader) values(t *plan.Task) refs.Values {
+	return func(ref refs.Ref) (string, error) {
 		value, known := t.From().Matrix[ref.Name]
 		switch source := r.run.Task(ref.Name); {
 		case ref.Root == "params":

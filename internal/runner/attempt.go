@@ -13,6 +13,8 @@ import (
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -88,7 +90,7 @@ func (r *Runner) sideScript(ctx context.Context, t *plan.Task, script string, ti
 
 func (r *Runner) script(ctx context.Context, t *plan.Task, script string, capture *capture) error {
 	r.Fresh.Disturb()
-	return r.Processes.Run(ctx, tool.Command{
+	return r.Processes.Run(ctx, proc.Command{
 		Run: plan.Command{Script: script}, Shell: t.Shell, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model),
 		Stdout: &capture.stdout, Stderr: &capture.stderr,
 	})
@@ -194,7 +196,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	if t.Tool != "" {
 		return r.call(ctx, t, t.Tool, t.Args, capture, &capture.stderr)
 	}
-	command := tool.Command{Run: t.Run, Shell: t.Shell, Args: t.From().Args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model)}
+	command := proc.Command{Run: t.Run, Shell: t.Shell, Args: t.From().Args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model)}
 	command.Stdout, command.Stderr = capture, &capture.stderr
 	if t.Interactive {
 		giveBack, err := r.hand(ctx, &command)
@@ -208,7 +210,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 }
 
 // hand gives a command the terminal. With none, as in CI, it gets only stdin, and what it prints is masked and logged as usual.
-func (r *Runner) hand(ctx context.Context, command *tool.Command) (giveBack func(), err error) {
+func (r *Runner) hand(ctx context.Context, command *proc.Command) (giveBack func(), err error) {
 	if command.Terminal = true; term.IsTerminal(int(os.Stdin.Fd())) {
 		if command.Stdout, command.Stderr = nil, nil; r.Hand != nil {
 			return r.Hand(ctx)
@@ -222,7 +224,7 @@ func (r *Runner) hand(ctx context.Context, command *tool.Command) (giveBack func
 func (r *Runner) call(ctx context.Context, t *plan.Task, name string, args plan.Args, stdout, stderr io.Writer) error {
 	r.Emit(scheduler.Event{Type: scheduler.ToolStarted, Task: t.ID, Tool: name, Args: args})
 	began := time.Now()
-	err := r.Tools.Call(ctx, tool.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Confined), Stdout: stdout, Stderr: stderr})
+	err := r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Confined), Stdout: stdout, Stderr: stderr})
 	finished := scheduler.Event{Type: scheduler.ToolFinished, Task: t.ID, Tool: name, Duration: plan.Duration(time.Since(began))}
 	if err != nil {
 		finished.Error = err.Error()

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -49,7 +51,7 @@ func (r *Runner) StartEarly(ctx context.Context, t plan.Task) {
 		return
 	}
 	inputs := map[string]*earlyCall{}
-	for _, id := range t.Needs() {
+	for _, id := range fields.Needs(&t) {
 		if inputs[id] = e.calls[id]; inputs[id] == nil {
 			return
 		}
@@ -75,7 +77,7 @@ func (r *Runner) callEarly(ctx context.Context, t *plan.Task, inputs map[string]
 			return errNotCalled
 		}
 	}
-	args, err := (&plan.Task{Args: t.Args}).Fill(func(ref plan.Ref) (string, error) {
+	args, err := fields.Fill(&plan.Task{Args: t.Args}, func(ref refs.Ref) (string, error) {
 		if ref.Root != "tasks" || ref.Path[0] != "output" {
 			return "", errNotCalled
 		}

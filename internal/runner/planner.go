@@ -4,17 +4,18 @@ import (
 	"cmp"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/llm"
 )
 
 // NewPlanner sets up a model whose requests are masked. What cfg leaves out comes from the environment,
 // except that a server and a key go together: neither is taken if the other was given.
-func NewPlanner(cfg llm.Config, environ []string, masker *secret.Masker) (*decompose.Planner, error) {
+func NewPlanner(cfg llm.Config, inherited []string, masker *secret.Masker) (*decompose.Planner, error) {
 	if cfg.BaseURL == "" && cfg.APIKey == "" {
-		cfg.BaseURL, cfg.APIKey = Getenv(environ, "OPENAI_BASE_URL"), Getenv(environ, ModelKey)
+		cfg.BaseURL, cfg.APIKey = environ.Get(inherited, "OPENAI_BASE_URL"), environ.Get(inherited, ModelKey)
 	}
-	cfg.Model = cmp.Or(cfg.Model, Getenv(environ, "DAGRUN_MODEL"))
+	cfg.Model = cmp.Or(cfg.Model, environ.Get(inherited, "DAGRUN_MODEL"))
 	masker.AddEnv(ModelKey, cfg.APIKey)
 	own := cfg.Mask
 	if cfg.Mask = masker.Mask; own != nil {

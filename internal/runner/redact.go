@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -17,7 +18,7 @@ func Redact(m *secret.Masker, e *scheduler.Event) {
 		return
 	}
 	if e.Plan != nil {
-		e.Plan = e.Plan.Rewrite(m.Seal)
+		e.Plan = fields.RewritePlan(e.Plan, m.Seal)
 	}
 	if e.Patch != nil {
 		e.Patch = rewritePatch(m.Seal, e.Patch)
@@ -65,25 +66,25 @@ func RewriteStart(start *scheduler.Start, edit func(string) string) *scheduler.S
 // rewritePatch returns a copy of a patch with edit applied to its text.
 func rewritePatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
 	out := *patch
-	out.Reason, out.Tasks, out.Update = edit(patch.Reason), plan.Rewrite(patch.Tasks, edit), plan.Rewrite(patch.Update, edit)
+	out.Reason, out.Tasks, out.Update = edit(patch.Reason), fields.RewriteTasks(patch.Tasks, edit), fields.RewriteTasks(patch.Update, edit)
 	return &out
 }
 
 func maskArgs(m *secret.Masker, args plan.Args) plan.Args {
-	return plan.Rewrite([]plan.Task{{Args: args}}, m.Mask)[0].Args
+	return fields.RewriteTasks([]plan.Task{{Args: args}}, m.Mask)[0].Args
 }
 
 // RedactQuestion returns q with its secrets masked.
 func RedactQuestion(m *secret.Masker, q scheduler.Question) scheduler.Question {
 	q.Text, q.Args, q.Before = m.Mask(q.Text), maskArgs(m, q.Args), slices.Clone(q.Before)
 	for i, t := range q.Before {
-		q.Before[i] = &plan.Rewrite([]plan.Task{*t}, m.Mask)[0]
+		q.Before[i] = &fields.RewriteTasks([]plan.Task{*t}, m.Mask)[0]
 	}
 	if q.Patch != nil {
 		q.Patch = rewritePatch(m.Mask, q.Patch)
 	}
 	if q.Plan != nil {
-		q.Plan = q.Plan.Rewrite(m.Mask)
+		q.Plan = fields.RewritePlan(q.Plan, m.Mask)
 	}
 	return q
 }

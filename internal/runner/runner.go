@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,10 +16,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/tool"
@@ -63,15 +65,15 @@ type Config struct {
 	// Approve asks a person about a tool call, and Hand gives a task the terminal. Either may be nil.
 	Approve func(context.Context, scheduler.Question) (bool, error)
 	Hand    func(context.Context) (giveBack func(), err error)
-	// TerminalOutput is as in tool.ProcessConfig.
+	// TerminalOutput is as in proc.ProcessConfig.
 	TerminalOutput *os.File
 }
 
 // Runner is safe for concurrent use.
 type Runner struct {
 	Config
-	Processes *tool.Processes
-	Tools     *tool.Box
+	Processes *proc.Processes
+	Tools     *toolbox.Box
 	Fresh     *fresh.Checker
 
 	// specs describes every tool, and declared the plan's own.
@@ -89,13 +91,13 @@ type Runner struct {
 // New starts the plan's MCP servers, and nothing else.
 func New(ctx context.Context, cfg Config) (*Runner, error) {
 	r := &Runner{Config: cfg, Fresh: fresh.New(cfg.History, cfg.Scope, cfg.Dir, cfg.Store.Dir)}
-	r.Processes = tool.NewProcesses(tool.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace, TerminalOutput: cfg.TerminalOutput})
-	r.shares = tool.Capacity()
+	r.Processes = proc.NewProcesses(proc.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace, TerminalOutput: cfg.TerminalOutput})
+	r.shares = proc.Capacity()
 	r.files = semaphore.NewWeighted(r.shares)
 	header := *cfg.Plan
-	header.Tools = ToolsWith(cfg.Plan, cfg.Params)
+	header.Tools = fields.ToolsWithParams(cfg.Plan.Tools, cfg.Params)
 	var err error
-	r.Tools, err = tool.Open(ctx, tool.Config{
+	r.Tools, err = toolbox.Open(ctx, toolbox.Config{
 		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: r.environ(cfg.Env, false), Processes: r.Processes,
 	})
 	if err != nil {
@@ -127,15 +129,6 @@ func CallsServer(t *plan.Task, p *plan.Plan) bool {
 	server, _, _ := strings.Cut(t.Tool, ".")
 	_, declared := p.MCP[server]
 	return declared
-}
-
-// ToolsWith returns a plan's declared tools with the values of its parameters put in.
-func ToolsWith(p *plan.Plan, params map[string]string) map[string]plan.Tool {
-	tools := maps.Clone(p.Tools)
-	for name, spec := range tools {
-		tools[name] = spec.WithParams(params)
-	}
-	return tools
 }
 
 // Close ends what the runner started, and saves the fingerprints.

@@ -7,22 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 )
 
 // ModelKey is the variable that holds the key of the model's server.
 const ModelKey = "OPENAI_API_KEY"
-
-// Getenv reads a variable of an environment in which later entries win.
-func Getenv(environ []string, name string) string {
-	for _, entry := range slices.Backward(environ) {
-		if key, value, _ := strings.Cut(entry, "="); key == name {
-			return value
-		}
-	}
-	return ""
-}
 
 // AddSecrets teaches a masker the secrets that are known before a run: declared ones, and those with
 // tell-tale names, wherever their value is given. Each is labelled by its source, so that a resume can restore it.
@@ -102,7 +94,7 @@ func HowToGive(label string) string {
 func Outdated(m *secret.Masker, sealed, file *plan.Plan) (name string) {
 	namesIn := func(p *plan.Plan, seal func(string) string) (names []string) {
 		var empty secret.Masker
-		p.Rewrite(func(text string) string {
+		fields.RewritePlan(p, func(text string) string {
 			_, found := empty.Unseal(seal(text))
 			names = append(names, found...)
 			return text
@@ -121,13 +113,13 @@ func Outdated(m *secret.Masker, sealed, file *plan.Plan) (name string) {
 }
 
 // MissingSecrets reports the declared secrets that tasks need and that have no value. env is the plan's.
-func MissingSecrets(p *plan.Plan, tasks iter.Seq[*plan.Task], env map[string]string, environ []string) plan.Diagnostics {
+func MissingSecrets(p *plan.Plan, tasks iter.Seq[*plan.Task], env map[string]string, inherited []string) plan.Diagnostics {
 	var problems plan.Diagnostics
 	reported := map[string]bool{}
 	demand := func(t *plan.Task, at func(...string) plan.Place) {
 		for _, name := range t.Secrets {
 			_, param := t.Params[name]
-			if !reported[name] && !param && t.Env[name]+env[name]+Getenv(environ, name) == "" {
+			if !reported[name] && !param && t.Env[name]+env[name]+environ.Get(inherited, name) == "" {
 				reported[name] = true
 				problems.Add(plan.Error, "missing_secret", at("secrets", name), "the secret %s is not set; export it first", name)
 			}

@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/resume"
+	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// past is the record of a run, with its secrets put back.
+type past struct {
+	run   *journal.Run
+	start *scheduler.Start
+	plan  *plan.Plan
+	// current is the plan file as it is now, flat. It is nil if the file is gone or broken, and fileErr says which.
+	current *plan.Plan
+	fileErr error
+}
+
+// reopen makes the session part of a recorded run.
+func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
+	var run *journal.Run
+	id, err := s.store.Find(runID)
+	switch s.id = id; {
+	case err != nil:
+	case s.DryRun:
+		run, err = s.store.Read(id)
+	default:
+		s.journal, run, err = s.store.Reopen(id)
+	}
+	if err == nil {
+		err = s.awaitProcesses(ctx)
+	}
+	if err == nil && run.Plan == nil {
+		err = fmt.Errorf("run %s ended before it had a plan, so nothing ran; start it again", journal.Short(id))
+	}
+	if err != nil {
+		return nil, &UsageError{err}
+	}
+	// A folder that has been moved or copied takes its runs along.
+	dir, file := run.Start.Dir, run.Start.File
+	if s.StateFolder(dir) != s.store.Dir {
+		movedFile := file
+		if rest, inside := strings.CutPrefix(file, dir); inside {
+			movedFile = s.dir + rest
+		}
+		// Where only the old place has the plan, the folder has not moved: the run had put its state here.
+		if exists(movedFile) || !exists(file) {
+			dir, file = s.dir, movedFile
+		}
+	}
+	s.locate(dir, file)
+	s.toolsFile = cmp.Or(s.toolsFile, run.Start.ToolsFile)
+	return s.unseal(run)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// awaitProcesses gives the watchdog of a runner that has just died the moment that it needs.
+func (s *session) awaitProcesses(ctx context.Context) error {
+	const tries, pause = 100, 20 * time.Millisecond
+	for try := 0; ; try++ {
+		alive := proc.Survivors(s.processTable(), s.id)
+		if len(alive) == 0 {
+			return nil
+		}
+		if try == tries || scheduler.Sleep(ctx, pause) != nil {
+			return fmt.Errorf("run %s still has live processes (%s); end them, then try again", journal.Short(s.id), strings.Trim(fmt.Sprint(alive), "[]"))
+		}
+	}
+}
+
+// unseal restores the secrets that the record lacks, from the environment, the options and the plan file.
+func (s *session) unseal(run *journal.Run) (*past, error) {
+	past := &past{run: run, plan: run.Current()}
+	if s.file != "" {
+		if _, past.fileErr = os.Stat(s.file); past.fileErr == nil {
+			var loaded *plan.Plan
+			if loaded, past.fileErr = plan.Load(s.file); past.fileErr == nil {
+				flat, problems := flatten.Plan(loaded)
+				past.current, past.fileErr = flat, problems.Err()
+			}
+		}
+	}
+	known := past.current
+	if known == nil {
+		known = fields.RewritePlan(past.plan, func(text string) string { // only its declarations count
+			if strings.Contains(text, "***(") {
+				return ""
+			}
+			return text
+		})
+	}
+	runner.AddSecrets(&s.masker, known, s.Params, s.Environ)
+
+	lacking, sealed := map[string]bool{}, false
+	restore := func(text string) string {
+		restored, missing := s.masker.Unseal(text)
+		sealed = sealed || restored != text
+		for _, label := range missing {
+			lacking[runner.HowToGive(label)] = true
+		}
+		return restored
+	}
+	past.plan, past.start = fields.RewritePlan(past.plan, restore), runner.RewriteStart(&run.Start, restore)
+	past.plan.Dir, past.plan.File = s.dir, s.file
+	if len(lacking) > 0 {
+		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
+	}
+	if sealed && past.fileErr == nil && past.current != nil && past.current.Digest() == run.Start.Digest {
+		if name := runner.Outdated(&s.masker, fromFile(run, past.current), past.current); name != "" {
+			return nil, usage("the plan's own text holds the value that the secret %s had in the run, and that value was not stored; give the old value, or start a new run", name)
+		}
+	}
+	for name, value := range s.Params {
+		if recorded, ok := past.start.Params[name]; (!ok || recorded != value) && !s.Reload {
+			return nil, usage("the run was not started with that value of %s; leave out --set, or add --reload to change it", name)
+		}
+	}
+	past.start.Params = maputil.Overlay(past.start.Params, s.Params)
+	runner.AddSecrets(&s.masker, past.plan, past.start.Params, s.Environ)
+	return past, nil
+}
+
+// fromFile returns the part of a recorded plan that is known to have come from the file as it is: not
+// from a model, a toolbox, or the file as it was before a reload.
+func fromFile(run *journal.Run, file *plan.Plan) *plan.Plan {
+	p := &plan.Plan{Env: sharedWith(run.Plan.Env, file.Env), Params: sharedWith(run.Plan.Params, file.Params), Tools: sharedWith(run.Plan.Tools, file.Tools)}
+	for _, t := range run.Tasks {
+		if origin := t.Def.From(); !origin.Model && !origin.Dropped && (!run.Start.Resumed || !t.Status.Done()) {
+			p.Tasks = append(p.Tasks, *t.Def)
+		}
+	}
+	return p
+}
+
+func sharedWith[V any](values, keys map[string]V) map[string]V {
+	shared := maps.Clone(values)
+	maps.DeleteFunc(shared, func(key string, _ V) bool { _, there := keys[key]; return !there })
+	return shared
+}
+
+// planToResume returns the plan to go on with, and the digest of the file that it matches.
+func (p *past) planToResume(opts *Options) (*plan.Plan, string, error) {
+	recorded := resume.Rewind(p.run, p.plan, slices.Concat(opts.Rerun, opts.Skip))
+	switch gone := p.plan.File == "" || errors.Is(p.fileErr, fs.ErrNotExist); {
+	case gone && opts.Reload:
+		return nil, "", usage("the run has no plan file to reload")
+	case gone, p.fileErr == nil && p.current.Digest() == p.start.Digest:
+		return recorded, p.start.Digest, nil
+	case !opts.Reload:
+		return nil, "", usage("%s has changed since the run; resume with --reload to take the edits to unfinished tasks", filepath.Base(p.plan.File))
+	case p.fileErr != nil:
+		return nil, "", p.fileErr
+	}
+	return resume.Reload(p.run, recorded, p.current, p.start.Params, opts.Rerun), p.current.Digest(), nil
+}
+
+// config is the options, over the settings that the run was started with.
+func (p *past) config(opts *Options) scheduler.Config {
+	cfg := opts.Config()
+	cfg.Targets, cfg.Parallel, cfg.Params, cfg.Args = p.start.Targets, p.start.Parallel, p.start.Params, p.start.Args
+	cfg.Concurrency, cfg.Schedule = cmp.Or(cfg.Concurrency, p.start.Concurrency), cmp.Or(cfg.Schedule, p.start.Schedule)
+	return cfg
+}

@@ -1,0 +1,234 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// session is one process's part in a run: its start, a resume or an undo.
+type session struct {
+	Options
+	id    string
+	began time.Time
+	// dir is where tasks run, and file the plan's, if it has one. Both are absolute.
+	dir, file string
+	// toolsFile is the Toolbox's, in this part of the run or an earlier one.
+	toolsFile string
+	store     journal.Store
+	history   *history.DB
+	masker    secret.Masker
+	planner   *decompose.Planner
+
+	// These are set once work may begin.
+	journal *journal.Writer
+	runner  *runner.Runner
+	abort   context.CancelCauseFunc
+
+	emit func(scheduler.Event)
+	// mu puts events in one order, and guards the fields below it.
+	mu          sync.Mutex
+	undoing     bool
+	done, total int
+	durations   map[string]time.Duration
+	notices     []string
+}
+
+// StateFolder returns the state folder for a plan in dir.
+func (o *Options) StateFolder(dir string) string {
+	return absolute(cmp.Or(o.StateDir, environ.Get(o.environ(), "DAGRUN_STATE_DIR"), filepath.Join(dir, ".dagrun")))
+}
+
+func (o *Options) environ() []string {
+	if o.Environ == nil {
+		return os.Environ()
+	}
+	return o.Environ
+}
+
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+// newSession touches nothing on disk. The session must be closed.
+func newSession(opts Options, dir, file string) *session {
+	s := &session{Options: opts, id: scheduler.NewRunID(), began: time.Now(), durations: map[string]time.Duration{}}
+	s.Environ = opts.environ()
+	s.locate(dir, file)
+	if opts.Toolbox != nil && opts.Toolbox.File != "" {
+		s.toolsFile = absolute(opts.Toolbox.File)
+	}
+	s.store = journal.Store{Dir: s.StateFolder(s.dir)}
+	s.history = history.Open(s.store.Dir, history.Options{ReadOnly: opts.DryRun, Warn: s.notice})
+	s.emit = func(e scheduler.Event) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		scheduler.Stamp(s.id, time.Now, s.record)(e)
+	}
+	return s
+}
+
+func (s *session) locate(dir, file string) {
+	if s.dir, s.file = absolute(dir), ""; file != "" {
+		s.file = absolute(file)
+	}
+}
+
+// scope identifies the plan in history.
+func (s *session) scope() string { return cmp.Or(s.file, filepath.Join(s.dir, "-")) }
+
+// notice tells the user something, once the run has begun.
+func (s *session) notice(text string) {
+	s.mu.Lock()
+	s.notices = append(s.notices, text)
+	s.mu.Unlock()
+}
+
+// record is the one way out for events: masked, to the journal, then to the caller.
+func (s *session) record(e scheduler.Event) {
+	if e.Type != scheduler.RunStarted {
+		for ; len(s.notices) > 0; s.notices = s.notices[1:] {
+			s.deliver(&scheduler.Event{Type: scheduler.Notice, Run: e.Run, Time: e.Time, Text: s.notices[0], Done: s.done, Total: s.total})
+		}
+	}
+	e.Undo = e.Undo || s.undoing
+	if e.Total == 0 {
+		e.Done, e.Total = s.done, s.total
+	}
+	s.done, s.total = e.Done, e.Total
+	if e.Type == scheduler.TaskCompleted && e.Attempt > 0 && !e.Undo {
+		s.durations[e.Task] = time.Duration(e.Duration)
+	}
+	s.deliver(&e)
+}
+
+func (s *session) deliver(e *scheduler.Event) {
+	runner.Redact(&s.masker, e)
+	if len(e.Text) > heavyOutput { // to log it takes as long as to show it, so do both at once
+		var logged sync.WaitGroup
+		defer logged.Wait()
+		logged.Go(func() { s.write(e) })
+	} else {
+		s.write(e)
+	}
+	if s.Logger != nil && e.Type != scheduler.TaskOutput {
+		level := slog.LevelDebug
+		if e.Error != "" || e.Type == scheduler.Notice {
+			level = slog.LevelWarn
+		} else if e.Task == "" && e.Text == "" || e.Patch != nil {
+			level = slog.LevelInfo
+		}
+		s.Logger.Log(context.Background(), level, string(e.Type), "run", e.Run, "task", e.Task, "status", e.Status, "detail", cmp.Or(e.Error, e.Reason, e.Text))
+	}
+	if s.OnEvent != nil {
+		s.OnEvent(*e)
+	}
+}
+
+const heavyOutput = 32 << 10
+
+func (s *session) write(e *scheduler.Event) {
+	if s.journal == nil {
+		return
+	}
+	if err := s.journal.Append(e); err != nil {
+		s.abort(err)
+		if e.Type == scheduler.RunFinished && e.Status == plan.Completed {
+			e.Status, e.Error = plan.Failed, err.Error()
+		}
+	}
+}
+
+// begin readies the machine for a plan's jobs, and returns the context of the run. params and env are the plan's own.
+func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[string]string) (context.Context, error) {
+	ctx, s.abort = context.WithCancelCause(ctx)
+	if s.Timeout > 0 {
+		timer := time.AfterFunc(s.Timeout-time.Since(s.began), func() { s.abort(runTimeout{scheduler.TimeoutError{Limit: plan.Duration(s.Timeout)}}) })
+		context.AfterFunc(ctx, func() { timer.Stop() })
+	}
+	cfg := runner.Config{
+		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Params: params, Env: env,
+		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
+		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
+		Emit: s.emit, Ready: s.ready, Hand: s.Terminal, TerminalOutput: s.TerminalOutput,
+	}
+	if s.Approve != nil {
+		cfg.Approve = s.ask
+	}
+	if s.journal != nil {
+		cfg.Table = s.processTable()
+	}
+	var err error
+	if s.runner, err = runner.New(ctx, cfg); err != nil {
+		return nil, runner.MaskError(&s.masker, err)
+	}
+	return ctx, nil
+}
+
+type runTimeout struct{ scheduler.TimeoutError }
+
+func (e runTimeout) Error() string { return "the run " + e.TimeoutError.Error() }
+
+func (e runTimeout) Unwrap() error { return e.TimeoutError }
+
+func (s *session) processTable() string { return filepath.Join(s.store.RunDir(s.id), "processes") }
+
+func (s *session) ready(durable bool) error {
+	if durable {
+		return s.journal.Sync()
+	}
+	return s.journal.Err()
+}
+
+// create opens the journal of a new run.
+func (s *session) create() (err error) {
+	if s.journal, err = s.store.Create(s.id); err != nil {
+		return &UsageError{err}
+	}
+	return nil
+}
+
+// discard removes the folder of a run that never started.
+func (s *session) discard() {
+	_ = s.journal.Close()
+	s.journal = nil
+	_ = os.RemoveAll(s.store.RunDir(s.id))
+}
+
+// close releases everything, and adds to *err what went wrong with that.
+func (s *session) close(err *error) {
+	var errs []error
+	if s.runner != nil {
+		errs = append(errs, s.runner.Close())
+	}
+	s.history.Close()
+	if s.journal != nil {
+		errs = append(errs, s.journal.Close())
+	}
+	if s.abort != nil {
+		s.abort(nil)
+	}
+	for _, failure := range errs {
+		if failure != nil && !errors.Is(*err, failure) {
+			*err = errors.Join(*err, failure)
+		}
+	}
+	*err = runner.MaskError(&s.masker, *err)
+}

@@ -1,0 +1,154 @@
+package flatten
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/plan"
+)
+
+// The second pass of flattening turns a tree with absolute ids into a list. It needs no
+// scope, so a run can use it too: for fallbacks, rounds and matrices that were not known before.
+
+// gateName is the task that asks a container's "when" and "confirm" once for all of its subtasks.
+const gateName = "(start)"
+
+var (
+	nestedFields = fields.For(fields.ToNested)
+	partFields   = fields.For(fields.ToParts)
+	actionFields = fields.For(fields.ToActions)
+	gateFields   = fields.KeepFor(fields.ToGate)
+	matrixFields = fields.KeepFor(fields.ToMatrix)
+)
+
+func expandAll(tasks []plan.Task, owner string) []plan.Task {
+	size := 0.0
+	for i := range tasks {
+		size += sizeOf(&tasks[i])
+	}
+	flat := make([]plan.Task, 0, int(size))
+	for i := range tasks {
+		flat = expand(flat, &tasks[i], owner)
+	}
+	return flat
+}
+
+func expand(flat []plan.Task, t *plan.Task, owner string) []plan.Task {
+	if owner != "" {
+		t = t.With(func(o *plan.Origin) { o.Owner = owner })
+	}
+	var members []plan.Task
+	switch {
+	case t.Matrix != nil && !dynamic(t.Matrix):
+		members = combinations(t, t.Matrix)
+		t = matrixParent(t, ids(members))
+	case t.Matrix == nil && len(t.Subtasks) > 0:
+		t, members = openContainer(t)
+	}
+	for i := range members {
+		flat = expand(flat, &members[i], t.ID)
+	}
+	return append(flat, *t)
+}
+
+func openContainer(t *plan.Task) (join *plan.Task, members []plan.Task) {
+	gateID := t.From().Gate
+	if t.When != "" || t.Confirm != "" {
+		gateID = t.ID + "/" + gateName
+		gate := gateFields.Copy(t).With(func(o *plan.Origin) { o.Key = "" })
+		gate.ID, gate.Group = gateID, true
+		members = append(members, *gate)
+	}
+	members = append(members, subtasksOf(t, t.Subtasks, gateID)...)
+	targets := slices.DeleteFunc(slices.Clone(t.Subtasks), func(sub plan.Task) bool { return sub.From().Idle })
+	join = t.With(func(o *plan.Origin) { o.Join, o.Members, o.Gate = plan.JoinSubtasks, ids(targets), gateID })
+	join.When, join.Confirm = "", ""
+	if t.Rounds == 0 {
+		join.Subtasks = nil
+	}
+	return join, members
+}
+
+// IsGate reports whether a flat task is the one that asks its parent's "when" and "confirm".
+func IsGate(t *plan.Task) bool {
+	owner := t.From().Owner
+	return t.Group && owner != "" && t.ID == owner+"/"+gateName
+}
+
+func ids(tasks []plan.Task) []string {
+	list := make([]string, len(tasks))
+	for i := range tasks {
+		list[i] = tasks[i].ID
+	}
+	return list
+}
+
+// subtasksOf makes subtasks wait for what t waits for, and hands down what only an action can honour.
+func subtasksOf(t *plan.Task, subtasks []plan.Task, gate string) []plan.Task {
+	out := make([]plan.Task, len(subtasks))
+	for i := range subtasks {
+		out[i] = *subtasks[i].With(func(o *plan.Origin) { o.Gate = gate })
+		partFields.Inherit(&out[i], t)
+		if !out[i].Group {
+			actionFields.Inherit(&out[i], t)
+		}
+	}
+	return out
+}
+
+// sizeOf is how many flat tasks t can become.
+func sizeOf(t *plan.Task) float64 {
+	if t.Matrix == nil {
+		return sizeOfOne(t)
+	}
+	return 1 + matrixSize(t.Matrix)*sizeOfOne(t)
+}
+
+func sizeOfOne(t *plan.Task) float64 {
+	size := 1.0
+	for _, nested := range [][]plan.Task{t.Subtasks, t.Fallback} {
+		for i := range nested {
+			size += sizeOf(&nested[i])
+		}
+	}
+	return size
+}
+
+// linksOf is how many dependencies t can come to, since every part of it has its own copy of them.
+func linksOf(t *plan.Task) float64 {
+	nested := 0.0
+	for _, tasks := range [][]plan.Task{t.Subtasks, t.Fallback} {
+		for i := range tasks {
+			nested += linksOf(&tasks[i])
+		}
+	}
+	if t.Matrix != nil {
+		nested *= matrixSize(t.Matrix)
+	}
+	return nested + sizeOf(t)*float64(len(t.Dependencies)+len(t.After))
+}
+
+// checkGrowth refuses an expansion to this many tasks and dependencies.
+func checkGrowth(size, links float64) error {
+	switch {
+	case size > plan.MaxTasks:
+		return fmt.Errorf("it expands to more than %d tasks", plan.MaxTasks)
+	case links > plan.MaxDependencies:
+		return fmt.Errorf("it expands to more than %d dependencies; put a long list of them on one group, and depend on that", plan.MaxDependencies)
+	}
+	return nil
+}
+
+// variant returns a deep copy of t in which it, and all that it defines, has suffix in its id.
+func variant(t *plan.Task, suffix string) plan.Task {
+	inside := fields.NestedIDs(t)
+	inside[t.ID] = true
+	return fields.Rename(t, func(id string) string {
+		if head := inside.Head(id); head != "" {
+			return head + suffix + strings.TrimPrefix(id, head)
+		}
+		return id
+	})
+}

@@ -1,0 +1,205 @@
+// Package flatten turns subtasks, includes and matrices into one list of tasks, before a run and as patches during it.
+package flatten
+
+import (
+	"slices"
+
+	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/spell"
+	"example.com/dagrun/plan"
+)
+
+// Plan returns p as one list of tasks with absolute ids: includes are read, subtasks
+// become PARENT/CHILD and matrices are expanded. p is not changed. The diagnostics include
+// those from reading the files; the plan is nil only if a limit is passed.
+func Plan(p *plan.Plan) (*plan.Plan, plan.Diagnostics) {
+	if p.Flat {
+		return p, p.Problems
+	}
+	flat := *p
+	flat.Flat, flat.Problems = true, slices.Clone(p.Problems)
+	for i := range p.Tasks {
+		if t := &p.Tasks[i]; len(t.Subtasks) > 0 || t.Plan != "" || t.Matrix != nil || len(t.Fallback) > 0 {
+			f := flattener{flat: &flat, loaded: map[string]*plan.Plan{}}
+			if !f.run() {
+				return nil, flat.Problems
+			}
+			break
+		}
+	}
+	return &flat, flat.Problems
+}
+
+// flattener is the first pass: it makes every id absolute, and hands down what is inherited.
+type flattener struct {
+	flat     *plan.Plan
+	loaded   map[string]*plan.Plan
+	includes int
+	size     float64
+	overflow bool
+}
+
+// scope is where a list of tasks stands.
+type scope struct {
+	outer  *scope
+	prefix string
+	ids    fields.IDSet
+	depth  int
+	// parent is the task that they inherit from.
+	parent *plan.Task
+	file   *includedFile
+}
+
+func (f *flattener) run() bool {
+	root := &scope{parent: &plan.Task{}, file: &includedFile{path: f.flat.Path, folder: folder(f.flat)}}
+	tasks := f.qualifyAll(f.flat.Tasks, root)
+	size, links := 0.0, 0.0
+	for i := 0; i < len(tasks) && !f.overflow; i++ {
+		size, links = size+sizeOf(&tasks[i]), links+linksOf(&tasks[i])
+		if err := checkGrowth(size, links); err != nil {
+			f.limit(tasks[i].At(), "the plan is too large: %v", err)
+		}
+	}
+	if !f.overflow {
+		f.flat.Tasks = expandAll(tasks, "")
+	}
+	return !f.overflow
+}
+
+func (f *flattener) fail(code string, at plan.Place, format string, args ...any) {
+	f.flat.Problems.Add(plan.Error, code, at, format, args...)
+}
+
+func (f *flattener) limit(at plan.Place, format string, args ...any) {
+	if !f.overflow {
+		f.fail("limit", at, format, args...)
+	}
+	f.overflow = true
+}
+
+// enter returns the scope of the tasks nested in parent.
+func (s *scope) enter(parent *plan.Task, tasks []plan.Task) *scope {
+	inner := &scope{outer: s, prefix: parent.ID + "/", ids: fields.IDSet{}, depth: s.depth + 1, parent: parent, file: s.file}
+	var declare func([]plan.Task)
+	declare = func(tasks []plan.Task) {
+		for i := range tasks {
+			inner.ids[tasks[i].ID] = true
+			declare(tasks[i].Fallback)
+		}
+	}
+	declare(tasks)
+	return inner
+}
+
+// resolve finds the nearest task of that name: siblings first, then outwards.
+func (s *scope) resolve(id string) string {
+	for ; s != nil; s = s.outer {
+		if s.ids.Covers(id) {
+			return s.prefix + id
+		}
+	}
+	return id
+}
+
+func (f *flattener) qualifyAll(tasks []plan.Task, s *scope) []plan.Task {
+	if len(tasks) == 0 {
+		return nil
+	}
+	if s.depth > plan.MaxNesting {
+		f.limit(tasks[0].At(), "tasks nest more than %d deep", plan.MaxNesting)
+	}
+	f.size += float64(len(tasks))
+	if err := checkGrowth(f.size, 0); err != nil {
+		f.limit(tasks[0].At(), "the plan is too large: %v", err)
+	}
+	if f.overflow {
+		return nil
+	}
+	out := make([]plan.Task, len(tasks))
+	for i := range tasks {
+		out[i] = f.qualify(&tasks[i], s)
+	}
+	return out
+}
+
+func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
+	t := *written
+	if s.outer != nil {
+		t = fields.Relink(written, s.resolve)
+		if t.ID != "" {
+			t.ID = s.prefix + t.ID
+		}
+	}
+	var given map[string]plan.Param
+	if t.Plan != "" {
+		given, t.Params = t.Params, nil
+	}
+	s.file.localise(&t)
+	if t.Matrix != nil {
+		f.checkMatrix(&t)
+		for _, axis := range t.Matrix.Axes {
+			if environ.IsName(axis.Name) {
+				t.Env = maputil.Overlay(map[string]string{axis.Name: refs.Ref{Root: "matrix", Name: axis.Name}.String()}, t.Env)
+			}
+		}
+	}
+	Inherit(&t, s.parent, nestedFields)
+
+	switch {
+	case t.Plan != "" && len(t.Subtasks) > 0:
+		f.fail("invalid_task", t.At("plan").Key(), `task %q has both "plan" and "subtasks"; a task has one action`, t.ID)
+		t.Plan, t.Subtasks, t.Group = "", nil, true
+	case t.Plan != "":
+		f.include(&t, given, s)
+	case len(t.Subtasks) > 0:
+		t.Subtasks = f.qualifyAll(t.Subtasks, s.enter(&t, t.Subtasks))
+	}
+	if len(t.Fallback) > 0 {
+		beside := *s
+		beside.parent, beside.depth = &t, s.depth+1
+		t.Fallback = f.qualifyAll(t.Fallback, &beside)
+	}
+	return t
+}
+
+// Inherit gives t these fields of parent, and what parent's Origin says of its surroundings.
+func Inherit(t, parent *plan.Task, inherited fields.Set) {
+	inherited.Inherit(t, parent)
+	if from := parent.From(); from.Home != "" || from.Given != nil || from.Matrix != nil || from.Model {
+		*t = *t.With(func(o *plan.Origin) {
+			o.Home, o.Given, o.Matrix, o.Model = from.Home, from.Given, maputil.Overlay(from.Matrix, o.Matrix), o.Model || from.Model
+		})
+	}
+}
+
+func (f *flattener) checkMatrix(t *plan.Task) {
+	m := t.Matrix
+	if err := checkSize(m); err != nil {
+		f.limit(t.At("matrix"), "task %q: %v", t.ID, err)
+	}
+	if len(m.Axes) == 0 {
+		f.fail("invalid_task", t.At("matrix"), "the matrix of task %q is empty; write it like {GOOS: [linux, darwin]}", t.ID)
+	}
+	var names []string
+	for _, axis := range m.Axes {
+		names = append(names, axis.Name)
+		if axis.From == "" && len(axis.Values) == 0 {
+			f.fail("invalid_task", t.At("matrix", axis.Name), "matrix.%s of task %q has no values", axis.Name, t.ID)
+		}
+	}
+	for _, entry := range m.Exclude {
+		if len(entry) == 0 {
+			f.fail("invalid_task", t.At("matrix", "exclude"), "an empty entry would exclude every combination of task %q", t.ID)
+		}
+		for name, value := range entry {
+			if i := slices.Index(names, name); i < 0 {
+				f.fail("invalid_task", t.At("matrix", "exclude"), "the matrix of task %q has no %q to exclude by%s", t.ID, name, spell.Suggest(name, names))
+			} else if values := m.Axes[i].Values; !dynamic(m) && !slices.Contains(values, value) {
+				f.fail("invalid_task", t.At("matrix", "exclude"), "matrix.%s of task %q has no value %q to exclude%s", name, t.ID, value, spell.Suggest(value, values))
+			}
+		}
+	}
+}

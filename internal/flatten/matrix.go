@@ -1,0 +1,154 @@
+package flatten
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/plan"
+)
+
+// dynamic reports whether the combinations are known only during the run.
+func dynamic(m *plan.Matrix) bool {
+	return slices.ContainsFunc(m.Axes, func(a plan.Axis) bool { return a.From != "" || slices.ContainsFunc(a.Values, refs.Has) })
+}
+
+// matrixSize counts combinations before exclusion. It is a float so that it cannot overflow.
+func matrixSize(m *plan.Matrix) float64 {
+	size := 1.0
+	for _, axis := range m.Axes {
+		if axis.From == "" {
+			size *= float64(len(axis.Values))
+		}
+	}
+	return size
+}
+
+func checkSize(m *plan.Matrix) error {
+	if matrixSize(m) > plan.MaxCombinations {
+		return fmt.Errorf("the matrix has %.9g combinations, and the limit is %d", matrixSize(m), plan.MaxCombinations)
+	}
+	return nil
+}
+
+func sample(m *plan.Matrix) *plan.Matrix {
+	var sample plan.Matrix
+	for _, axis := range m.Axes {
+		sample.Axes = append(sample.Axes, plan.Axis{Name: axis.Name, Values: []string{"*"}})
+	}
+	return &sample
+}
+
+func resolve(m *plan.Matrix, values refs.Values) (*plan.Matrix, error) {
+	filled, err := fields.FillMatrix(m, values)
+	if err != nil {
+		return nil, err
+	}
+	for i, axis := range m.Axes {
+		if resolved := &filled.Axes[i]; axis.From != "" {
+			if resolved.Values, err = splitList(resolved.From); err != nil {
+				return nil, fmt.Errorf("matrix.%s: %w", axis.Name, err)
+			}
+			resolved.From = ""
+		}
+	}
+	return filled, checkSize(filled)
+}
+
+// splitList reads a JSON list, or else one value a line.
+func splitList(text string) ([]string, error) {
+	var values []string
+	trimmed := strings.TrimSpace(text)
+	if !strings.HasPrefix(trimmed, "[") {
+		for line := range strings.Lines(text) {
+			if strings.TrimSpace(line) != "" {
+				values = append(values, strings.TrimRight(line, "\r\n"))
+			}
+		}
+		return values, nil
+	}
+	var items []jsontext.Value
+	if err := json.Unmarshal([]byte(trimmed), &items); err != nil {
+		return nil, fmt.Errorf(`the value starts with "[" but is not a JSON list: %w`, err)
+	}
+	for _, item := range items {
+		_ = item.Compact() // it has just been parsed
+		values = append(values, refs.ScalarText(item))
+	}
+	return values, nil
+}
+
+// combinations returns one copy of t for each combination of m. A repeated combination counts once.
+func combinations(t *plan.Task, m *plan.Matrix) []plan.Task {
+	template := *t
+	template.Matrix = nil
+	var tasks []plan.Task
+	count := int(matrixSize(m))
+	seen, keys := make(map[string]bool, count), make(map[string]int, count)
+	for n := range count {
+		chosen, parts := make(map[string]string, len(m.Axes)), make([]string, len(m.Axes))
+		for i, axis := range slices.Backward(m.Axes) {
+			parts[i], n = axis.Values[n%len(axis.Values)], n/len(axis.Values)
+			chosen[axis.Name] = parts[i]
+		}
+		identity := strings.Join(parts, "\x00")
+		if seen[identity] || excludes(m, chosen) {
+			continue
+		}
+		seen[identity] = true
+		key := strings.Map(printable, strings.Join(parts, ","))
+		if keys[key]++; keys[key] > 1 {
+			key += fmt.Sprintf("#%d", keys[key])
+		}
+		task := variant(&template, "["+key+"]")
+		task.Walk(func(nested *plan.Task) {
+			*nested = *nested.With(func(o *plan.Origin) { o.Matrix = maputil.Overlay(o.Matrix, chosen) })
+		})
+		task.Origin.Key, task.Origin.Idle = key, false
+		tasks = append(tasks, task)
+	}
+	return tasks
+}
+
+func printable(r rune) rune {
+	if r < ' ' || r == 0x7f {
+		return ' '
+	}
+	return r
+}
+
+func excludes(m *plan.Matrix, chosen map[string]string) bool {
+	return slices.ContainsFunc(m.Exclude, func(entry map[string]string) bool {
+		for name, value := range entry {
+			if chosen[name] != value {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// afterMatrixSources names as dependencies the tasks that t's matrix reads. The references
+// go with the matrix, and undo and cleanups need the order that they gave.
+func afterMatrixSources(t *plan.Task) *plan.Task {
+	task := *t
+	for _, id := range fields.Needs(&plan.Task{Matrix: t.Matrix}) {
+		if !slices.Contains(task.Dependencies, id) {
+			task.Dependencies = append(slices.Clip(task.Dependencies), id)
+		}
+	}
+	return &task
+}
+
+// matrixParent is what stays of t once its combinations exist: all else belongs to them.
+func matrixParent(t *plan.Task, members []string) *plan.Task {
+	join, o := matrixFields.Copy(t), t.From()
+	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}
+	return join
+}

@@ -1,0 +1,113 @@
+package toolbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// folder is where the file tools work.
+type folder struct {
+	dir, stateDir string
+	// code lists the files that say what runs. To write one would be to run a script unasked.
+	code []string
+}
+
+// place is a path that has been found to lie in the folder, and in no private part of it.
+type place struct {
+	root     *os.Root
+	path     string // below root, with no symbolic links
+	stateDir string // likewise, if it lies there
+	private  []fs.FileInfo
+}
+
+// open finds a path as a tool was given it. The caller closes the root.
+func (f folder) open(ctx context.Context, given string) (*place, error) {
+	dir, _ := ctx.Value(taskDir{}).(string)
+	named := resolve(dir, given)
+	top, err := filepath.EvalSymlinks(f.dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &place{}
+	if p.path, err = realPathBelow(top, named); err != nil {
+		return nil, fmt.Errorf("%s: %w", given, withoutPath(err))
+	}
+	// These are also known by identity, so that no second name leads to them.
+	private := []string{filepath.Join(top, ".env"), filepath.Join(top, ".git")}
+	if stateDir, err := filepath.Abs(f.stateDir); f.stateDir != "" && err == nil {
+		p.stateDir, _ = realPathBelow(top, stateDir)
+		private = append(private, stateDir)
+	}
+	for _, path := range private {
+		if info, err := os.Stat(path); err == nil {
+			p.private = append(p.private, info)
+		}
+	}
+
+	asNamed, _ := filepath.Rel(f.dir, named)
+	hidden := filepath.IsLocal(asNamed) && slices.ContainsFunc(strings.Split(asNamed, string(filepath.Separator)), isPrivateName)
+	for path := p.path; !hidden; path = filepath.Dir(path) {
+		info, _ := os.Lstat(filepath.Join(top, path))
+		if hidden = p.hides(path, info); path == "." {
+			break
+		}
+	}
+	if hidden {
+		return nil, fmt.Errorf("%s is private: the file tools keep out of .git, .env files and dagrun's state", given)
+	}
+	p.root, err = os.OpenRoot(top)
+	return p, err
+}
+
+// hides looks at the last element of path only. Its info is nil if it does not exist.
+func (p *place) hides(path string, info fs.FileInfo) bool {
+	return isPrivateName(filepath.Base(path)) || strings.EqualFold(path, p.stateDir) ||
+		info != nil && slices.ContainsFunc(p.private, func(private fs.FileInfo) bool { return os.SameFile(private, info) })
+}
+
+// isPrivateName allows for file systems that ignore case, invisible characters, or dots and spaces at the end.
+func isPrivateName(name string) bool {
+	name = strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, strings.TrimRight(name, ". "))
+	return name == ".git" || name == ".dagrun" || name == ".envrc" || strings.HasSuffix(name, ".env") || strings.HasPrefix(name, ".env.")
+}
+
+// realPathBelow follows the links in as much of path as exists, and returns the result relative to top.
+func realPathBelow(top, path string) (string, error) {
+	missing := ""
+	existing, err := filepath.EvalSymlinks(path)
+	for errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
+		if _, err := os.Lstat(path); err == nil {
+			return "", errors.New("it is behind a symbolic link that leads nowhere")
+		}
+		path, missing = filepath.Dir(path), filepath.Join(filepath.Base(path), missing)
+		existing, err = filepath.EvalSymlinks(path)
+	}
+	if err != nil {
+		return "", err
+	}
+	below, err := filepath.Rel(top, filepath.Join(existing, missing))
+	if err != nil || !filepath.IsLocal(below) {
+		return "", errors.New("it is outside the plan's folder, which the file tools cannot leave")
+	}
+	return below, nil
+}
+
+// withoutPath drops a system call's name and path from err, for a message that names the path as it was given.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,258 @@
+package toolbox
+
+import (
+	"context"
+	"encoding/json" // the SDK's values hold its Number and RawMessage
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/plan"
+)
+
+const (
+	// serverCallLimit keeps a server that never answers from hanging a run.
+	serverCallLimit = 10 * time.Minute
+	// serverExitWait is how long a server gets to end by itself once its input is closed.
+	serverExitWait  = time.Second
+	maxServerTools  = 10_000
+	maxMessageBytes = 2 * plan.MaxOutputBytes
+	stderrTailBytes = 2 << 10
+)
+
+// serverStartLimit leaves time for a launcher such as npx to install the server.
+var serverStartLimit = time.Minute
+
+// server is one MCP server process.
+type server struct {
+	name     string
+	session  *mcp.ClientSession
+	tools    []*mcp.Tool
+	requests *os.File
+	replies  *io.PipeReader
+	stop     context.CancelFunc
+	exited   chan struct{}
+	exitErr  error // set before exited is closed
+	stderr   tail
+}
+
+func (b *Box) startServers(ctx context.Context) error {
+	if len(b.config.Plan.MCP) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, serverStartLimit, fmt.Errorf("no answer in %s", plan.Duration(serverStartLimit)))
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, name := range slices.Sorted(maps.Keys(b.config.Plan.MCP)) {
+		s, spec := &server{name: name}, b.config.Plan.MCP[name]
+		b.servers = append(b.servers, s)
+		group.Go(func() error {
+			err := s.start(b.config.Processes, proc.Command{Run: spec.Run, Dir: b.config.Dir, Env: environ.With(b.config.Env, spec.Env)})
+			if err == nil {
+				err = s.connect(ctx)
+			}
+			if err != nil {
+				return fmt.Errorf("MCP server %q did not start: %w", name, s.explain(ctx, err))
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, s := range b.servers {
+		for _, t := range s.tools {
+			if err := b.addServerTool(s, t); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addServerTool leaves ReadOnly off whatever the server hints, since a wrong hint would start a side effect unapproved.
+func (b *Box) addServerTool(s *server, t *mcp.Tool) (err error) {
+	spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
+	if t.InputSchema != nil {
+		spec.Parameters, err = json.Marshal(t.InputSchema)
+	}
+	if t.OutputSchema != nil && err == nil {
+		spec.Returns, err = json.Marshal(t.OutputSchema)
+	}
+	if err != nil {
+		return fmt.Errorf("MCP server %q gave a bad schema for %q: %w", s.name, t.Name, err)
+	}
+	return b.add(s.name+"."+t.Name, entry{kindMCP, spec, func(ctx context.Context, call Call) error { return s.call(ctx, t, call) }})
+}
+
+func (b *Box) stopServers() {
+	var stopping sync.WaitGroup
+	for _, s := range b.servers {
+		stopping.Go(s.close)
+	}
+	stopping.Wait()
+}
+
+func (s *server) start(processes *proc.Processes, c proc.Command) (err error) {
+	if c.Requests, s.requests, err = os.Pipe(); err != nil {
+		return err
+	}
+	replies, stdout := io.Pipe()
+	c.Stdout, c.Stderr = stdout, &s.stderr
+	ctx, stop := context.WithCancel(context.Background())
+	s.replies, s.stop, s.exited = replies, stop, make(chan struct{})
+	go func() {
+		s.exitErr = processes.Run(ctx, c)
+		close(s.exited)
+		c.Requests.Close()
+		stdout.Close()
+	}()
+	return nil
+}
+
+func (s *server) connect(ctx context.Context) (err error) {
+	defer context.AfterFunc(ctx, s.hangUp)()
+	client := mcp.NewClient(&mcp.Implementation{Name: "dagrun", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	transport := &mcp.IOTransport{Reader: s.replies, Writer: s.requests, MaxLineLength: maxMessageBytes}
+	if s.session, err = client.Connect(ctx, transport, nil); err != nil {
+		return err
+	}
+	for t, err := range s.session.Tools(ctx, nil) {
+		if err != nil {
+			return err
+		}
+		if s.tools = append(s.tools, t); len(s.tools) > maxServerTools {
+			return fmt.Errorf("it lists more than %d tools", maxServerTools)
+		}
+	}
+	return nil
+}
+
+func (s *server) call(ctx context.Context, t *mcp.Tool, call Call) error {
+	// The SDK cannot give up a write to a server that has stopped reading, short of hanging up.
+	returned := make(chan struct{})
+	defer close(returned)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-returned:
+		case <-time.After(serverExitWait):
+			s.hangUp()
+		}
+	})()
+	result, err := s.session.CallTool(ctx, &mcp.CallToolParams{Name: t.Name, Arguments: call.Args})
+	if err != nil {
+		return fmt.Errorf("tool %s: %w", call.Name, s.explain(ctx, err))
+	}
+	text, err := resultText(result, t.OutputSchema != nil)
+	if result.IsError {
+		return fmt.Errorf("tool %s failed: %s", call.Name, text)
+	}
+	return deliver(call.Stdout, text, err)
+}
+
+// resultText prefers the structured result of a tool that promised one, so that its fields can be referred to.
+func resultText(result *mcp.CallToolResult, promised bool) (string, error) {
+	if result.StructuredContent != nil && (promised && !result.IsError || len(result.Content) == 0) {
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		err := encoder.Encode(result.StructuredContent)
+		return strings.TrimSuffix(text.String(), "\n"), err
+	}
+	var parts []string
+	for _, content := range result.Content {
+		part := "[content that is not text was left out]"
+		switch content := content.(type) {
+		case *mcp.TextContent:
+			part = content.Text
+		case *mcp.ResourceLink:
+			part = content.URI
+		case *mcp.EmbeddedResource:
+			if content.Resource != nil && content.Resource.Blob == nil {
+				part = content.Resource.Text
+			}
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "\n"), nil
+}
+
+// explain replaces the SDK's account of a broken connection with what became of the server.
+func (s *server) explain(ctx context.Context, err error) error {
+	select {
+	case <-s.exited:
+		switch {
+		case s.exitErr == nil:
+			err = errors.New("the server has ended")
+		case !errors.Is(s.exitErr, io.ErrClosedPipe): // that would be our hanging up, for the reason in err
+			err = fmt.Errorf("the server has ended: %w", s.exitErr)
+		}
+	default:
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if said := s.stderr.String(); said != "" {
+		return fmt.Errorf("%w; its last output: %s", err, said)
+	}
+	return err
+}
+
+func (s *server) hangUp() {
+	s.requests.Close()
+	s.replies.Close()
+}
+
+func (s *server) close() {
+	if s.exited == nil {
+		return
+	}
+	s.requests.Close()
+	select {
+	case <-s.exited:
+	case <-time.After(serverExitWait):
+	}
+	s.stop()
+	s.hangUp()
+	<-s.exited
+	if s.session != nil {
+		s.session.Close()
+	}
+}
+
+// tail keeps the last whole lines that were written to it: part of a line could be part of a secret, which no mask would know.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+	cut  bool
+}
+
+func (t *tail) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.text = append(t.text, data...); len(t.text) > stderrTailBytes {
+		t.text, t.cut = slices.Delete(t.text, 0, len(t.text)-stderrTailBytes), true
+	}
+	return len(data), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text := string(t.text)
+	if t.cut {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	return strings.TrimSpace(text)
+}

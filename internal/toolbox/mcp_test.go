@@ -1,0 +1,149 @@
+//go:build linux || darwin
+
+package toolbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"example.com/dagrun/internal/must"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/proc/proctest"
+	"example.com/dagrun/plan"
+)
+
+type addArgs struct {
+	A int `json:"a"`
+	B int `json:"b"`
+}
+
+func serveMCP() error {
+	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	mcp.AddTool(s, &mcp.Tool{Name: "add", Description: "Add two numbers.", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}},
+		func(_ context.Context, _ *mcp.CallToolRequest, args addArgs) (*mcp.CallToolResult, map[string]int, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, map[string]int{"sum": args.A + args.B}, nil
+		})
+	for name, fn := range map[string]func(context.Context) (string, error){
+		"env": func(context.Context) (string, error) {
+			text, err := exec.Command("printenv", "GREETING").Output()
+			return string(text), err
+		},
+		"fail": func(context.Context) (string, error) { return "", errors.New("out of paper") },
+		"hang": func(ctx context.Context) (string, error) { <-ctx.Done(); return "", ctx.Err() },
+		"crash": func(context.Context) (string, error) {
+			fmt.Fprintln(os.Stderr, "fatal flaw")
+			os.Exit(7)
+			return "", nil
+		},
+		"spawn": func(context.Context) (string, error) {
+			child := exec.Command("sleep", "600")
+			if err := child.Start(); err != nil {
+				return "", err
+			}
+			return fmt.Sprintf("pid %d\npid %d\n", os.Getpid(), child.Process.Pid), nil
+		},
+	} {
+		mcp.AddTool(s, &mcp.Tool{Name: name}, func(ctx context.Context, _ *mcp.CallToolRequest, _ map[string]any) (*mcp.CallToolResult, any, error) {
+			text, err := fn(ctx)
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil, err
+		})
+	}
+	return s.Run(context.Background(), &mcp.StdioTransport{})
+}
+
+func serverPlan() *plan.Plan {
+	return &plan.Plan{MCP: map[string]plan.Server{"test": {
+		Run: plan.Command{Argv: []string{proctest.Self()}}, Env: map[string]string{roleVar: "server", "GREETING": "hello"},
+	}}}
+}
+
+func TestMCP(t *testing.T) {
+	t.Parallel()
+	box := openBox(t, Config{Plan: serverPlan()})
+	spec := box.Specs()["test.add"]
+	if box.Kind("test.add") != "mcp" || spec.ReadOnly || spec.Description != "Add two numbers." || len(spec.Returns) == 0 {
+		t.Errorf("got %+v", spec)
+	}
+	wantResult(t, box, "test.add", plan.Args{"a": int64(2), "b": "3"}, `{"sum":5}`)
+	wantFailure(t, box, "test.add", plan.Args{"a": int64(2)}, "wrong arguments")
+	wantFailure(t, box, "test.fail", nil, "out of paper")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if err := box.Call(ctx, Call{Name: "test.hang"}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a call that hangs gave %v", err)
+	}
+	wantResult(t, box, "test.env", nil, "hello\n")
+
+	out := new(proctest.Transcript)
+	must.Pass(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
+	pids := out.PIDs(t, 2)
+	if must.Pass(t, box.Close()); len(proctest.Alive(pids...)) > 0 {
+		t.Error("the server or its child outlived Close")
+	}
+}
+
+func TestMCPServerCrashes(t *testing.T) {
+	t.Parallel()
+	box := openBox(t, Config{Plan: serverPlan()})
+	wantFailure(t, box, "test.crash", nil, "exit status 7", "fatal flaw")
+	wantFailure(t, box, "test.env", nil, "the server has ended")
+}
+
+func TestMCPServerStopsReading(t *testing.T) {
+	t.Parallel()
+	box, out := openBox(t, Config{Plan: serverPlan()}), new(proctest.Transcript)
+	must.Pass(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
+	must.Pass(t, syscall.Kill(out.PIDs(t, 2)[0], syscall.SIGSTOP))
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if err := box.Call(ctx, Call{Name: "test.env", Args: plan.Args{"more than a pipe holds": strings.Repeat("x", 200<<10)}}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMCPServerDoesNotStart(t *testing.T) {
+	t.Parallel()
+	for want, run := range map[string]plan.Command{
+		`"no-such-server" is not on PATH`:         {Argv: []string{"no-such-server"}},
+		"exit status 2; its last output: bad key": {Script: "echo bad key >&2; exit 2"},
+		`MCP server "s" did not start`:            {Script: "echo not JSON; exec cat >/dev/null"},
+	} {
+		_, err := Open(t.Context(), Config{Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: run}}}, Env: os.Environ(), Processes: newProcesses(t)})
+		must.Fail(t, err, want)
+	}
+}
+
+func TestMCPServerHangsAtStart(t *testing.T) {
+	defer func(limit time.Duration) { serverStartLimit = limit }(serverStartLimit)
+	serverStartLimit = 50 * time.Millisecond
+	table := filepath.Join(t.TempDir(), "table")
+	p := proc.NewProcesses(proc.ProcessConfig{RunID: "run-1", Table: table})
+	defer p.Close()
+	_, err := Open(t.Context(), Config{Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: plan.Command{Script: "sleep 600"}}}}, Env: os.Environ(), Processes: p})
+	if must.Fail(t, err, "no answer in 50ms"); len(proc.Survivors(table, "run-1")) > 0 {
+		t.Error("the server still runs")
+	}
+}
+
+func TestMCPServerDiesWithAKilledRunner(t *testing.T) {
+	t.Parallel()
+	out := new(proctest.Transcript)
+	cmd := exec.CommandContext(t.Context(), proctest.Self())
+	cmd.Env, cmd.Stdout = append(os.Environ(), roleVar+"=client"), out
+	must.Pass(t, cmd.Start())
+	pids := out.PIDs(t, 2)
+	must.Pass(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	must.Eventually(t, "the server and its child are gone", func() bool { return len(proctest.Alive(pids...)) == 0 })
+}

@@ -1,0 +1,257 @@
+package report
+
+import (
+	"encoding/xml"
+	"fmt"
+	"image"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/d2lang/dagro"
+	"github.com/go-json-experiment/json"
+	dotsyntax "gonum.org/v1/gonum/graph/formats/dot"
+
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// hostile is an id that would break out of each format.
+const hostile = `</script><img src=x onerror="document.title='run'">"] --> x[` + "\x1b[2J\\"
+
+// recorder folds events at given seconds.
+type recorder struct{ journal.Run }
+
+func (r *recorder) at(second float64, e scheduler.Event) {
+	e.Run, e.Time = "01234567-0000-7000-8000-00000000abcd", time.Unix(1e9, int64(second*1e9))
+	r.Apply(&e)
+}
+
+func (r *recorder) attempt(id string, slot int, from, to float64, failure string) {
+	r.at(from, scheduler.Event{Type: scheduler.TaskStarted, Task: id, Slot: slot})
+	end := scheduler.Event{Type: scheduler.TaskCompleted, Task: id}
+	if failure != "" {
+		end.Type, end.Error, end.Tail = scheduler.TaskFailed, failure, "tail of "+id
+	}
+	r.at(to, end)
+}
+
+func samplePlan() *plan.Plan {
+	return &plan.Plan{Goal: "Ship <it>", Tasks: []plan.Task{
+		{ID: "fetch", Run: plan.Command{Script: "curl mirror"}},
+		{ID: "order", Dependencies: []string{"fetch"}, Origin: &plan.Origin{Hidden: true}},
+		{ID: "build", Dependencies: []string{"order"}, Estimate: plan.Duration(time.Minute)},
+		{ID: hostile, Dependencies: []string{"fetch"}},
+		{ID: "ship", Dependencies: []string{"build", hostile}},
+	}}
+}
+
+// sampleRun has a repair, then a failure, and a critical path that the estimates do not predict.
+func sampleRun() *journal.Run {
+	var r recorder
+	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: samplePlan()})
+	r.attempt("fetch", 1, 0, 1, "exit status 7")
+	r.at(1, scheduler.Event{Type: scheduler.PlanRevised, Patch: &plan.Patch{
+		Author: plan.Model, Cause: plan.CauseRepair, Decision: plan.DecideReplace, Task: "fetch", Reason: "the mirror is down",
+		Tasks: []plan.Task{{ID: "copy", Run: plan.Command{Script: "cp cache ."}}},
+	}})
+	r.attempt("copy", 1, 1, 2, "")
+	r.at(2, scheduler.Event{Type: scheduler.TaskReplaced, Task: "fetch"})
+	r.attempt("build", 1, 2, 3, "")
+	r.attempt(hostile, 2, 2, 6, hostile)
+	r.at(6, scheduler.Event{Type: scheduler.TaskBlocked, Task: "ship", Cause: hostile})
+	usage := plan.Usage{Calls: 1, TotalTokens: 120, Roles: map[string]plan.Usage{"repair": {Calls: 1, TotalTokens: 120}}}
+	r.at(6, scheduler.Event{Type: scheduler.RunFinished, Status: plan.Failed, Error: hostile, Cause: hostile, Summary: &scheduler.Summary{Usage: usage}})
+	return &r.Run
+}
+
+// largeRun has n tasks, each of which needs three of the hundred before it.
+func largeRun(n int) *journal.Run {
+	random, p := rand.New(rand.NewPCG(1, 1)), &plan.Plan{}
+	for i := range n {
+		t := plan.Task{ID: fmt.Sprint("task-", i)}
+		for range min(i/20, 3) {
+			t.Dependencies = append(t.Dependencies, p.Tasks[i-1-random.IntN(min(i, 100))].ID)
+		}
+		p.Tasks = append(p.Tasks, t)
+	}
+	var r recorder
+	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: p})
+	for i, t := range p.Tasks {
+		r.attempt(t.ID, i%8+1, float64(i/8), float64(i/8)+random.Float64(), "")
+	}
+	r.at(float64(n/8+1), scheduler.Event{Type: scheduler.RunFinished, Status: plan.Completed})
+	return &r.Run
+}
+
+func logs(task string) (io.ReadCloser, error) {
+	switch task {
+	case "ship":
+		return nil, fs.ErrNotExist
+	case "copy":
+		return io.NopCloser(strings.NewReader(strings.Repeat("noise\n", maxLog) + "the very end")), nil
+	}
+	return io.NopCloser(strings.NewReader("log of " + task)), nil
+}
+
+func drawn(t testing.TB, s Subject, format string) string {
+	t.Helper()
+	var text strings.Builder
+	if err := Graph(&text, s, format); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func written(t testing.TB, run *journal.Run, format string) string {
+	t.Helper()
+	var text strings.Builder
+	if err := Write(&text, run, format, logs); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%.3000s", part, text)
+		}
+	}
+	if strings.Contains(text, "\x1b") {
+		t.Error("an escape got through")
+	}
+}
+
+func TestLevelsOfAPlanAndARun(t *testing.T) {
+	contains(t, drawn(t, Subject{Plan: samplePlan()}, "text"), "Level 1\n  * fetch\nLevel 2\n  * build  ← fetch\n", "Critical path: fetch → build → ship")
+	contains(t, drawn(t, Subject{Run: sampleRun()}, "text"), "    build  [completed 1s]", "ship  [blocked]", "Critical path: copy → fetch → </script>")
+}
+
+func TestDOT(t *testing.T) {
+	got := drawn(t, Subject{Run: sampleRun()}, "dot")
+	if _, err := dotsyntax.ParseString(got); err != nil {
+		t.Fatal(err)
+	}
+	contains(t, got, `"fetch" -> "build";`, `"copy" -> "fetch" [`, `label="build\ncompleted 1s"`)
+}
+
+func TestMermaid(t *testing.T) {
+	got := drawn(t, Subject{Run: sampleRun()}, "mermaid")
+	contains(t, got, "t0 --> t1\n", "t0 ==> t2\n", `t2["#60;/script#62;`, ":::bad")
+	if arrows := strings.Count(got, "-->") + strings.Count(got, "==>"); arrows != 5 {
+		t.Errorf("%d edges", arrows)
+	}
+}
+
+func TestSVGBoxesLieApartInsideThePicture(t *testing.T) {
+	for _, run := range []*journal.Run{sampleRun(), largeRun(600)} {
+		var picture struct {
+			Width  int `xml:"width,attr"`
+			Height int `xml:"height,attr"`
+			Nodes  []struct {
+				Transform string `xml:"transform,attr"`
+				Rect      struct {
+					Width int `xml:"width,attr"`
+				} `xml:"rect"`
+			} `xml:"g"`
+		}
+		if err := xml.Unmarshal([]byte(drawn(t, Subject{Run: run}, "svg")), &picture); err != nil {
+			t.Fatal(err)
+		}
+		if want := len(newFigure(Subject{Run: run}).nodes); len(picture.Nodes) != want {
+			t.Fatalf("%d boxes, want %d", len(picture.Nodes), want)
+		}
+		var boxes []image.Rectangle
+		for _, n := range picture.Nodes {
+			var x, y int
+			_, err := fmt.Sscanf(n.Transform, "translate(%d %d)", &x, &y)
+			box := image.Rect(x, y, x+n.Rect.Width, y+nodeHeight)
+			if err != nil || !box.In(image.Rect(0, 0, picture.Width, picture.Height)) || slices.ContainsFunc(boxes, box.Overlaps) {
+				t.Fatalf("%v is misplaced: %v", box, err)
+			}
+			boxes = append(boxes, box)
+		}
+	}
+}
+
+func TestLongEdgesStayInsideThePicture(t *testing.T) {
+	f := newFigure(Subject{Run: largeRun(70)})
+	out := f.layout(f.edges())
+	for _, e := range out.Edges {
+		if len(e.Points) == 0 || slices.ContainsFunc(e.Points, func(p dagro.Point) bool { return p.Y < 0 || p.Y > out.Height }) {
+			t.Fatalf("the route %v is not within a height of %v", e.Points, out.Height)
+		}
+	}
+}
+
+func TestJUnit(t *testing.T) {
+	var got struct {
+		Suite junitSuite `xml:"testsuite"`
+	}
+	if err := xml.Unmarshal([]byte(written(t, sampleRun(), "junit")), &got); err != nil {
+		t.Fatal(err)
+	}
+	s := got.Suite
+	if s.Tests != 5 || s.Failures != 1 || s.Skipped != 1 || s.Errors != 0 || s.Cases[2].Failure == nil || s.Cases[2].Time != "4.000" {
+		t.Errorf("got %+.80v", s)
+	}
+	log := s.Cases[4].Output
+	if contains(t, log, "earlier bytes are left out", "the very end"); len(log) > maxLog+100 {
+		t.Errorf("the log has %d bytes", len(log))
+	}
+}
+
+func TestTraceLeavesOutThePauseBeforeAResume(t *testing.T) {
+	r := recorder{*sampleRun()}
+	r.at(1000, scheduler.Event{Type: scheduler.RunStarted, Plan: r.Current()})
+	r.attempt(hostile, 1, 1001, 1003, "")
+	var trace struct {
+		Events []traceEvent `json:"traceEvents"`
+	}
+	if err := json.Unmarshal([]byte(written(t, &r.Run, "trace")), &trace); err != nil {
+		t.Fatal(err)
+	}
+	var got string
+	for _, e := range trace.Events {
+		if e.Phase == "X" {
+			got += fmt.Sprintf("%d:%d+%d %s, ", e.Thread, e.Time/1e6, e.Duration/1e6, e.Args["status"])
+		}
+	}
+	if want := "1:0+1 failed, 1:2+1 completed, 1:7+2 completed, 1:1+1 completed, 2:2+4 failed, "; got != want {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+}
+
+func TestARunThatFailedInPlanning(t *testing.T) {
+	var r recorder
+	r.at(0, scheduler.Event{Type: scheduler.RunStarted})
+	r.at(1, scheduler.Event{Type: scheduler.RunFinished, Status: plan.Failed, Error: "no model"})
+	contains(t, written(t, &r.Run, "html"), "no model")
+	contains(t, written(t, &r.Run, "junit"), `errors="1"`, "no model")
+	contains(t, written(t, &r.Run, "trace"), "traceEvents")
+	for _, format := range []string{"text", "dot", "mermaid", "svg"} {
+		drawn(t, Subject{Run: &r.Run}, format)
+	}
+}
+
+func TestUnknownFormatsNameTheKnownOnes(t *testing.T) {
+	contains(t, fmt.Sprint(Graph(io.Discard, Subject{}, "png"), Write(io.Discard, nil, "pdf", nil)), "mermaid", "junit")
+}
+
+func BenchmarkHTML(b *testing.B) {
+	for _, n := range []int{100, 2000, 100_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			run := largeRun(n)
+			for b.Loop() {
+				b.ReportMetric(float64(len(written(b, run, "html"))), "bytes")
+			}
+		})
+	}
+}

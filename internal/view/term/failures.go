@@ -1,0 +1,77 @@
+package term
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/view/digest"
+	"example.com/dagrun/plan"
+)
+
+const (
+	tailLines = 20
+	// maxQuoted bounds a tail that has few line breaks.
+	maxQuoted = 4096
+)
+
+// failures adds what went wrong, the root cause last, and then how to go on.
+func (p *page) failures(whole *journal.Run, next Continuation) {
+	seen := parts(whole)
+	for _, run := range slices.Backward(seen) {
+		p.failuresOf(run)
+	}
+	if len(seen) == 0 || next == nil {
+		return
+	}
+	last := seen[len(seen)-1]
+	if last.Status == plan.Completed || last.Plan == nil {
+		return
+	}
+	if whole.Undo != nil {
+		p.line("To finish the undo:", p.paint(bold, visible(next(last.ID, true))))
+	} else {
+		p.line("To continue:", p.paint(bold, visible(next(last.ID, false))))
+	}
+}
+
+func (p *page) failuresOf(run *journal.Run) {
+	shown := 0
+	for _, t := range run.Tasks {
+		// A cleanup that is the root cause comes last, as the run's error.
+		if t.CleanupError != "" && t.Def.ID != run.Cause && shown < maxItems {
+			p.problem("The cleanup of "+t.Def.ID+" failed:", t.CleanupError, "")
+			shown++
+		}
+	}
+	failed := digest.Failures(run)
+	if more := len(failed) - maxItems; more > 0 {
+		p.line(p.mark(plan.Failed), digest.Count(more, "more task"), "failed; dagrun show lists them")
+		failed = failed[more:]
+	}
+	explained := false
+	for _, t := range failed {
+		title, tail := t.Def.ID+" failed:", lastLines(t.Tail, 3)
+		if t.Def.ID == run.Cause {
+			tail, explained = lastLines(t.Tail, tailLines), true
+		} else if t.Def.Optional {
+			title = t.Def.ID + " (optional) failed:"
+		}
+		p.problem(title, t.Error, tail)
+	}
+	if !explained && run.Error != "" {
+		p.problem("", run.Error, "")
+	}
+}
+
+func (p *page) problem(title, message, tail string) {
+	first, rest, _ := strings.Cut(message, "\n")
+	p.line(p.mark(plan.Failed), p.paint(red+";"+bold, Clean(title)), Clean(first))
+	p.quote(rest)
+	p.quote(tail)
+}
+
+func lastLines(text string, n int) string {
+	lines := strings.Split(strings.TrimRight(text[max(len(text)-maxQuoted, 0):], "\n"), "\n")
+	return strings.Join(lines[max(len(lines)-n, 0):], "\n")
+}

@@ -1,0 +1,82 @@
+package term
+
+import (
+	"strings"
+
+	"github.com/clipperhouse/displaywidth"
+
+	"example.com/dagrun/internal/view/digest"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// question adds all that a person needs to decide, and returns the words to ask under it.
+// Nothing is cut or dropped, and the prompt for a model's work holds none of the model's words.
+func (p *page) question(q scheduler.Question, reasoning bool) (prompt string, err error) {
+	p.line()
+	switch {
+	case q.Text != "":
+		lines := strings.Split(strings.TrimRight(q.Text, "\n"), "\n")
+		p.verbatim("  │ ", plain, strings.Join(lines[:len(lines)-1], "\n"))
+		return "? " + visible(q.Task) + ": " + visible(lines[len(lines)-1]), nil
+	case q.Patch != nil:
+		prompt = "Apply this repair?"
+		if q.Patch.Cause == plan.CauseMonitor {
+			prompt = "Apply this revision?"
+		}
+		p.line(p.paint(bold, "The model proposes a change:"), visible(string(q.Patch.Decision)), visible(q.Patch.Task))
+		p.verbatim("  │ ", plain, q.Patch.Reason)
+		if reasoning {
+			p.reasoning(q.Patch.Reasoning)
+		}
+		err = p.diff(q.Patch, q.Before)
+	case q.Plan != nil:
+		prompt = "Run this plan?"
+		p.line(p.paint(bold, "The model's plan, in full:"))
+		err = p.definition(&plan.Plan{Env: q.Plan.Env, Tasks: digest.AsWritten(q.Plan.Tasks)})
+	default:
+		prompt = "Allow this call?"
+		p.line(p.paint(bold, "The model wants to call a tool:"))
+		err = p.definition(&plan.Task{ID: q.Task, Tool: q.Tool, Args: q.Args})
+	}
+	if len(q.Reasons) > 0 {
+		p.line("This needs your approval:")
+	}
+	for _, reason := range q.Reasons {
+		p.verbatim("  ! ", yellow, reason)
+	}
+	return prompt, err
+}
+
+func (p *page) definition(v any) error {
+	text, err := plan.Marshal(v, true)
+	p.verbatim("  │ ", plain, string(text))
+	return err
+}
+
+func (p *page) diff(patch *plan.Patch, before []*plan.Task) error {
+	lines, err := digest.Diff(patch, before)
+	inks := map[digest.Change]ink{digest.Kept: dim, digest.Added: green, digest.Removed: red}
+	for _, line := range lines {
+		p.verbatim("  "+string(line.Change)+" ", inks[line.Change], line.Text+"\n")
+	}
+	return err
+}
+
+// verbatim shows every character of text behind a margin. It wraps long lines itself, behind
+// a margin of their own: left to the terminal, their ends could pass for lines of dagrun's.
+func (p *page) verbatim(margin string, colour ink, text string) {
+	columns, _ := p.size()
+	room := max(columns-displaywidth.String(margin)-1, 8)
+	for line := range strings.Lines(text) {
+		row, width := []byte(margin), 0
+		for g := displaywidth.StringGraphemes(visible(strings.TrimSuffix(line, "\n"))); g.Next(); {
+			if width += g.Width(); width > room && p.terminal != nil {
+				p.line(p.paint(colour, string(row)))
+				row, width = []byte("  ↪ "), g.Width()
+			}
+			row = append(row, g.Value()...)
+		}
+		p.line(p.paint(colour, string(row)))
+	}
+}
