@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/graph/traverse"
 )
 
-// Knot is a set of nodes that all wait for each other.
+// Knot is a strongly connected component that holds a cycle: its nodes all wait for each other.
 type Knot struct {
 	Nodes []int32
 	// Cycle is one shortest loop through the knot's lowest node: each node
@@ -18,7 +18,7 @@ type Knot struct {
 }
 
 // Knots returns the graph's knots, by lowest node. It is Kosaraju's algorithm on
-// gonum's breadth-first walk, because topo.TarjanSCC recurses as deep as a cycle is long.
+// gonum's iterative traversals, because topo.TarjanSCC recurses as deep as a cycle is long.
 func (g *Graph) Knots() []Knot {
 	if len(g.order) == g.Len() {
 		return nil
@@ -41,35 +41,34 @@ func (g *Graph) Knots() []Knot {
 	return knots
 }
 
-// unsortedPostorder lists the nodes that Order lacks, as a depth-first search along dependencies leaves them.
-func (g *Graph) unsortedPostorder() []int32 {
-	seen := make([]bool, g.Len())
+// unsortedPostorder lists the nodes that Order lacks, in depth-first postorder along dependencies.
+// gonum reports only preorder, so each node i gets the marker ^i as its first successor:
+// pushed first, it is popped after everything below i.
+func (g *Graph) unsortedPostorder() (postorder []int32) {
+	sorted := make([]bool, g.Len())
 	for _, i := range g.order {
-		seen[i] = true
+		sorted[i] = true
 	}
-	type frame struct{ node, next int32 }
-	var postorder []int32
-	var stack []frame
-	enter := func(i int32) {
-		if !seen[i] {
-			seen[i] = true
-			stack = append(stack, frame{node: i})
+	withMarkers := successors(func(i int32) []int32 {
+		if i < 0 || sorted[i] {
+			return nil
 		}
-	}
-	for i := range int32(g.Len()) {
-		for enter(i); len(stack) > 0; {
-			top := &stack[len(stack)-1]
-			if deps := g.Deps(top.node); int(top.next) < len(deps) {
-				top.next++
-				enter(deps[top.next-1])
-			} else {
-				postorder, stack = append(postorder, top.node), stack[:len(stack)-1]
-			}
+		return append([]int32{^i}, g.Deps(i)...)
+	})
+	walk := traverse.DepthFirst{Visit: func(n graph.Node) {
+		if n.ID() < 0 {
+			postorder = append(postorder, ^int32(n.ID()))
+		}
+	}}
+	for i := range g.Len() {
+		if !sorted[i] {
+			walk.Walk(withMarkers, simple.Node(i), nil)
 		}
 	}
 	return postorder
 }
 
+// cycleIn finds a shortest cycle through the first node of a knot.
 func (g *Graph) cycleIn(knot []int32) []int32 {
 	start := int64(knot[0])
 	dependency := map[int64]int64{}

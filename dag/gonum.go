@@ -36,8 +36,7 @@ func (g *Graph) neighbours(id int64, of func(int32) []int32) graph.Nodes {
 	if !g.has(id) {
 		return graph.Empty
 	}
-	ids := of(int32(id))
-	return iterator.NewImplicitNodes(0, len(ids), func(i int) graph.Node { return simple.Node(ids[i]) })
+	return nodesOf(of(int32(id)))
 }
 
 // HasEdgeFromTo implements graph.Directed.

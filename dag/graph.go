@@ -58,7 +58,8 @@ func (g *Graph) sort(waiting []int32) {
 	n := g.Len()
 	g.order, g.level = make([]int32, 0, n), make([]int32, n)
 	for i := range int32(n) {
-		if waiting[i] = int32(len(g.Deps(i))); waiting[i] == 0 {
+		waiting[i] = int32(len(g.Deps(i)))
+		if waiting[i] == 0 {
 			g.order = append(g.order, i)
 		}
 	}
@@ -66,7 +67,8 @@ func (g *Graph) sort(waiting []int32) {
 		i := g.order[head]
 		for _, next := range g.Dependents(i) {
 			g.level[next] = max(g.level[next], g.level[i]+1)
-			if waiting[next]--; waiting[next] == 0 {
+			waiting[next]--
+			if waiting[next] == 0 {
 				g.order = append(g.order, next)
 			}
 		}
@@ -76,7 +78,7 @@ func (g *Graph) sort(waiting []int32) {
 // Index finds a task's node by its id.
 type Index map[string]int32
 
-// IndexOf indexes tasks. Of tasks that share an id, the first has it.
+// IndexOf indexes tasks. If several share an id, the first wins.
 func IndexOf(tasks []plan.Task) Index {
 	index := make(Index, len(tasks))
 	for i := len(tasks) - 1; i >= 0; i-- {
@@ -167,22 +169,3 @@ func (g *Graph) CriticalPath(weight func(int32) float64) ([]int32, float64) {
 	}
 	return path, remaining[path[0]]
 }
-
-// Reach returns the nodes that next leads to from the given ones, nearest first.
-// A given node is among them only if another one leads to it. n bounds the ids.
-func Reach(n int, next func(int32) []int32, from ...int32) []int32 {
-	seen := make([]bool, n)
-	queue := slices.Clone(from)
-	for head := 0; head < len(queue); head++ {
-		for _, i := range next(queue[head]) {
-			if !seen[i] {
-				seen[i] = true
-				queue = append(queue, i)
-			}
-		}
-	}
-	return queue[len(from):]
-}
-
-// Descendants returns all that waits for the given nodes, directly or not, nearest first.
-func (g *Graph) Descendants(from ...int32) []int32 { return Reach(g.Len(), g.Dependents, from...) }

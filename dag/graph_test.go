@@ -34,7 +34,8 @@ func TestADiamond(t *testing.T) {
 	})
 	equal(t, g.Levels(), [][]int32{{3}, {1, 2}, {0}})
 	equal(t, g.Deps(0), []int32{2, 1})
-	equal(t, g.Descendants(3), []int32{1, 2, 0})
+	equal(t, dag.Reach(g.Len(), g.Dependents, 3), []int32{1, 2, 0})
+	equal(t, dag.Reach(g.Len(), g.Dependents, 1, 3), []int32{0, 1, 2})
 	path, weight := g.CriticalPath(func(i int32) float64 { return []float64{1, 1, 5, 1}[i] })
 	equal(t, path, []int32{3, 2, 0})
 	equal(t, weight, 7.0)
@@ -49,12 +50,15 @@ func TestKnotsLeaveOutWhatIsOnlyBetweenOrBehindThem(t *testing.T) {
 
 func TestLongChainsAndRingsNeedNoStack(t *testing.T) {
 	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20))
-	const n = 200_000
+	n := 1_000_000
+	if testing.Short() {
+		n = 50_000
+	}
 	chain := dag.New(n, func(i int32, list []int32) []int32 { return append(list, i-1)[:min(i, 1)] })
 	path, _ := chain.CriticalPath(func(int32) float64 { return 1 })
-	equal(t, []int{len(chain.Levels()), len(path), len(chain.Descendants(0))}, []int{n, n, n - 1})
+	equal(t, []int{len(chain.Levels()), len(path), len(dag.Reach(n, chain.Dependents, 0))}, []int{n, n, n - 1})
 
-	ring := dag.New(n, func(i int32, list []int32) []int32 { return append(list, (i+1)%n) })
+	ring := dag.New(n, func(i int32, list []int32) []int32 { return append(list, (i+1)%int32(n)) })
 	equal(t, len(ring.Knots()[0].Cycle), n)
 }
 
@@ -86,7 +90,7 @@ func TestAgreesWithGonumOnRandomGraphs(t *testing.T) {
 			}
 		}
 		for other := range int32(n) {
-			ok = ok && (other == 0 || slices.Contains(g.Descendants(0), other) == topo.PathExistsIn(g, g.Node(0), g.Node(int64(other))))
+			ok = ok && (other == 0 || slices.Contains(dag.Reach(n, g.Dependents, 0), other) == topo.PathExistsIn(g, g.Node(0), g.Node(int64(other))))
 		}
 		return ok
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
@@ -71,16 +72,20 @@ func (b *brief) unknownFields(tasks []plan.Task) (problems []string) {
 }
 
 func (b *brief) shapeProblem(tasks []plan.Task) string {
-	needs, ends := edges(tasks)
+	g := dag.Of(tasks)
 	starts := 0
-	for _, n := range needs {
-		if len(n) == 0 {
+	var ends []int
+	for i := range int32(g.Len()) {
+		if len(g.Deps(i)) == 0 {
 			starts++
+		}
+		if len(g.Dependents(i)) == 0 {
+			ends = append(ends, int(i))
 		}
 	}
 	switch b.strategy {
 	case Sequential:
-		if !isChain(needs) {
+		if len(g.Levels()) != len(tasks) {
 			return "the tasks must form one chain: each, but for the first, depends on the one before it"
 		}
 	case Parallel:
@@ -100,47 +105,6 @@ func (b *brief) shapeProblem(tasks []plan.Task) string {
 		}
 	}
 	return ""
-}
-
-// edges returns the siblings that each task needs, and the tasks that none needs.
-func edges(tasks []plan.Task) (needs [][]int, ends []int) {
-	index := map[string]int{}
-	for i, t := range tasks {
-		index[t.ID] = i
-	}
-	needs = make([][]int, len(tasks))
-	needed := make([]bool, len(tasks))
-	for i := range tasks {
-		for _, id := range fields.Needs(&tasks[i]) {
-			if j, sibling := index[id]; sibling {
-				needs[i], needed[j] = append(needs[i], j), true
-			}
-		}
-	}
-	for i := range tasks {
-		if !needed[i] {
-			ends = append(ends, i)
-		}
-	}
-	return needs, ends
-}
-
-// isChain reports whether exactly one task is ready at every point.
-func isChain(needs [][]int) bool {
-	done := make([]bool, len(needs))
-	for range needs {
-		var ready []int
-		for i, n := range needs {
-			if !done[i] && !slices.ContainsFunc(n, func(j int) bool { return !done[j] }) {
-				ready = append(ready, i)
-			}
-		}
-		if len(ready) != 1 {
-			return false
-		}
-		done[ready[0]] = true
-	}
-	return true
 }
 
 // isCycle reports whether the model has written the repeat itself.

@@ -2,7 +2,9 @@ package validate
 
 import (
 	"path/filepath"
-	"slices"
+
+	"gonum.org/v1/gonum/graph/simple"
+	"gonum.org/v1/gonum/graph/topo"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/refs"
@@ -31,7 +33,9 @@ func (c *checker) sharedOutputs(r *Report) {
 				continue
 			}
 			other := &r.Plan.Tasks[earlier]
-			if searches--; t.Pool == other.Pool && c.plan.Pools[t.Pool] == 1 || slices.Contains(r.Graph.Descendants(earlier), i) {
+			searches--
+			exclusive := t.Pool == other.Pool && c.plan.Pools[t.Pool] == 1
+			if exclusive || topo.PathExistsIn(r.Graph, simple.Node(earlier), simple.Node(i)) {
 				continue
 			}
 			problem := c.warn("shared_output", t.At("generates", t.Generates[n]),

@@ -91,7 +91,18 @@ func passesNothing(before, t *plan.Task) bool {
 // impliedDeps returns the dependencies of a node that its other dependencies already wait for.
 func impliedDeps(g *dag.Graph, i int32) []int32 {
 	deps := slices.Sorted(slices.Values(g.Deps(i)))
-	return slices.DeleteFunc(dag.Reach(g.Len(), g.Deps, deps...), func(ancestor int32) bool {
+	lowest := g.Level(i)
+	for _, dep := range deps {
+		lowest = min(lowest, g.Level(dep))
+	}
+	// No direct dependency lies below the lowest level, so the search stops there.
+	ancestors := dag.Reach(g.Len(), func(node int32) []int32 {
+		if g.Level(node) <= lowest {
+			return nil
+		}
+		return g.Deps(node)
+	}, deps...)
+	return slices.DeleteFunc(ancestors, func(ancestor int32) bool {
 		_, direct := slices.BinarySearch(deps, ancestor)
 		return !direct
 	})
