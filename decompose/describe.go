@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"example.com/dagrun/internal/private"
 )
 
 const (
@@ -26,7 +28,7 @@ func Describe(dir string) string {
 		folder := queue[0]
 		// A folder that cannot be read is listed as empty.
 		entries, _ := os.ReadDir(filepath.Join(dir, folder))
-		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return isPrivate(e.Name()) })
+		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return private.IsName(e.Name()) })
 		room := maxListed - len(names)
 		if folder != "." {
 			room = min(room, maxListedBelow)
@@ -56,11 +58,6 @@ func Describe(dir string) string {
 		return platform + "The folder is empty."
 	}
 	return platform + "Files in the folder:\n" + strings.Join(names, "\n")
-}
-
-func isPrivate(name string) bool {
-	name = strings.ToLower(name)
-	return name == ".git" || name == ".dagrun" || strings.HasPrefix(name, ".env") || strings.HasSuffix(name, ".env")
 }
 
 // isBulk names the folders whose contents say nothing about a project.

@@ -58,7 +58,11 @@ type SplitError struct{ Task, Reason string }
 
 func (e *SplitError) Error() string { return fmt.Sprintf("cannot split %q: %s", e.Task, e.Reason) }
 
+var actionOnly = fields.With(fields.ActionOnly)
+
+// unsplittable says why a task cannot have subtasks, or returns "".
 func unsplittable(t *plan.Task) string {
+	stranded := slices.DeleteFunc(actionOnly.KeysIn(t), func(key string) bool { return key == "interactive" }) // adopt moves that one
 	switch {
 	case len(t.Subtasks) > 0:
 		return fmt.Sprintf("it has subtasks already: name one of them, such as %q", t.ID+"/"+t.Subtasks[0].ID)
@@ -66,8 +70,8 @@ func unsplittable(t *plan.Task) string {
 		return "it includes another plan: split a task of that file"
 	case t.Group:
 		return "a group has no work of its own"
-	case t.Always || len(t.Sources)+len(t.Generates) > 0:
-		return `"always", "sources" and "generates" cannot stand on a task with subtasks: remove them, split, and put them on the right subtask`
+	case len(stranded) > 0:
+		return fmt.Sprintf("%q cannot stand on a task with subtasks: remove it, split, and put it on the right subtask", stranded[0])
 	}
 	return ""
 }
@@ -98,13 +102,16 @@ func (p *Planner) aim(b *brief, tasks []plan.Task, at path) {
 	})
 }
 
-// adopt swaps a task's action for subtasks. Guards that cannot stand on a parent move down to them.
+// adopt replaces a task's action with subtasks. The task keeps its other fields, which flattening
+// passes on. The exception is "interactive", which is not inherited and so moves to the commands.
 func adopt(parent plan.Task, subtasks []plan.Task) plan.Task {
 	needs := fields.Needs(&parent)
 	parent.Description = cmp.Or(parent.Description, parent.Prompt)
-	parent.Subtasks = handDown(&parent, subtasks)
-	parent.Run, parent.Tool, parent.Args, parent.Prompt = plan.Command{}, "", nil, ""
-	parent.Timeout, parent.Retry, parent.Once, parent.Secret, parent.Interactive = 0, nil, false, false, false
+	for i := range subtasks {
+		subtasks[i].Walk(func(t *plan.Task) { t.Interactive = t.Interactive || parent.Interactive && !t.Run.IsZero() })
+	}
+	parent.Subtasks = subtasks
+	parent.Run, parent.Tool, parent.Args, parent.Prompt, parent.Interactive = plan.Command{}, "", nil, "", false
 	// A reference in the old action was a dependency too.
 	kept := fields.Needs(&parent)
 	for _, id := range needs {
@@ -113,23 +120,6 @@ func adopt(parent plan.Task, subtasks []plan.Task) plan.Task {
 		}
 	}
 	return parent
-}
-
-func handDown(parent *plan.Task, subtasks []plan.Task) []plan.Task {
-	subtasks = slices.Clone(subtasks)
-	for i := range subtasks {
-		t := &subtasks[i]
-		if t.Subtasks = handDown(parent, t.Subtasks); len(t.Subtasks) > 0 || t.Group {
-			continue
-		}
-		t.Timeout = cmp.Or(parent.Timeout, t.Timeout)
-		t.Once, t.Secret = t.Once || parent.Once, t.Secret || parent.Secret
-		t.Interactive = t.Interactive || (parent.Interactive && !t.Run.IsZero())
-		if !t.Once {
-			t.Retry = cmp.Or(t.Retry, parent.Retry)
-		}
-	}
-	return subtasks
 }
 
 // deepen splits, level by level, the tasks under root that are not atomic.

@@ -25,13 +25,26 @@ func TestSplitKeepsGuardsAndEdges(t *testing.T) {
 	planner, server := saying(t, Settings{}, graph("a", "b:a"))
 	split := must(planner.Split(t.Context(), whole, "ship", Request{Scripts: true}))(t)
 	wantJSON(t, split.Tasks[1], `{"id":"ship","dependencies":["version"],"subtasks":[`+
-		`{"id":"a","run":"true","timeout":60,"once":true},{"id":"b","dependencies":["a"],"run":"true","timeout":60,"once":true}],`+
-		`"pool":"p","confirm":"Sure?","check":{"run":"ok"},"undo":"back"}`)
+		`{"id":"a","run":"true"},{"id":"b","dependencies":["a"],"run":"true"}],`+
+		`"pool":"p","confirm":"Sure?","check":{"run":"ok"},"undo":"back","timeout":60,"once":true}`)
 	wantJSON(t, whole, before)
-	if err := validate.Plan(split, validate.Options{}).Err(); err != nil {
-		t.Error(err)
+	report := validate.Plan(split, validate.Options{})
+	if err := report.Err(); err != nil {
+		t.Fatal(err)
+	}
+	for _, id := range []string{"ship/a", "ship/b"} {
+		if sub := report.Plan.Tasks[report.Index[id]]; !sub.Once || sub.Timeout != whole.Tasks[1].Timeout {
+			t.Errorf("%s lost a guard: %s", id, asJSON(sub))
+		}
 	}
 	wantParts(t, server.Requests(modeltest.Split)[0].Last().Content, "Ship it", `"id":"version"`, `"id":"ship"`, `"id":"tell"`)
+}
+
+func TestSplitMovesInteractiveToTheCommands(t *testing.T) {
+	planner, _ := saying(t, Settings{}, graph("a"))
+	whole := parsed(t, `{"tasks":[{"id":"login","run":"x","interactive":true}]}`)
+	wantJSON(t, must(planner.Split(t.Context(), whole, "login", Request{Scripts: true}))(t).Tasks,
+		`[{"id":"login","subtasks":[{"id":"a","run":"true","interactive":true}]}]`)
 }
 
 func TestSplitNestedTaskIntoACycle(t *testing.T) {

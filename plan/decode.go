@@ -140,7 +140,8 @@ func (d *decoder) text(name string) string {
 	return d.src.json[end-len(raw)+1 : end-1]
 }
 
-// lineEnd is what to read as a newline in a field: to bash, a carriage return is part of a word.
+// lineEnd is what to read as a newline in a field. Scripts lose their CRLF endings,
+// because bash takes a carriage return as part of a word.
 func lineEnd(name string) string {
 	switch name {
 	case "run", "check", "when", "undo", "cleanup":

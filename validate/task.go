@@ -20,6 +20,8 @@ const (
 	doesNothing      = `does nothing; give it "run", or "group": true if it only names its dependencies`
 )
 
+var actionOnly = fields.With(fields.ActionOnly)
+
 // task checks the fields of one flat task.
 func (c *checker) task(t *plan.Task) {
 	c.id(t)
@@ -61,13 +63,13 @@ func (c *checker) id(t *plan.Task) {
 	}
 }
 
-// flag is a field, and whether a task sets it.
+// flag is the key of a field, and whether a task sets it.
 type flag struct {
 	name string
 	set  bool
 }
 
-func named(flags ...flag) (names []string) {
+func setKeys(flags ...flag) (names []string) {
 	for _, f := range flags {
 		if f.set {
 			names = append(names, f.name)
@@ -87,7 +89,7 @@ func (c *checker) action(t *plan.Task) {
 	}
 	switch {
 	case count > 1:
-		names := named(actions[:]...)
+		names := setKeys(actions[:]...)
 		c.invalid(t, names[1], "has both %q and %q; a task has one action, so split it in two", names[0], names[1])
 	case count == 0 && t.Description == "" && t.From().Join == "" && (t.Written() || t.From().Model):
 		c.invalid(t, "id", doesNothing)
@@ -102,11 +104,12 @@ func (c *checker) action(t *plan.Task) {
 		return
 	}
 	idle := t.Group && t.Check == nil
-	for _, name := range named(
-		flag{"sources", len(t.Sources) > 0}, flag{"generates", len(t.Generates) > 0}, flag{"interactive", t.Interactive},
+	// A parent hands these down to its subtasks. A group has none, and its timeout and retry apply only to a check.
+	unused := setKeys(
 		flag{"timeout", t.Timeout != 0 && idle}, flag{"retry", t.Retry != nil && idle},
 		flag{"once", t.Once && (t.Group || t.Rounds > 0)}, flag{"secret", t.Secret && t.Group},
-	) {
+	)
+	for _, name := range append(actionOnly.KeysIn(t), unused...) {
 		c.invalid(t, name, "has no action of its own for %q to apply to; put it on the tasks that do the work", name)
 	}
 	for i := range t.Subtasks {

@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
+
+	"example.com/dagrun/internal/private"
 )
 
 // folder is where the file tools work.
@@ -40,19 +41,19 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 		return nil, fmt.Errorf("%s: %w", given, withoutPath(err))
 	}
 	// These are also known by identity, so that no second name leads to them.
-	private := []string{filepath.Join(top, ".env"), filepath.Join(top, ".git")}
+	privatePaths := []string{filepath.Join(top, ".env"), filepath.Join(top, ".git")}
 	if stateDir, err := filepath.Abs(f.stateDir); f.stateDir != "" && err == nil {
 		p.stateDir, _ = realPathBelow(top, stateDir)
-		private = append(private, stateDir)
+		privatePaths = append(privatePaths, stateDir)
 	}
-	for _, path := range private {
+	for _, path := range privatePaths {
 		if info, err := os.Stat(path); err == nil {
 			p.private = append(p.private, info)
 		}
 	}
 
 	asNamed, _ := filepath.Rel(f.dir, named)
-	hidden := filepath.IsLocal(asNamed) && slices.ContainsFunc(strings.Split(asNamed, string(filepath.Separator)), isPrivateName)
+	hidden := filepath.IsLocal(asNamed) && slices.ContainsFunc(strings.Split(asNamed, string(filepath.Separator)), private.IsName)
 	for path := p.path; !hidden; path = filepath.Dir(path) {
 		info, _ := os.Lstat(filepath.Join(top, path))
 		if hidden = p.hides(path, info); path == "." {
@@ -68,19 +69,8 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 
 // hides looks at the last element of path only. Its info is nil if it does not exist.
 func (p *place) hides(path string, info fs.FileInfo) bool {
-	return isPrivateName(filepath.Base(path)) || strings.EqualFold(path, p.stateDir) ||
-		info != nil && slices.ContainsFunc(p.private, func(private fs.FileInfo) bool { return os.SameFile(private, info) })
-}
-
-// isPrivateName allows for file systems that ignore case, invisible characters, or dots and spaces at the end.
-func isPrivateName(name string) bool {
-	name = strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, strings.TrimRight(name, ". "))
-	return name == ".git" || name == ".dagrun" || name == ".envrc" || strings.HasSuffix(name, ".env") || strings.HasPrefix(name, ".env.")
+	return private.IsName(filepath.Base(path)) || strings.EqualFold(path, p.stateDir) ||
+		info != nil && slices.ContainsFunc(p.private, func(other fs.FileInfo) bool { return os.SameFile(other, info) })
 }
 
 // realPathBelow follows the links in as much of path as exists, and returns the result relative to top.
