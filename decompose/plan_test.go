@@ -185,8 +185,9 @@ func TestPlanPrompt(t *testing.T) {
 
 func TestBadSettingsAndGoalsMakeNoRequest(t *testing.T) {
 	for want, settings := range map[string]Settings{
-		"--strategy": {Strategy: "fast"}, "--detail": {Detail: "max"}, "--depth": {Depth: 99}, "rounds": {Rounds: -1},
-		"--max-tasks": {MaxTasks: -1}, "--max-subtasks": {MaxSubtasks: -1}, "--max-steps": {MaxSteps: -1},
+		"Settings.Strategy": {Strategy: "fast"}, "Settings.Detail": {Detail: "max"}, "Settings.Depth": {Depth: 99},
+		"Settings.Rounds": {Rounds: -1}, "Settings.MaxTasks": {MaxTasks: -1}, "Settings.MaxSubtasks": {MaxSubtasks: -1},
+		"Settings.MaxSteps": {MaxSteps: -1},
 	} {
 		planner, _ := saying(t, settings)
 		_, err := planner.Plan(t.Context(), goal())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 )
@@ -48,6 +49,8 @@ const (
 
 const maxDepth = 8
 
+var maxStepsOption = option.New("Settings.MaxSteps", "--max-steps")
+
 // Settings bound and steer a Planner. The zero value gives the defaults.
 type Settings struct {
 	Strategy Strategy
@@ -65,22 +68,24 @@ type Settings struct {
 
 // Validate reports the first bad value.
 func (s Settings) Validate() error {
+	const tooSmall = "%s is %d: it must be at least 1"
 	s = s.withDefaults()
 	switch {
 	case !slices.Contains(Strategies(), s.Strategy):
-		return fmt.Errorf("unknown --strategy %q: use auto, sequential, parallel, hierarchical or iterative", s.Strategy)
+		return fmt.Errorf("unknown %s %q: use auto, sequential, parallel, hierarchical or iterative",
+			option.New("Settings.Strategy", "--strategy"), s.Strategy)
 	case !slices.Contains([]string{"low", "medium", "high"}, s.Detail):
-		return fmt.Errorf("unknown --detail %q: use low, medium or high", s.Detail)
+		return fmt.Errorf("unknown %s %q: use low, medium or high", option.New("Settings.Detail", "--detail"), s.Detail)
 	case s.Depth < 1 || s.Depth > maxDepth:
-		return fmt.Errorf("--depth is %d: it must be from 1 to %d", s.Depth, maxDepth)
+		return fmt.Errorf("%s is %d: it must be from 1 to %d", option.New("Settings.Depth", "--depth"), s.Depth, maxDepth)
 	case s.MaxTasks < 1:
-		return fmt.Errorf("--max-tasks is %d: it must be at least 1", s.MaxTasks)
+		return fmt.Errorf(tooSmall, option.New("Settings.MaxTasks", "--max-tasks"), s.MaxTasks)
 	case s.MaxSubtasks < 1:
-		return fmt.Errorf("--max-subtasks is %d: it must be at least 1", s.MaxSubtasks)
+		return fmt.Errorf(tooSmall, option.New("Settings.MaxSubtasks", "--max-subtasks"), s.MaxSubtasks)
 	case s.MaxSteps < 1:
-		return fmt.Errorf("--max-steps is %d: it must be at least 1", s.MaxSteps)
+		return fmt.Errorf(tooSmall, maxStepsOption, s.MaxSteps)
 	case s.Rounds < 1:
-		return fmt.Errorf("the rounds of an iterative plan are %d: they must be at least 1", s.Rounds)
+		return fmt.Errorf(tooSmall, option.New("Settings.Rounds", "--max-rounds"), s.Rounds)
 	}
 	return nil
 }

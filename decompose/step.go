@@ -67,7 +67,7 @@ func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, call f
 		reply, request.Messages, err = p.Client.Converse(ctx, llm.Step, request.Messages, box)
 	}
 	if errors.Is(err, llm.ErrRounds) {
-		return "", fmt.Errorf("%w: split the step, or raise --max-steps", err)
+		return "", fmt.Errorf("%w: split the step, or raise %s", err, maxStepsOption)
 	}
 	if _, err := p.correct(ctx, request, read, reply, err); err != nil {
 		return "", err

@@ -59,7 +59,7 @@ func TestStepStops(t *testing.T) {
 	}{
 		{fmt.Errorf("declined: %w", ErrStop), "declined", 1},
 		{context.Canceled, "canceled", 1},
-		{errors.New("try again"), "--max-steps", 3},
+		{errors.New("try again"), "Settings.MaxSteps", 3},
 	} {
 		server := modeltest.New(t, func(modeltest.Request) modeltest.Reply { return modeltest.Calls(modeltest.Call{Name: "git_log"}) })
 		_, err := plannerFor(t, server, Settings{MaxSteps: 2}).Step(t.Context(), step(), failing(test.cause))

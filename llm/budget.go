@@ -6,7 +6,18 @@ import (
 	"maps"
 	"sync"
 
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/plan"
+)
+
+const callsFlag, tokensFlag = "--max-calls", "--max-tokens"
+
+// The settings that messages name.
+var (
+	maxCallsOption  = option.New("Config.MaxCalls", callsFlag)
+	maxTokensOption = option.New("Config.MaxTokens", tokensFlag)
+	baseURLOption   = option.New("Config.BaseURL", "--base-url")
+	modelOption     = option.New("Config.Model", "--model")
 )
 
 // BudgetError says that a request was not made, or was cut short, because a budget is spent.
@@ -17,7 +28,11 @@ type BudgetError struct {
 }
 
 func (e *BudgetError) Error() string {
-	return fmt.Sprintf("the model budget is spent (%s is %d): raise %s to go on", e.Flag, e.Limit, e.Flag)
+	setting := maxTokensOption
+	if e.Flag == callsFlag {
+		setting = maxCallsOption
+	}
+	return fmt.Sprintf("the model budget is spent (%s is %d): raise %[1]s to go on", setting, e.Limit)
 }
 
 // Usage returns what has been spent. Tokens are estimated for a server that reports none.
@@ -62,7 +77,7 @@ func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int
 		case ctx.Err() != nil:
 			return 0, context.Cause(ctx)
 		case b.spent.Calls >= b.maxCalls:
-			return 0, &BudgetError{Flag: "--max-calls", Limit: b.maxCalls}
+			return 0, &BudgetError{Flag: callsFlag, Limit: b.maxCalls}
 		case left < leastReply:
 			return 0, b.outOfTokens()
 		case b.held == 0 || left-b.held >= reply:
@@ -81,7 +96,7 @@ func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int
 	}
 }
 
-func (b *budget) outOfTokens() error { return &BudgetError{Flag: "--max-tokens", Limit: b.maxTokens} }
+func (b *budget) outOfTokens() error { return &BudgetError{Flag: tokensFlag, Limit: b.maxTokens} }
 
 // settle swaps what was held for what was used.
 func (b *budget) settle(role Role, held int, used plan.Usage) {

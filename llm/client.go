@@ -42,7 +42,7 @@ const (
 // MaxReplyBytes limits one HTTP response, the framing of a stream included.
 const MaxReplyBytes = 16 << 20
 
-const openAIURL = "https://api.openai.com/v1"
+const openAIURL, exampleURL = "https://api.openai.com/v1", "http://127.0.0.1:8080/v1"
 
 // Config says which model to use, and how much of it.
 type Config struct {
@@ -99,7 +99,8 @@ func New(config Config) (*Client, error) {
 	}
 	base, err := url.Parse(cmp.Or(config.BaseURL, openAIURL))
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
-		return nil, errors.New("the model's base URL (OPENAI_BASE_URL or --base-url) must be an http or https address, such as http://127.0.0.1:8080/v1")
+		return nil, fmt.Errorf("the model's base URL (OPENAI_BASE_URL or %s) must be an http or https address, such as %s",
+			baseURLOption, exampleURL)
 	}
 	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/chat/completions")
 	config.MaxReplyTokens = cmp.Or(config.MaxReplyTokens, DefaultMaxReplyTokens)
@@ -118,14 +119,14 @@ func New(config Config) (*Client, error) {
 func (c Config) check() error {
 	switch {
 	case c.MaxCalls < 0 || c.MaxTokens < 0 || c.MaxReplyTokens < 0 || c.Timeout < 0:
-		return errors.New("a model's limits (--max-calls, --max-tokens, reply size and timeout) cannot be negative")
+		return fmt.Errorf("a model's limits (%s, %s, reply size and timeout) cannot be negative", maxCallsOption, maxTokensOption)
 	case c.BaseURL != "":
 		return nil
 	case c.APIKey == "":
-		return fmt.Errorf("%w: for OpenAI, set OPENAI_API_KEY and DAGRUN_MODEL (or --model); for another server, set OPENAI_BASE_URL "+
-			"(or --base-url) to an address such as http://127.0.0.1:8080/v1. A local server needs no key", ErrNoModel)
+		return fmt.Errorf("%w: for OpenAI, set OPENAI_API_KEY and DAGRUN_MODEL (or %s); for another server, set OPENAI_BASE_URL "+
+			"(or %s) to an address such as %s. A local server needs no key", ErrNoModel, modelOption, baseURLOption, exampleURL)
 	case c.Model == "":
-		return fmt.Errorf("%w: OPENAI_API_KEY is set, but no model is named: set DAGRUN_MODEL or pass --model", ErrNoModel)
+		return fmt.Errorf("%w: OPENAI_API_KEY is set, but no model is named: set DAGRUN_MODEL or %s", ErrNoModel, modelOption)
 	}
 	return nil
 }

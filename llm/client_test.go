@@ -121,7 +121,7 @@ func TestBudgetsHoldUnderConcurrency(t *testing.T) {
 func TestReplyCutByTheBudget(t *testing.T) {
 	client, server := scripted(t, Config{MaxTokens: 105}, modeltest.Reply{Text: "hel", Finish: "length"})
 	_, err := client.Complete(t.Context(), question())
-	wantError(t, err, "raise --max-tokens")
+	wantError(t, err, "raise Config.MaxTokens")
 	if body := server.Requests()[0].Body; !strings.Contains(body, `"max_tokens":100`) {
 		t.Errorf("sent %s", body)
 	}

@@ -39,7 +39,7 @@ func (e *ServerError) Error() string {
 	case e.Status == http.StatusUnauthorized:
 		return text + "; check OPENAI_API_KEY"
 	case e.Status == http.StatusNotFound, e.refused() && e.names("model is required", "model parameter"):
-		return text + "; check the model's name (DAGRUN_MODEL or --model) and the base URL, which usually ends in /v1"
+		return fmt.Sprintf("%s; check the model's name (DAGRUN_MODEL or %s) and the base URL, which usually ends in /v1", text, modelOption)
 	case e.Status/100 == 3:
 		return text + "; redirects are not followed, so give the final address as the base URL"
 	case e.overflow():
