@@ -16,7 +16,7 @@ import (
 
 func TestBudgetsHoldUnderConcurrencyAndStopResumably(t *testing.T) {
 	const steps = 16
-	for flag, limits := range map[string]llm.Config{"--max-calls": {MaxCalls: 5}, "--max-tokens": {MaxTokens: 900}} {
+	for flag, limits := range map[string]llm.Config{"Config.MaxCalls": {MaxCalls: 5}, "Config.MaxTokens": {MaxTokens: 900}} {
 		t.Run(flag, func(t *testing.T) {
 			r := newAgentRig(t)
 			r.follows(func(modeltest.Request) modeltest.Reply { return stepDone("thought") })
@@ -48,7 +48,7 @@ func TestBudgetsHoldUnderConcurrencyAndStopResumably(t *testing.T) {
 func TestBudgetThatStopsAGoalLeavesItsAnswerToTheResume(t *testing.T) {
 	r := newModelRig(t, planReply(toolTask("a", "note", "kept"), modelTask("b", "", "a")), stepReply("completed", ""))
 	r.Model.MaxCalls = 1
-	r.run("Go").fails("--max-calls").leaves("a=completed")
+	r.run("Go").fails("Config.MaxCalls").leaves("a=completed")
 	r.Model.MaxCalls, r.Agent = 0, true
 	if answer := r.resume().succeeds().Answer; answer != closingAnswer {
 		t.Errorf("the answer is %q", answer)

@@ -45,7 +45,7 @@ func TestMCPToolsInAPlanInAStepAndAfterAResume(t *testing.T) {
 		planReply(toolTask("a", "loud.shout", "plan"), modelTask("b", "", "a"), toolTask("c", "loud.shout", "resume", "b")))
 	r.gives(callReply("loud_shout", "step"), stepDone(""))
 	r.Toolbox, r.Model.MaxCalls = r.load(loudServer(t)), 2
-	r.run("Shout").fails("--max-calls")
+	r.run("Shout").fails("Config.MaxCalls")
 	r.holds("the request for a plan", r.asked(modeltest.Plan), "loud.shout: Say it in capitals.")
 	r.Toolbox, r.Model.MaxCalls, r.Agent = nil, 0, true
 	r.resume().succeeds()

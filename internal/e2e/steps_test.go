@@ -50,7 +50,7 @@ func TestStepThatSaysItWorkedIsStillChecked(t *testing.T) {
 func TestStepThatRunsOutOfRoundsFails(t *testing.T) {
 	r := newAgentRig(t, callReply("note", "1"), callReply("note", "2"), callReply("note", "3"))
 	r.Planning.MaxSteps = 2
-	r.exec(`tasks: [{id: a, prompt: Dither}]`).fails("--max-steps")
+	r.exec(`tasks: [{id: a, prompt: Dither}]`).fails("Settings.MaxSteps")
 	r.wantCalls("note 1", "note 2")
 }
 
