@@ -26,7 +26,7 @@ func TestSplitKeepsGuardsAndEdges(t *testing.T) {
 	split := must(planner.Split(t.Context(), whole, "ship", Request{Scripts: true}))(t)
 	wantJSON(t, split.Tasks[1], `{"id":"ship","dependencies":["version"],"subtasks":[`+
 		`{"id":"a","run":"true"},{"id":"b","dependencies":["a"],"run":"true"}],`+
-		`"pool":"p","confirm":"Sure?","check":{"run":"ok"},"undo":"back","timeout":60,"once":true}`)
+		`"pool":"p","confirm":"Sure?","timeout":60,"check":{"run":"ok"},"undo":"back","once":true}`)
 	wantJSON(t, whole, before)
 	report := validate.Plan(split, validate.Options{})
 	if err := report.Err(); err != nil {

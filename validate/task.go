@@ -9,6 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
@@ -103,10 +104,10 @@ func (c *checker) action(t *plan.Task) {
 	if !container && !t.Group {
 		return
 	}
-	idle := t.Group && t.Check == nil
-	// A parent hands these down to its subtasks. A group has none, and its timeout and retry apply only to a check.
+	idle := t.Group && t.Check == nil && !flatten.IsGate(t)
+	// A parent hands these down to its subtasks. A group has none, so only its "check" or "when" can use them.
 	unused := setKeys(
-		flag{"timeout", t.Timeout != 0 && idle}, flag{"retry", t.Retry != nil && idle},
+		flag{"timeout", t.Timeout != 0 && idle && t.When == ""}, flag{"retry", t.Retry != nil && idle},
 		flag{"once", t.Once && (t.Group || t.Rounds > 0)}, flag{"secret", t.Secret && t.Group},
 	)
 	for _, name := range append(actionOnly.KeysIn(t), unused...) {
