@@ -34,7 +34,7 @@ func TestADiamond(t *testing.T) {
 	})
 	equal(t, g.Levels(), [][]int32{{3}, {1, 2}, {0}})
 	equal(t, g.Deps(0), []int32{2, 1})
-	equal(t, dag.Reach(g.Len(), g.Dependents, 3), []int32{1, 2, 0})
+	equal(t, g.Descendants(3), []int32{1, 2, 0})
 	equal(t, dag.Reach(g.Len(), g.Dependents, 1, 3), []int32{0, 1, 2})
 	path, weight := g.CriticalPath(func(i int32) float64 { return []float64{1, 1, 5, 1}[i] })
 	equal(t, path, []int32{3, 2, 0})
@@ -56,7 +56,7 @@ func TestLongChainsAndRingsNeedNoStack(t *testing.T) {
 	}
 	chain := dag.New(n, func(i int32, list []int32) []int32 { return append(list, i-1)[:min(i, 1)] })
 	path, _ := chain.CriticalPath(func(int32) float64 { return 1 })
-	equal(t, []int{len(chain.Levels()), len(path), len(dag.Reach(n, chain.Dependents, 0))}, []int{n, n, n - 1})
+	equal(t, []int{len(chain.Levels()), len(path), len(chain.Descendants(0))}, []int{n, n, n - 1})
 
 	ring := dag.New(n, func(i int32, list []int32) []int32 { return append(list, (i+1)%int32(n)) })
 	equal(t, len(ring.Knots()[0].Cycle), n)
@@ -89,8 +89,9 @@ func TestAgreesWithGonumOnRandomGraphs(t *testing.T) {
 				ok = ok && int(g.Level(node)) == level && !slices.ContainsFunc(g.Deps(node), func(dep int32) bool { return int(g.Level(dep)) >= level })
 			}
 		}
+		ok = ok && slices.Equal(dag.Reach(n, g.Dependents, 0, int32(n-1)), g.Descendants(0, int32(n-1)))
 		for other := range int32(n) {
-			ok = ok && (other == 0 || slices.Contains(dag.Reach(n, g.Dependents, 0), other) == topo.PathExistsIn(g, g.Node(0), g.Node(int64(other))))
+			ok = ok && (other == 0 || slices.Contains(g.Descendants(0), other) == topo.PathExistsIn(g, g.Node(0), g.Node(int64(other))))
 		}
 		return ok
 	}

@@ -150,7 +150,7 @@ func (c *checker) unreachable(tasks []plan.Task, g *dag.Graph, stuck []int32) {
 		cause[i] = i + 1
 	}
 	var behind []int32
-	for _, i := range dag.Reach(g.Len(), g.Dependents, stuck...) {
+	for _, i := range g.Descendants(stuck...) {
 		if cause[i] == 0 {
 			deps := g.Deps(i)
 			cause[i] = cause[deps[slices.IndexFunc(deps, func(dep int32) bool { return cause[dep] != 0 })]]

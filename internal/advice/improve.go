@@ -8,6 +8,9 @@ import (
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"gonum.org/v1/gonum/graph"
+	"gonum.org/v1/gonum/graph/simple"
+	"gonum.org/v1/gonum/graph/traverse"
 
 	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/fields"
@@ -90,20 +93,20 @@ func passesNothing(before, t *plan.Task) bool {
 
 // impliedDeps returns the dependencies of a node that its other dependencies already wait for.
 func impliedDeps(g *dag.Graph, i int32) []int32 {
-	deps := slices.Sorted(slices.Values(g.Deps(i)))
-	lowest := g.Level(i)
-	for _, dep := range deps {
+	lowest, needed := g.Level(i), map[int64]bool{}
+	for _, dep := range g.Deps(i) {
 		lowest = min(lowest, g.Level(dep))
 	}
-	// No direct dependency lies below the lowest level, so the search stops there.
-	ancestors := dag.Reach(g.Len(), func(node int32) []int32 {
-		if g.Level(node) <= lowest {
-			return nil
-		}
-		return g.Deps(node)
-	}, deps...)
-	return slices.DeleteFunc(ancestors, func(ancestor int32) bool {
-		_, direct := slices.BinarySearch(deps, ancestor)
-		return !direct
-	})
+	walk := traverse.BreadthFirst{Traverse: func(e graph.Edge) bool {
+		needed[e.To().ID()] = needed[e.To().ID()] || e.From().ID() != int64(i)
+		return g.Level(int32(e.To().ID())) >= lowest // no direct dependency lies below that
+	}}
+	walk.Walk(reversed{g}, simple.Node(i), nil)
+	return slices.DeleteFunc(slices.Clone(g.Deps(i)), func(dep int32) bool { return !needed[int64(dep)] })
 }
+
+// reversed leads from a node to its dependencies.
+type reversed struct{ *dag.Graph }
+
+func (r reversed) From(id int64) graph.Nodes      { return r.To(id) }
+func (r reversed) Edge(from, to int64) graph.Edge { return r.Graph.Edge(to, from).ReversedEdge() }
