@@ -39,7 +39,11 @@ func lookPath(name, dir string, env []string) string {
 		}
 	}
 	for _, folder := range folders {
-		if path, err := exec.LookPath(resolve(dir, filepath.Join(folder, name))); err == nil {
+		path := filepath.Join(folder, name)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		if path, err := exec.LookPath(path); err == nil {
 			return path
 		}
 	}

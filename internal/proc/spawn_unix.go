@@ -95,6 +95,8 @@ func (p *Processes) spawn(l *launch, argv []string, path string) (err error) {
 	return nil
 }
 
+// forkExec replaces os/exec, which needs goroutines and buffers for each command. A short command takes 0.72 ms of CPU
+// this way, with the watchdog's table, against 0.78 ms without it (BenchmarkRun/program and BenchmarkOSExec).
 func forkExec(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 	pid, err := syscall.ForkExec(path, argv, attr)
 	if errors.Is(err, syscall.EBADF) {
