@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/internal/proc/proctest"
 	"example.com/dagrun/plan"
 )
@@ -77,14 +78,26 @@ func play(role string) error {
 	return p.Run(ctx, c)
 }
 
-// countSignals prints its pid, and after a signal how many it got.
+// countSignals prints its pid, then "signalled" at its first signal, and at SIGWINCH how many it got.
+// Pending signals arrive in order of number, so SIGWINCH cannot overtake the others.
 func countSignals() {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGWINCH)
 	fmt.Println("pid", os.Getpid())
-	first := <-signals
-	time.Sleep(200 * time.Millisecond)
-	fmt.Println("got", 1+len(signals), signalName(first))
+	first, count := <-signals, 1
+	fmt.Println("signalled")
+	for <-signals != syscall.SIGWINCH {
+		count++
+	}
+	fmt.Println("got", count, signalName(first))
+}
+
+// endCounters waits until every counter has had a signal, and then has them report.
+func endCounters(t *testing.T, out *proctest.Transcript, pids []int) {
+	must.Eventually(t, "all are signalled", func() bool { return strings.Count(out.String(), "signalled") == len(pids) })
+	for _, pid := range pids {
+		must.Pass(t, syscall.Kill(pid, syscall.SIGWINCH))
+	}
 }
 
 // as is the shell words that start the test binary in a role.

@@ -40,6 +40,7 @@ func TestOneSignalReachesTheWholeTree(t *testing.T) {
 			out, done := begin(ctx, newProcesses(t, time.Hour), script(family("exec env "+as("counter"))+"wait"))
 			pids := out.PIDs(t, 4)
 			cancel(cause)
+			endCounters(t, out, pids)
 			if err := <-done; !errors.Is(err, cause) {
 				t.Errorf("got %v", err)
 			}

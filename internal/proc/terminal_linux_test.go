@@ -39,11 +39,14 @@ func onTerminal(t *testing.T, role, text string) (keyboard io.Writer, screen *pr
 func TestOneCtrlC(t *testing.T) {
 	t.Parallel()
 	for _, role := range []string{"terminal", "runner"} {
-		keyboard, screen := onTerminal(t, role, "exec env "+as("counter"))
-		screen.PIDs(t, 1)
+		// The terminal cannot reach the counter in its own session, so that one shows when the runner has sent its signals.
+		counter := "exec env " + as("counter")
+		keyboard, screen := onTerminal(t, role, fmt.Sprintf("%s %q & %s", as("session"), counter, counter))
+		pids := screen.PIDs(t, 2)
 		fmt.Fprint(keyboard, "\x03")
+		endCounters(t, screen, pids)
 		must.Eventually(t, "the runner ends", func() bool { return strings.Contains(screen.String(), "error: stopped by signal") })
-		if !strings.Contains(screen.String(), "got 1 SIGINT") {
+		if strings.Count(screen.String(), "got 1 SIGINT") != 2 {
 			t.Errorf("%s: %s", role, screen)
 		}
 	}

@@ -32,6 +32,9 @@ type browser struct {
 }
 
 func newBrowser(t *testing.T) *browser {
+	if testing.Short() {
+		t.Skip("starts a browser")
+	}
 	program, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("chromium is not on PATH, so the page is not tested in a browser")
