@@ -13,8 +13,10 @@ import (
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -31,7 +33,7 @@ func (w *worker) do(ctx context.Context, r *request) (*reply, error) {
 	s, leave := w.enter(r)
 	defer leave()
 	work, stop := context.WithCancelCause(w.abandoned)
-	rec := &recorder{masker: &s.masker, path: w.store.LogPath(r.Setup.Run, r.Job.Task.ID, r.Undo), worker: w.Name, broken: stop}
+	rec := &recorder{masker: &s.masker, path: w.store.LogPath(r.Setup.Run, r.Job.Task.ID, r.Job.Undo), worker: w.Name, broken: stop}
 	var beating sync.WaitGroup
 	beats, endBeats := context.WithCancel(context.WithoutCancel(ctx))
 	beating.Go(func() { w.beat(beats, rec, stop) })
@@ -49,7 +51,7 @@ func (w *worker) do(ctx context.Context, r *request) (*reply, error) {
 	if err := rec.close(); err != nil {
 		out.Err, out.Halt = fmt.Errorf("worker %s cannot write the log of task %q: %w", w.Name, r.Job.Task.ID, err), true
 	}
-	out.Err, out.Reason = runner.MaskError(&s.masker, out.Err), s.masker.Mask(out.Reason)
+	out.Err, out.Reason = redact.Error(&s.masker, out.Err), s.masker.Mask(out.Reason)
 	isSecret := w.protect(&s.masker, &r.Job, &out, rec.add)
 	result := resultOf(out)
 	result.Secret, result.Usage, result.Worker = isSecret, usage, identity(w.Name, w.Slots)
@@ -62,7 +64,7 @@ func (w *worker) do(ctx context.Context, r *request) (*reply, error) {
 func (w *worker) beat(ctx context.Context, rec *recorder, stop context.CancelCauseFunc) {
 	info := activity.GetInfo(ctx)
 	heard := time.Now()
-	for scheduler.Sleep(ctx, min(beatEvery, info.HeartbeatTimeout/4)) == nil {
+	for timing.Sleep(ctx, min(beatEvery, info.HeartbeatTimeout/4)) == nil {
 		sent := time.Now()
 		call, cancel := context.WithTimeout(ctx, info.HeartbeatTimeout/2)
 		err := w.client.RecordActivityHeartbeat(call, info.TaskToken, rec.window())
@@ -85,7 +87,7 @@ func (w *worker) perform(ctx context.Context, s *session, r *request, emit func(
 	shared, err := s.open()
 	if err == nil && job.Slot > 0 {
 		bare := &plan.Task{Secrets: job.Task.Secrets, Params: job.Task.Params, Env: job.Task.Env}
-		err = runner.MissingSecrets(shared.Plan, slices.Values([]*plan.Task{bare}), shared.Env, w.Environ).Err()
+		err = redact.MissingSecrets(shared.Plan, slices.Values([]*plan.Task{bare}), shared.Env, w.Environ).Err()
 	}
 	var planner *decompose.Planner
 	if err == nil && r.Model != nil {
@@ -97,12 +99,8 @@ func (w *worker) perform(ctx context.Context, s *session, r *request, emit func(
 	}
 	fork := shared.Fork(emit, planner)
 	defer fork.Fresh.Close()
-	if r.Undo {
-		if out.Err = fork.Fresh.Forget(job.Task.ID); out.Err != nil {
-			return used
-		}
-	}
-	if fork.Work(ctx, job, out); planner == nil {
+	fork.Work(ctx, job, out)
+	if planner == nil {
 		return used
 	}
 	if spent, ok := errors.AsType[*llm.BudgetError](out.Err); ok {

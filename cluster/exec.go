@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -37,7 +38,7 @@ func (c *Cluster) Exec(ctx context.Context, p *plan.Plan, opts Options) (*schedu
 		case <-following.Done():
 		}
 		for following.Err() == nil && c.Cancel(following, submitted.RunID) != nil {
-			_ = scheduler.Sleep(following, time.Second)
+			_ = timing.Sleep(following, time.Second)
 		}
 	})
 	return c.Follow(following, submitted.RunID, opts.Options)

@@ -16,6 +16,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -105,7 +106,7 @@ func (f *follower) read(ctx context.Context, history string) (next string, err e
 				return next, err
 			}
 		}
-		if err := scheduler.Sleep(ctx, queryEvery); err != nil {
+		if err := timing.Sleep(ctx, queryEvery); err != nil {
 			return "", err
 		}
 	}
@@ -221,7 +222,7 @@ func (f *follower) ask(ctx context.Context, questions []Question) {
 		f.helpers.Go(func() {
 			yes, err := ask(ctx, q.Question)
 			for ctx.Err() == nil && f.Answer(ctx, f.runID, q.ID, yes && err == nil) != nil {
-				_ = scheduler.Sleep(ctx, time.Second)
+				_ = timing.Sleep(ctx, time.Second)
 			}
 		})
 	}

@@ -159,8 +159,8 @@ func TestWhatCannotRunRemotelyIsRefused(t *testing.T) {
 		{plan: "tasks: [{id: a, run: date, env: {DB_PASSWORD: " + hush + "}}]", want: "hold the secret DB_PASSWORD"},
 		{plan: plain, opts: dagrun.Options{Environ: withToken, Params: map[string]string{"P": "x" + hush}}, want: "hold the secret API_TOKEN"},
 		{plan: plain, opts: dagrun.Options{Environ: withToken, Args: []string{"--token=" + hush}}, want: "hold the secret API_TOKEN"},
-		{plan: plain, opts: dagrun.Options{YesTo: []string{"z"}}, want: "--yes=z names no task"},
-		{plan: "tasks: [{id: a, description: think}]", want: "--agent"},
+		{plan: plain, opts: dagrun.Options{YesTo: []string{"z"}}, want: `["z"] names no task`},
+		{plan: "tasks: [{id: a, description: think}]", want: "Options.Agent"},
 	} {
 		err := cluster.Check(load(t, t.TempDir(), c.plan), cluster.Options{Options: c.opts}, "")
 		if _, ok := errors.AsType[plan.Diagnostics](err); !ok || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), hush) {

@@ -64,7 +64,7 @@ func (p pages) Store(ctx converter.StorageDriverStoreContext, payloads []*common
 
 func pageID(book string, number int) string { return book + "." + strconv.Itoa(number) }
 
-// write goes below the SDK, which would page the page.
+// write calls the service directly: the SDK would see a large payload, and try to store it in pages again.
 func (p pages) write(ctx context.Context, id string, page []byte) error {
 	_, err := p.client.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
 		Namespace: p.namespace, WorkflowId: id, RequestId: uuid.NewString(), WorkflowStartDelay: durationpb.New(pageRest),

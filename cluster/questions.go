@@ -9,7 +9,7 @@ import (
 
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
-	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/scheduler"
 )
 
@@ -47,7 +47,7 @@ func (l *ledger) decided(q *scheduler.Question) (scheduler.Outcome, bool) {
 	case given.Answers(q):
 		return scheduler.Outcome{Yes: true}, true
 	case l.Unattended:
-		return scheduler.Outcome{Err: fmt.Errorf("%w: nobody is here to answer %q; pass --yes", scheduler.ErrDeclined, l.masker.Mask(q.Text))}, true
+		return scheduler.Outcome{Err: engine.Unanswered(l.masker.Mask(q.Text))}, true
 	}
 	return scheduler.Outcome{}, false
 }
@@ -78,7 +78,7 @@ func (l *ledger) announce(job *openJob) {
 func (l *ledger) questions() (questions []Question) {
 	for _, job := range l.open {
 		if l.waitsForAnswer(job) && len(questions) < maxQuestions {
-			questions = append(questions, Question{job.number, runner.RedactQuestion(&l.masker, *job.Question)})
+			questions = append(questions, Question{job.number, redact.Question(&l.masker, *job.Question)})
 		}
 	}
 	return questions

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/scheduler"
 )
@@ -28,7 +28,7 @@ type recorder struct {
 
 func (r *recorder) add(e scheduler.Event) {
 	e.Time = time.Now()
-	runner.Redact(r.masker, &e)
+	redact.Event(r.masker, &e)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e.Type == scheduler.TaskOutput && r.err == nil {

@@ -59,6 +59,9 @@ func temporalProgram(t *testing.T) string {
 	if err != nil {
 		t.Skip(`this test needs a Temporal server, and "temporal" is not on PATH; conda-forge has it as temporalio-cli`)
 	}
+	if testing.Short() {
+		t.Skip("starting a Temporal server is slow")
+	}
 	return program
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
@@ -58,7 +59,7 @@ func (w *worker) enter(r *request) (_ *session, leave func()) {
 
 func (w *worker) newSession(run setup, header *plan.Plan) *session {
 	s := &session{}
-	runner.AddSecrets(&s.masker, &plan.Plan{Secrets: run.Declared}, nil, w.Environ)
+	redact.AddSecrets(&s.masker, &plan.Plan{Secrets: run.Declared}, nil, w.Environ)
 	s.masker.Add(KeyVariable, w.key)
 	s.open = sync.OnceValues(func() (*runner.Runner, error) {
 		return runner.New(context.WithoutCancel(w.abandoned), runner.Config{
@@ -83,7 +84,7 @@ func (w *worker) closeSessions(hasEnded func(sessionKey) bool) {
 		}
 		if r, err := s.open(); err == nil {
 			if err := r.Close(); err != nil {
-				w.Logger.Warn("cannot close a run", "run", key.run, "error", runner.MaskError(&s.masker, err))
+				w.Logger.Warn("cannot close a run", "run", key.run, "error", redact.Error(&s.masker, err))
 			}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +16,11 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/redact"
+	"example.com/dagrun/internal/runid"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/toolbox"
@@ -129,7 +132,7 @@ const setKey = "set " + KeyVariable + " on the submitter and the workers to encr
 func (o *Options) check() error {
 	switch {
 	case o.Model.BaseURL != "" || o.Model.APIKey != "":
-		return usage("a run cannot name the model's server; set OPENAI_BASE_URL and %s on the workers", runner.ModelKey)
+		return usage("a run cannot name the model's server; set OPENAI_BASE_URL and %s on the workers", policy.ModelKey)
 	case o.DryRun || o.Do != nil:
 		return usage("a cluster has no dry run, and cannot call the submitter's functions")
 	case o.LostAfter != 0 && o.LostAfter < time.Second:
@@ -153,7 +156,7 @@ func (o *Options) model() *model {
 
 func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
 	s := setup{
-		Run: scheduler.NewRunID(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour), Force: force,
+		Run: runid.New(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour), Force: force,
 		Header: &plan.Plan{Secrets: p.Secrets, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP},
 	}
 	if p.File != "" {
@@ -196,11 +199,8 @@ func (s *submission) findSecrets(report *validate.Report, opts *Options) (names 
 		return nil, err
 	}
 	whole := strings.Join(slices.Concat([]string{string(text)}, opts.Args, slices.Collect(maps.Values(opts.Params))), "\n")
-	environ, seen := opts.Environ, map[string]bool{}
-	if environ == nil {
-		environ = os.Environ()
-	}
-	runner.EachSecret(report.Plan, opts.Params, environ, func(label, value string) {
+	seen := map[string]bool{}
+	redact.EachSecret(report.Plan, opts.Params, environ.OrInherited(opts.Environ), func(label, value string) {
 		if seen[value] {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/scheduler"
 )
 
@@ -22,7 +23,7 @@ const (
 // watch asks the server what no query can tell: what running jobs print, and which queues nobody serves.
 func (f *follower) watch(ctx context.Context) {
 	stalls := map[string]int{}
-	for scheduler.Sleep(ctx, watchEvery) == nil {
+	for timing.Sleep(ctx, watchEvery) == nil {
 		state, err := f.describe(ctx, f.workflowID(f.runID))
 		if err != nil {
 			f.tell(ctx, "cannot reach Temporal; still trying, and the run goes on once it is back")

@@ -76,7 +76,6 @@ type model struct {
 type request struct {
 	Setup   setup         `json:"setup"`
 	Job     scheduler.Job `json:"job"`
-	Undo    bool          `json:"undo,omitzero"`
 	Secrets []string      `json:"secrets,omitempty"`
 	// Model is set for a job that needs one. Spent is what the run has used of its budget.
 	Model *model     `json:"model,omitzero"`

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/scheduler"
@@ -126,10 +127,7 @@ func (c *Cluster) newWorker(opts WorkerOptions) (_ *worker, err error) {
 	if w.Dir, err = filepath.Abs(w.Dir); err != nil {
 		return nil, err
 	}
-	if w.Environ == nil {
-		w.Environ = os.Environ()
-	}
-	w.Environ = slices.DeleteFunc(slices.Clone(w.Environ), func(entry string) bool { return strings.HasPrefix(entry, KeyVariable+"=") })
+	w.Environ = slices.DeleteFunc(slices.Clone(environ.OrInherited(w.Environ)), func(entry string) bool { return strings.HasPrefix(entry, KeyVariable+"=") })
 	host, _ := os.Hostname()
 	w.Name, w.Slots = cmp.Or(w.Name, fmt.Sprintf("%d@%s", os.Getpid(), host)), cmp.Or(w.Slots, scheduler.DefaultConcurrency())
 	w.slots, w.Logger = semaphore.NewWeighted(int64(w.Slots)), cmp.Or(w.Logger, slog.New(slog.DiscardHandler))

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -54,9 +55,9 @@ func run(ctx workflow.Context, s *submission) error {
 	}
 	d.listen(ctx)
 	inherited := len(s.Log)
-	for d.err == nil && !d.forward.Done() {
+	for d.err == nil && !d.core.Done() {
 		switch {
-		case ctx.Err() != nil && !d.forward.Cancelled():
+		case ctx.Err() != nil && d.core.Mode() < scheduler.Cancelled:
 			d.note(entry{Stop: stopCancelled})
 		case d.selector.HasPending():
 			d.selector.Select(d.ctx)
@@ -71,7 +72,7 @@ func run(ctx workflow.Context, s *submission) error {
 	if d.err != nil {
 		return d.err
 	}
-	switch result, _ := d.forward.Result(); result.Status {
+	switch result, _ := d.core.Result(); result.Status {
 	case plan.Completed:
 		return nil
 	case plan.Cancelled:
@@ -103,7 +104,7 @@ func (d *driver) listen(ctx workflow.Context) {
 	})
 	if d.Timeout > 0 {
 		d.at(d.Began.Add(time.Duration(d.Timeout)), func() {
-			if !d.forward.Cancelled() {
+			if d.core.Mode() < scheduler.Cancelled {
 				d.note(entry{Stop: stopTimedOut})
 			}
 		})
@@ -172,20 +173,14 @@ func (d *driver) considerRest() {
 	}
 }
 
-// enforce stops a job when the local driver would.
+// enforce stops a job when the core says to.
 func (d *driver) enforce(job *openJob) {
-	switch core := job.core; {
-	case job.stopping != nil:
-	case !job.Shielded:
-		if core.Halted() || core.Stopped() && job.Idle() {
-			d.interrupt(job, errCancelled)
-		}
-	case !core.Cancelled():
-	case !job.late && job.Kind != scheduler.JobCleanup:
+	switch {
+	case job.stopping != nil || d.core.Mode() < job.StopsAt:
+	case job.Grace == 0:
 		d.interrupt(job, errCancelled)
 	case job.cancelLimit == nil:
-		limit, overrun := job.ShieldLimit()
-		job.cancelLimit = d.at(d.now().Add(limit), func() { d.interrupt(job, overrun) })
+		job.cancelLimit = d.at(d.now().Add(job.Grace), func() { d.interrupt(job, timing.Overstayed(job.Grace)) })
 	}
 }
 

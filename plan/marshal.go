@@ -13,7 +13,7 @@ import (
 
 // Marshal writes a plan, a task or a patch as indented JSON or as YAML.
 func Marshal(v any, asYAML bool) ([]byte, error) {
-	data, err := json.Marshal(v, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	data, err := json.Marshal(v, stable, jsontext.WithIndent("  "))
 	if err != nil || !asYAML {
 		return append(data, '\n'), err
 	}
@@ -62,7 +62,7 @@ func yamlNode(dec *jsontext.Decoder) (*yaml.Node, error) {
 
 // String is the arguments as JSON, with sorted keys.
 func (a Args) String() string {
-	data, _ := json.Marshal(map[string]any(a), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	data, _ := json.Marshal(map[string]any(a), stable)
 	return string(data)
 }
 
@@ -88,7 +88,7 @@ func (c Command) MarshalJSONTo(enc *jsontext.Encoder) error {
 func (m *Matrix) MarshalJSONTo(enc *jsontext.Encoder) error {
 	object := []byte{'{'}
 	add := func(key string, value any) {
-		entry, _ := json.Marshal(map[string]any{key: value}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+		entry, _ := json.Marshal(map[string]any{key: value}, stable)
 		if len(object) > 1 {
 			object = append(object, ',')
 		}
@@ -107,7 +107,18 @@ func (m *Matrix) MarshalJSONTo(enc *jsontext.Encoder) error {
 	return enc.WriteValue(append(object, '}'))
 }
 
-type plainPlan Plan
+// These have the fields of a plan and a task, without the methods below.
+type (
+	plainPlan Plan
+	plainTask Task
+)
+
+var stable = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
+// MarshalJSONTo writes the task as a plan file has it.
+func (t *Task) MarshalJSONTo(enc *jsontext.Encoder) error {
+	return json.MarshalEncode(enc, (*plainTask)(t))
+}
 
 // MarshalJSONTo writes the plan as a plan file has it.
 func (p *Plan) MarshalJSONTo(enc *jsontext.Encoder) error {
@@ -115,7 +126,13 @@ func (p *Plan) MarshalJSONTo(enc *jsontext.Encoder) error {
 }
 
 // MarshalJSON is MarshalJSONTo for encoding/json.
-func (p Plan) MarshalJSON() ([]byte, error) { return json.Marshal(&p, json.Deterministic(true)) }
+func (p Plan) MarshalJSON() ([]byte, error) { return json.Marshal(&p, stable) }
+
+// MarshalJSON is MarshalJSONTo for encoding/json.
+func (t Task) MarshalJSON() ([]byte, error) { return json.Marshal(&t, stable) }
+
+// UnmarshalJSON is UnmarshalJSONFrom for encoding/json.
+func (t *Task) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, t) }
 
 // UnmarshalJSON is UnmarshalJSONFrom for encoding/json.
 func (p *Plan) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, p) }

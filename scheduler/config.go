@@ -45,8 +45,10 @@ type Config struct {
 	UndoOnFailure bool `json:"undo_on_failure,omitzero"`
 	// KeepOutputs asks for the whole output of every task, not only of those that are read.
 	KeepOutputs bool `json:"keep_outputs,omitzero"`
-	// Rehearsal is for a run that does no work, in which outputs may be unknown.
-	Rehearsal bool `json:"-"`
+	// Undo marks a run that takes back another.
+	Undo bool `json:"-"`
+	// DryRun is for a run that does no work, in which outputs may be unknown.
+	DryRun bool `json:"-"`
 	// HoldsSecret, if set, keeps secrets out of the ids that a fan-out makes, where nothing could mask them.
 	HoldsSecret func(text string) bool `json:"-"`
 }
@@ -66,9 +68,9 @@ type Prior struct {
 	Status   plan.Status `json:"status,omitzero"`
 	Output   string      `json:"output,omitzero"`
 	Withheld Withheld    `json:"withheld,omitzero"`
-	// Started says that its action began, and Armed that its cleanup is due.
-	Started bool `json:"started,omitzero"`
-	Armed   bool `json:"armed,omitzero"`
+	// Started says that its action began, and CleanupDue that its cleanup has yet to run.
+	Started    bool `json:"started,omitzero"`
+	CleanupDue bool `json:"cleanup_due,omitzero"`
 }
 
 // FailureMode says what else runs after a failure that is not repaired.

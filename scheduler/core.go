@@ -26,7 +26,7 @@ type Core struct {
 	// env is the plan's env and parameters, filled in.
 	env map[string]string
 
-	// arrivals are the nodes whose dependencies have all just been released.
+	// arrivals are the nodes whose last dependency has just settled.
 	arrivals []int32
 	ready    queue
 	pools    map[string]*pool
@@ -35,103 +35,25 @@ type Core struct {
 	// side holds jobs that take no slot, and out counts all jobs that a driver has.
 	side []Job
 	out  int
-	// armed holds the nodes whose cleanup is due, dependencies first. stale is the
+	// cleanups holds the nodes whose cleanup is due, dependencies first. stale is the
 	// same for those that a crashed run left behind, which come before anything else.
-	armed, stale []int32
+	cleanups, stale []int32
 
 	repairs  repairs
 	failures []*TaskError
-	// stopped means that nothing new starts; halted, that running tasks are to stop too.
-	stopped, halted, cancelled bool
-	reason, undoErr            error
-	// troubled spares a healthy run the search for a failed dependency.
-	troubled             bool
-	undone, finished     bool
+	mode     Mode
+	// reason is why the run stopped, unless that was a task's failure.
+	reason error
+	// anyHeld says that some node has a hold. Until then, nobody needs to look for one.
+	anyHeld bool
+	// undo is the core of the run's undo while that is under way, and undone says that it has begun.
+	undo    *Core
+	undone  bool
+	undoErr error
+
+	finished             bool
 	done, total, planned int
 	estimate             float64
-}
-
-// node is the run state of one task.
-type node struct {
-	task             *plan.Task
-	deps, dependents []int32
-	status           plan.Status
-	output           string
-	rank             float64
-	// more is nil until the task does something unusual.
-	more        *detail
-	wave, level int32
-	// waiting counts the dependencies that have not been released.
-	waiting int32
-	// cause is the node whose failure holds back this one's dependents, or one of the marks below.
-	cause    int32
-	attempts int32
-	phase    phase
-	flags    flags
-}
-
-const (
-	none       int32 = -1
-	byStopping int32 = -2
-)
-
-// phase is the next thing that a ready task needs.
-type phase uint8
-
-const (
-	phaseProbe phase = iota
-	phaseConfirm
-	phaseAttempt
-)
-
-type flags uint16
-
-const (
-	inRun    flags = 1 << iota
-	released       // its dependents no longer wait for it
-	restored       // it ended in an earlier part of the run
-	started        // its action, or that of a member, began
-	touched        // it started, or succeeded without needing to
-	kept           // its output is read
-	hasRefs        // it must be filled in
-	target         // it was asked for
-	declined       // its question got no yes
-	unusual        // it is not plain, or a patch added it
-	cached
-	wasArmed
-)
-
-func (n *node) is(f flags) bool { return n.flags&f != 0 }
-
-func (n *node) hidden() bool { return n.is(unusual) && n.task.From().Hidden }
-
-type detail struct {
-	err      error
-	tail     string
-	withheld Withheld
-	// reason says why it is not up to date.
-	reason string
-	// held is the outcome that waits for a verdict.
-	held Outcome
-	// catcher is the owner that deals with its failure.
-	catcher string
-	// lineage is the task whose repair added it.
-	lineage string
-	// lastRound are the members that the current round took over from.
-	lastRound []string
-	reported  bool
-}
-
-var noDetail detail
-
-// info is for reading, and edit for writing.
-func (n *node) info() *detail { return cmp.Or(n.more, &noDetail) }
-
-func (n *node) edit() *detail {
-	if n.more == nil {
-		n.more = &detail{}
-	}
-	return n.more
 }
 
 // NewCore prepares a run of a validated plan. It emits nothing until the first Next.
@@ -149,10 +71,11 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	c.slots.limit = cfg.Concurrency
 	for i := range int32(len(nodes)) {
 		n := &nodes[i]
-		n.task, n.deps, n.dependents, n.cause = &c.plan.Tasks[i], g.Deps(i), g.Dependents(i), none
+		n.define(&c.plan.Tasks[i])
+		n.deps, n.dependents, n.plain = g.Deps(i), g.Dependents(i), true
 	}
 	for _, i := range report.Unusual {
-		nodes[i].flags |= unusual
+		nodes[i].plain = false
 	}
 	if err := c.selectTasks(g); err != nil {
 		return nil, err
@@ -163,8 +86,8 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	}
 	c.rankTasks(g)
 	for i := range int32(len(nodes)) {
-		if nodes[i].is(inRun) {
-			c.enrol(i)
+		if nodes[i].inRun() {
+			c.enroll(i)
 		}
 	}
 	c.planned = c.total
@@ -195,25 +118,24 @@ func (c *Core) restore(g *dag.Graph) {
 	for _, i := range g.Order() {
 		n := &c.nodes[i]
 		prior, ok := c.cfg.Prior[n.task.ID]
-		if !ok || !n.is(inRun) {
+		if !ok || !n.inRun() {
 			continue
 		}
 		if prior.Started {
-			n.flags |= started
+			n.progress = started
 		}
 		if prior.Status == "" {
-			if prior.Armed && n.task.Cleanup != "" {
+			if prior.CleanupDue && n.task.Cleanup != "" {
 				c.stale = append(c.stale, i)
 			}
 			continue
 		}
-		n.flags |= restored
-		n.status, n.output = prior.Status, prior.Output
-		if prior.Started || prior.Status == plan.Completed {
-			n.flags |= touched
+		n.restored, n.status, n.output = true, prior.Status, prior.Output
+		if prior.Status == plan.Completed {
+			n.progress = max(n.progress, reached)
 		}
-		if prior.Armed {
-			n.flags |= wasArmed
+		if prior.CleanupDue {
+			n.edit().cleanupDue = true
 		}
 		if prior.Withheld != "" {
 			n.edit().withheld = prior.Withheld
@@ -221,12 +143,12 @@ func (c *Core) restore(g *dag.Graph) {
 	}
 }
 
-// enrol counts a node in, and makes it wait for its dependencies.
-func (c *Core) enrol(i int32) {
+// enroll counts a node in, and makes it wait for its dependencies.
+func (c *Core) enroll(i int32) {
 	n := &c.nodes[i]
 	if !n.hidden() {
 		c.total++
-		if n.is(restored) {
+		if n.restored {
 			c.done++
 		}
 	}
@@ -237,37 +159,32 @@ func (c *Core) enrol(i int32) {
 // markReads notes whose output a task needs.
 func (c *Core) markReads(i int32) {
 	n := &c.nodes[i]
-
 	note := func(t *plan.Task) {
 		fields.EachRef(t, func(_ fields.Piece, ref refs.Ref) {
-			n.flags |= hasRefs
-			if read, ok := c.lookup(ref.Name); ok && readsOutput(ref) {
-				c.nodes[read].flags |= kept
+			n.hasRefs = true
+			if read, ok := c.lookup(ref.Name); ok && ref.IsOutput() {
+				c.nodes[read].isRead = true
 			}
 		})
 	}
-	if n.is(unusual) {
+	if !n.plain {
 		n.task.Walk(note)
 	}
 	if c.cfg.Agent && n.task.IsStep() {
 		for _, input := range c.inputsOf(i) {
-			c.nodes[input].flags |= kept
+			c.nodes[input].isRead = true
 		}
 	}
 }
 
 func (c *Core) isRead(i int32) bool {
-	return c.nearest(i, func(n *node) bool { return n.is(kept) }) != none
-}
-
-func readsOutput(ref refs.Ref) bool {
-	return ref.Root == "tasks" && ref.Problem == "" && ref.Path[0] == "output"
+	return c.nearest(i, func(n *node) bool { return n.isRead }) != none
 }
 
 // owner returns the node in the run that i is a part of, or none.
 func (c *Core) owner(i int32) int32 {
 	if id := c.nodes[i].task.From().Owner; id != "" {
-		if owner, ok := c.lookup(id); ok && c.nodes[owner].is(inRun) {
+		if owner, ok := c.lookup(id); ok && c.nodes[owner].inRun() {
 			return owner
 		}
 	}

@@ -1,19 +1,16 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/dagrun/plan"
+	"example.com/dagrun/internal/timing"
 )
-
-// ShieldTime is how long a cleanup or an "always" task may take once the run has been cancelled, unless it has a longer timeout.
-const ShieldTime = 30 * time.Second
 
 // Worker carries out any job but a wait, and writes how it ended to out. It must return soon after ctx ends.
 type Worker func(ctx context.Context, job *Job, out *Outcome)
@@ -33,9 +30,10 @@ type driver struct {
 	core *Core
 	work Worker
 
-	// run ends with the caller's context, tasks when the core halts, and waits when it stops.
-	run, tasks, waits    context.Context
-	haltTasks, stopWaits context.CancelCauseFunc
+	run context.Context
+	// until holds, for each mode, a context that ends once the core has reached it.
+	until [never + 1]context.Context
+	end   [never + 1]context.CancelCauseFunc
 
 	// workers are bounded by the concurrency, and live for the whole run. side runs the jobs that take no slot.
 	workers, side errgroup.Group
@@ -49,9 +47,10 @@ type driver struct {
 func Drive(ctx context.Context, core *Core, work Worker) {
 	d := &driver{core: core, work: work, run: ctx, handOff: make(chan Job, min(core.cfg.Concurrency, 256)), ended: make(chan struct{})}
 	// Tasks are cancelled only after the core knows why, so that it does not take them for failures.
-	d.tasks, d.haltTasks = context.WithCancelCause(context.WithoutCancel(ctx))
-	d.waits, d.stopWaits = context.WithCancelCause(d.tasks)
-	defer d.haltTasks(nil)
+	for mode := range d.until {
+		d.until[mode], d.end[mode] = context.WithCancelCause(context.WithoutCancel(ctx))
+		defer d.end[mode](nil)
+	}
 	d.workers.SetLimit(core.cfg.Concurrency)
 
 	d.step(nil, nil)
@@ -74,7 +73,7 @@ func (d *driver) step(job *Job, out *Outcome) (again bool) {
 	if d.closed {
 		return false
 	}
-	if d.run.Err() != nil && !core.cancelled {
+	if d.run.Err() != nil && core.mode < Cancelled {
 		core.Cancel(context.Cause(d.run))
 	}
 	isWorker := job != nil && job.Slot > 0
@@ -92,10 +91,8 @@ func (d *driver) step(job *Job, out *Outcome) (again bool) {
 	if isWorker && !again {
 		d.idle++
 	}
-	if core.halted {
-		d.haltTasks(core.reason)
-	} else if core.stopped {
-		d.stopWaits(core.reason)
+	for mode := Draining; mode <= core.mode; mode++ {
+		d.end[mode](cmp.Or(context.Cause(d.run), core.reason))
 	}
 	if core.Done() {
 		d.closed = true
@@ -123,9 +120,10 @@ func (d *driver) serve(job Job, more <-chan Job) {
 		out = Outcome{}
 		d.perform(&job, &out)
 		if !d.step(&job, &out) {
-			if open = more != nil; open {
-				job, open = <-more
+			if more == nil {
+				return
 			}
+			job, open = <-more
 		}
 	}
 }
@@ -143,17 +141,14 @@ func (d *driver) perform(job *Job, out *Outcome) {
 			d.takeOver(*job, *out)
 		}
 	}()
-	ctx := d.tasks
-	switch {
-	case job.Shielded:
+	ctx := d.until[job.StopsAt]
+	if job.Grace > 0 {
 		var release func()
-		ctx, release = d.shield(job)
+		ctx, release = timing.Outlast(ctx, job.Grace)
 		defer release()
-	case job.Idle():
-		ctx = d.waits
 	}
 	if job.Kind == JobWait {
-		out.Err = Sleep(ctx, job.Delay)
+		out.Err = timing.Sleep(ctx, job.Delay)
 	} else {
 		d.work(ctx, job, out)
 	}
@@ -172,37 +167,4 @@ func (d *driver) takeOver(job Job, out Outcome) {
 		}
 		return nil
 	})
-}
-
-// Idle reports whether a job only leads up to more work, and so ends as soon as the run stops.
-func (j *Job) Idle() bool { return j.Kind == JobWait || j.Kind == JobAsk || j.Kind == JobRepair }
-
-// ShieldLimit returns how long a shielded job may go on in a cancelled run, and its error after that.
-func (j *Job) ShieldLimit() (limit time.Duration, overrun error) {
-	limit = max(ShieldTime, time.Duration(j.Task.Timeout))
-	return limit, fmt.Errorf("still running %s after the run was stopped", plan.Duration(limit))
-}
-
-// shield gives a job that must run however the run ends its context. An "always" task or an undo
-// that is under way gets the signal like any task; all else has ShieldTime from then on.
-func (d *driver) shield(job *Job) (context.Context, func()) {
-	if d.run.Err() == nil && job.Kind != JobCleanup {
-		return d.run, func() {}
-	}
-	if job.Kind == JobUndo { // the run timed out, and a rollback cut short is worse than a slow one
-		return context.WithoutCancel(d.run), func() {}
-	}
-	limit, overrun := job.ShieldLimit()
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(d.run))
-	var timer sync.WaitGroup
-	timer.Go(func() {
-		select {
-		case <-ctx.Done():
-		case <-d.run.Done():
-			if Sleep(ctx, limit) == nil {
-				cancel(overrun)
-			}
-		}
-	})
-	return ctx, func() { cancel(nil); timer.Wait() }
 }

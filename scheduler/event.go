@@ -2,6 +2,10 @@ package scheduler
 
 import (
 	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/dagrun/plan"
 )
@@ -153,4 +157,19 @@ type Summary struct {
 	Tasks   map[string]plan.Status `json:"tasks"`
 	// Planned is how many tasks the run had before any patch.
 	Planned int `json:"planned"`
+}
+
+// MarshalJSON writes the event for encoding/json as --json does. An output that is not UTF-8 goes in OutputBytes.
+func (e Event) MarshalJSON() ([]byte, error) {
+	type plain Event
+	if !utf8.ValidString(e.Output) {
+		e.Output, e.OutputBytes = "", []byte(e.Output)
+	}
+	return json.Marshal((*plain)(&e), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+}
+
+// UnmarshalJSON reads an event for encoding/json.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	type plain Event
+	return json.Unmarshal(data, (*plain)(e), jsontext.AllowDuplicateNames(true))
 }

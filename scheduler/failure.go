@@ -2,9 +2,9 @@ package scheduler
 
 import (
 	"fmt"
-	"slices"
 
 	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 )
 
@@ -34,66 +34,60 @@ func (c *Core) fail(i int32, out *Outcome) {
 	info.err, info.tail, info.catcher = out.Err, out.Tail, ""
 	recovery := c.recovery(i)
 	if out.Unknown {
-		if recovery = ""; n.task.Optional {
+		recovery = ""
+		if n.task.Optional {
 			recovery = RecoverOptional
 		}
 	}
 	e := &Event{Type: TaskFailed, Attempt: int(n.attempts), Error: out.Err.Error(), Tail: out.Tail, Duration: out.Took, Recovery: recovery}
 	switch recovery {
 	case RecoverRound:
-		c.set(i, plan.Failed, e)
+		c.setStatus(i, plan.Failed, e)
 		info.lastRound = n.task.From().Members
 		c.applyOwn(i, flatten.RoundPatch(n.task))
 	case RecoverFallback:
-		c.set(i, plan.Failed, e)
+		c.setStatus(i, plan.Failed, e)
 		c.applyOwn(i, flatten.FallbackPatch(n.task))
 	case RecoverRepair:
-		c.set(i, plan.Failed, e)
+		c.setStatus(i, plan.Failed, e)
 		c.requestRepair(i, plan.CauseRepair)
 	case RecoverOptional:
 		c.end(i, plan.Failed, e)
-		c.release(i, c.outerBlocker(i))
+		c.settle(i, c.inherited(i))
 	case RecoverOwner:
-		info.catcher = c.idOf(c.catcher(i))
+		info.catcher = c.nodes[c.catcher(i)].task.ID
 		c.end(i, plan.Failed, e)
-		c.release(i, i)
+		c.settle(i, failureOf(i))
 	default:
 		c.end(i, plan.Failed, e)
 		c.giveUp(i)
 	}
 }
 
-// outerBlocker is what an optional task passes on: a failure before it, and not its own.
-func (c *Core) outerBlocker(i int32) int32 {
-	if cause := c.blocker(i); !c.failedWithin(i, cause) {
-		return cause
-	}
-	return none
-}
-
-func (c *Core) mayRecover(i int32) bool { return !c.stopped || c.shielded(i) }
-
 func (c *Core) recovery(i int32) Recovery {
 	t := c.nodes[i].task
-	switch own := ownRecovery(t); {
-	case own != "" && c.mayRecover(i):
+	switch own := c.ownRecovery(t); {
+	case own != "" && c.mayStart(i):
 		return own
 	case t.Optional:
 		return RecoverOptional
 	case c.catcher(i) != none:
 		return RecoverOwner
-	case c.cfg.Replan && !c.stopped:
+	case c.cfg.Replan && c.mode == Running:
 		return RecoverRepair
 	}
 	return ""
 }
 
 // ownRecovery is what a task's definition has left to try.
-func ownRecovery(t *plan.Task) Recovery {
-	switch origin := t.From(); {
-	case origin.Join == plan.JoinSubtasks && origin.Round+1 < t.Rounds:
+func (c *Core) ownRecovery(t *plan.Task) Recovery {
+	origin := t.From()
+	// Neither a round nor a fallback is a way past a parent's "when".
+	passed := origin.Gate == "" || c.nodes[c.at(origin.Gate)].status.Done()
+	switch {
+	case passed && origin.Join == plan.JoinSubtasks && origin.Round+1 < t.Rounds:
 		return RecoverRound
-	case len(t.Fallback) > 0 && origin.Join != plan.JoinReplaced && t.Matrix == nil:
+	case passed && len(t.Fallback) > 0 && origin.Join != plan.JoinReplaced && t.Matrix == nil:
 		return RecoverFallback
 	case t.Optional:
 		return RecoverOptional
@@ -103,60 +97,29 @@ func ownRecovery(t *plan.Task) Recovery {
 
 // catcher returns the nearest owner that has a way to deal with a failure inside it, or none.
 func (c *Core) catcher(i int32) int32 {
-	return c.nearest(c.owner(i), func(n *node) bool { return !n.is(restored) && ownRecovery(n.task) != "" })
+	return c.nearest(c.owner(i), func(n *node) bool { return !n.restored && c.ownRecovery(n.task) != "" })
 }
 
 // giveUp makes a task's failure the run's.
 func (c *Core) giveUp(i int32) {
-	c.record(i)
-	c.release(i, i)
+	c.recordFailure(i)
+	c.settle(i, failureOf(i))
 }
 
-func (c *Core) record(i int32) {
+func (c *Core) recordFailure(i int32) {
 	n := &c.nodes[i]
 	if n.info().reported {
 		return
 	}
 	n.edit().reported = true
 	c.failures = append(c.failures, &TaskError{Task: n.task.ID, Err: n.more.failure(), Tail: n.more.tail})
-	if c.cfg.OnFailure != KeepGoing {
-		c.halted = c.halted || c.cfg.OnFailure == FailFast
-		c.Stop(nil)
+	switch c.cfg.OnFailure {
+	case Stop:
+		c.stop(Draining, nil)
+	case FailFast:
+		c.stop(Aborting, nil)
 	}
 }
 
-// Stop starts nothing new but "always" tasks and cleanups, and lets running tasks end.
-func (c *Core) Stop(reason error) {
-	if c.reason == nil {
-		c.reason = reason
-	}
-	if c.stopped {
-		return
-	}
-	c.stopped = true
-	waiting := slices.Clone(c.ready)
-	c.ready = c.ready[:0]
-	for _, name := range sortedKeys(c.pools) {
-		waiting, c.pools[name].parked = append(waiting, c.pools[name].parked...), nil
-	}
-	for _, e := range waiting {
-		c.makeReady(e.node)
-	}
-}
-
-// Cancel is Stop, and the driver is to stop running tasks too. The run's status is
-// cancelled if the reason is a context.Canceled, and failed otherwise.
-func (c *Core) Cancel(reason error) {
-	c.halted, c.cancelled = true, true
-	c.Stop(reason)
-}
-
-// Stopped reports whether the driver should end waits, questions and repairs, and Halted whether tasks too.
-// Shielded jobs are exempt from both.
-func (c *Core) Stopped() bool { return c.stopped }
-
-// Cancelled reports whether Cancel has been called.
-func (c *Core) Cancelled() bool { return c.cancelled }
-
-// Halted is described with Stopped.
-func (c *Core) Halted() bool { return c.halted }
+// TimeoutError says that a task, or the run, took longer than its Limit. It is a context.DeadlineExceeded.
+type TimeoutError = timing.TimeoutError

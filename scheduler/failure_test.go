@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -19,23 +20,23 @@ const twoBranches = `tasks:
 
 func TestFailureModes(t *testing.T) {
 	b := begin(t, config{}, twoBranches).fail("bad")
-	same(t, b.core.Halted(), false)
+	must.Equal(t, b.core.Mode(), scheduler.Draining)
 	b.pass("running").ended(plan.Failed, "behind=blocked", "running=completed", "later=cancelled")
 
 	begin(t, config{OnFailure: scheduler.KeepGoing}, twoBranches).fail("bad").pass("running", "later").ended(plan.Failed, "behind=blocked", "later=completed")
 
 	b = begin(t, config{OnFailure: scheduler.FailFast}, twoBranches).fail("bad")
-	same(t, b.core.Halted(), true)
-	same(t, len(b.fail("running").ended(plan.Failed, "running=cancelled").Failures), 1)
+	must.Equal(t, b.core.Mode(), scheduler.Aborting)
+	must.Equal(t, len(b.fail("running").ended(plan.Failed, "running=cancelled").Failures), 1)
 }
 
 func TestARetryHoldsNoSlotAndBacksOff(t *testing.T) {
 	b := begin(t, config{Concurrency: 1}, `tasks: [{id: flaky, run: x, retry: {attempts: 3, delay: 1s}}, {id: other, run: x}]`)
 	b.fail("flaky").expect("wait flaky", "other")
-	same(t, b.job("wait flaky").Delay, time.Second)
+	must.Equal(t, b.job("wait flaky").Delay, time.Second)
 	b.pass("wait flaky").expect("other").pass("other").fail("flaky")
-	same(t, b.job("wait flaky").Delay, 2*time.Second)
-	same(t, b.pass("wait flaky").fail("flaky").ended(plan.Failed).Task("flaky").Attempts, 3)
+	must.Equal(t, b.job("wait flaky").Delay, 2*time.Second)
+	must.Equal(t, b.pass("wait flaky").fail("flaky").ended(plan.Failed).Task("flaky").Attempts, 3)
 }
 
 func TestOnceIsNeverRetried(t *testing.T) {
@@ -56,12 +57,12 @@ tasks:
 
 func TestAFallbackTakesTheTasksPlaceAndItsGuards(t *testing.T) {
 	b := begin(t, config{}, withFallback).pass("ask fetch").fail("fetch").pass("ask first")
-	same(t, b.job("first").Task.Pool+b.job("first").Task.Dir, "papp")
+	must.Equal(t, b.job("first").Task.Pool+b.job("first").Task.Dir, "papp")
 	b.pass("first", "second").expect("fetch")
-	same(t, b.job("fetch").Task.HasAction(), false)
-	same(t, b.pass("fetch").job("use").Task.Env["V"], "from second")
+	must.Equal(t, b.job("fetch").Task.HasAction(), false)
+	must.Equal(t, b.pass("fetch").job("use").Task.Env["V"], "from second")
 	b.pass("use").ended(plan.Completed, "fetch=replaced")
-	same(t, b.last(scheduler.PlanRevised).Patch.Author, plan.Person)
+	must.Equal(t, b.last(scheduler.PlanRevised).Patch.Author, plan.Person)
 
 	begin(t, config{}, withFallback).pass("ask fetch").fail("fetch").pass("ask first", "first", "second").fail("fetch").ended(plan.Failed, "fetch=failed", "use=blocked")
 	begin(t, config{}, withFallback).pass("ask fetch").fail("fetch").pass("ask first").fail("first").ended(plan.Failed, "fetch=failed", "second=blocked", "use=blocked")
@@ -110,8 +111,8 @@ func TestRoundsRepeatUntilTheCheckPasses(t *testing.T) {
     check: c
     subtasks: [{id: draft, prompt: x}, {id: test, run: x, env: {D: "${{ tasks.draft.output }}"}}]`
 	b := begin(t, config{Agent: true}, text).pass("loop/draft").fail("loop/test")
-	contains(t, b.job("loop#2/draft").Incident.Error, "loop/test failed")
-	same(t, b.pass("loop#2/draft").job("loop#2/test").Task.Env["D"], "from loop#2/draft")
+	must.Contain(t, b.job("loop#2/draft").Incident.Error, "loop/test failed")
+	must.Equal(t, b.pass("loop#2/draft").job("loop#2/test").Task.Env["D"], "from loop#2/draft")
 	b.pass("loop#2/test").fail("loop").pass("loop#3/draft", "loop#3/test", "loop").ended(plan.Completed, "loop=completed")
 
 	begin(t, config{Agent: true}, text).fail("loop/draft").fail("loop#2/draft").fail("loop#3/draft").ended(plan.Failed, "loop=failed")
@@ -125,14 +126,14 @@ const withNotice = `tasks:
 
 func TestAlways(t *testing.T) {
 	b := begin(t, config{OnFailure: scheduler.KeepGoing}, withNotice).pass("first").fail("work")
-	same(t, b.job("notice").Task.Env["S"], "failed")
+	must.Equal(t, b.job("notice").Task.Env["S"], "failed")
 	b.pass("notice").ended(plan.Failed, "notice=completed", "behind=blocked")
 
 	begin(t, config{}, withNotice).fail("first").ended(plan.Failed, "notice=blocked")
 
 	b = begin(t, config{}, withNotice).pass("first")
 	b.core.Cancel(context.Canceled)
-	same(t, b.fail("work").job("notice").Shielded, true)
+	must.Equal(t, b.fail("work").job("notice").StopsAt, scheduler.Cancelled)
 	b.pass("notice").ended(plan.Cancelled, "work=cancelled", "behind=cancelled")
 }
 
@@ -144,14 +145,27 @@ const withCleanups = `tasks:
 func TestCleanupsRunLastAndDependentsFirst(t *testing.T) {
 	begin(t, config{}, withCleanups).pass("lock", "tunnel").fail("work").expect("cleanup tunnel").fail("cleanup tunnel").pass("cleanup lock").ended(plan.Failed)
 	result := begin(t, config{}, withCleanups).pass("lock", "tunnel", "work", "cleanup work", "cleanup tunnel").fail("cleanup lock").ended(plan.Failed)
-	contains(t, result.Failures[0], `the cleanup of task "lock" failed`)
+	must.Contain(t, result.Failures[0], `the cleanup of task "lock" failed`)
 }
 
 func TestUndoComesBeforeCleanupsAndIncludesTheFailedTask(t *testing.T) {
-	b := begin(t, config{UndoOnFailure: true}, withCleanups).pass("lock", "tunnel").fail("work").expect("undo")
-	reversal := b.job("undo").Reversal
-	beginPlan(t, reversal.Config, reversal.Plan).expect("work").pass("work", "tunnel").ended(plan.Completed)
-	b.pass("undo", "cleanup tunnel", "cleanup lock").ended(plan.Failed)
+	b := begin(t, config{UndoOnFailure: true}, withCleanups).pass("lock", "tunnel").fail("work").expect("undo work")
+	b.pass("undo work").expect("undo tunnel").pass("undo tunnel", "cleanup tunnel", "cleanup lock").ended(plan.Failed)
+	must.Equal(t, b.last(scheduler.UndoFinished).Status, plan.Completed)
+}
+
+func TestNothingRunsBehindAGateThatDidNotPass(t *testing.T) {
+	const rollback = `tasks: [{id: canary, run: x}, {id: p, always: true, dependencies: canary, %s, subtasks: [{id: a, run: x}]}]`
+	b := begin(t, config{}, fmt.Sprintf(rollback, "confirm: Sure")).fail("canary")
+	b.end("ask p/(start)", scheduler.Outcome{}).ended(plan.Failed, "p/a=blocked", "p=blocked")
+	begin(t, config{}, fmt.Sprintf(rollback, "when: w")).fail("canary").fail("probe p/(start)").ended(plan.Failed, "p/a=blocked")
+	begin(t, config{}, fmt.Sprintf(rollback, "when: w, rounds: 2")).pass("canary").fail("probe p/(start)").ended(plan.Failed, "p/a=blocked")
+	begin(t, config{}, fmt.Sprintf(rollback, "confirm: Sure")).fail("canary").pass("ask p/(start)", "p/a").ended(plan.Failed, "p=completed")
+}
+
+func TestAParentsTimeoutCoversItsWhen(t *testing.T) {
+	b := begin(t, config{}, `tasks: [{id: p, when: w, timeout: 5s, subtasks: [{id: a, run: x}]}]`)
+	must.Equal(t, b.job("probe p/(start)").Task.Timeout.String(), "5s")
 }
 
 func TestUndoReadsRecordedOutputsAndTakesStandInsFirst(t *testing.T) {
@@ -162,19 +176,19 @@ func TestUndoReadsRecordedOutputsAndTakesStandInsFirst(t *testing.T) {
   - {id: never, run: x, undo: u, dependencies: announce}`)
 	b.end("old", scheduler.Outcome{Output: "${{ v1 }}"}).fail("deploy").pass("alt").fail("announce").ended(plan.Failed)
 	reversal := b.core.Reverse()
-	undo := beginPlan(t, reversal.Config, reversal.Plan).expect("announce").pass("announce").expect("alt").pass("alt")
-	same(t, undo.job("deploy").Task.Env["OLD"], "${{ v1 }}")
-	undo.pass("deploy").ended(plan.Completed)
-	same(t, fmt.Sprint(undo.core.Finished().Summary.Tasks), "map[alt:completed announce:completed deploy:completed]")
+	undo := beginPlan(t, reversal.Config, reversal.Plan).expect("undo announce").pass("undo announce").expect("undo alt").pass("undo alt")
+	must.Equal(t, undo.job("undo deploy").Task.Env["OLD"], "${{ v1 }}")
+	undo.pass("undo deploy").ended(plan.Completed)
+	must.Equal(t, fmt.Sprint(undo.core.Finished().Summary.Tasks), "map[alt:completed announce:completed deploy:completed]")
 }
 
 func TestAResumeKeepsOrderThroughCompletedTasks(t *testing.T) {
-	b := begin(t, config{Prior: map[string]scheduler.Prior{"lock": {Armed: true}, "migrate": {Status: plan.Completed, Output: "v2"}}}, `tasks:
+	b := begin(t, config{Prior: map[string]scheduler.Prior{"lock": {CleanupDue: true}, "migrate": {Status: plan.Completed, Output: "v2"}}}, `tasks:
   - {id: lock, run: x, cleanup: c}
   - {id: migrate, run: x, dependencies: lock}
   - {id: deploy, run: x, env: {V: "${{ tasks.migrate.output }}"}}`)
 	b.expect("cleanup lock").fail("cleanup lock").expect("lock").pass("lock")
-	same(t, b.job("deploy").Task.Env["V"], "v2")
+	must.Equal(t, b.job("deploy").Task.Env["V"], "v2")
 	b.pass("deploy", "cleanup lock").ended(plan.Completed, "migrate=completed")
 }
 
@@ -187,15 +201,15 @@ func TestAContainerHandsDownWhatOnlyAnActionCanHonour(t *testing.T) {
 	b := begin(t, config{}, `tasks:
   - {id: work, run: x}
   - {id: p, dependencies: work, always: true, retry: 2, timeout: 5s, subtasks: [{id: a, run: x}, {id: b, run: x, dependencies: a, timeout: 1s}]}`)
-	same(t, b.fail("work").fail("p/a").job("p/a").Task.Timeout.String(), "5s")
-	same(t, b.pass("p/a").job("p/b").Task.Timeout.String(), "1s")
+	must.Equal(t, b.fail("work").fail("p/a").job("p/a").Task.Timeout.String(), "5s")
+	must.Equal(t, b.pass("p/a").job("p/b").Task.Timeout.String(), "1s")
 	b.pass("p/b").ended(plan.Failed, "p=completed")
 }
 
 func TestAnAlwaysTaskThatTheSignalStopsIsCancelled(t *testing.T) {
 	b := begin(t, config{}, withNotice).pass("first", "work")
 	b.core.Cancel(context.Canceled)
-	same(t, len(b.fail("notice").ended(plan.Cancelled, "notice=cancelled").Failures), 0)
+	must.Equal(t, len(b.fail("notice").ended(plan.Cancelled, "notice=cancelled").Failures), 0)
 }
 
 func TestAMatrixOfWhichNothingRanGivesNoOutput(t *testing.T) {
@@ -210,11 +224,11 @@ func TestUndoRepeatsOnlyATaskThatJustFetchesASecret(t *testing.T) {
 			"token": {Status: plan.Completed, Withheld: scheduler.WithheldSecret, Started: true}, "use": {Status: plan.Failed, Started: true},
 		}}, `tasks: [{id: token, run: x, `+fields+`}, {id: use, run: x, undo: u, env: {T: "${{ tasks.token.output }}"}}]`)
 		reversal := b.core.Reverse()
-		same(t, len(reversal.Repeated) == 1, repeats)
+		must.Equal(t, len(reversal.Repeated) == 1, repeats)
 		if undo := beginPlan(t, reversal.Config, reversal.Plan); repeats {
-			undo.pass("(output) token", "use").ended(plan.Completed)
+			undo.pass("undo (output) token", "undo use").ended(plan.Completed)
 		} else {
-			contains(t, undo.ended(plan.Failed).Task("use").Err, "undo --skip")
+			must.Contain(t, undo.ended(plan.Failed).Task("use").Err, "Options.Skip")
 		}
 	}
 }

@@ -53,11 +53,11 @@ func beginPlan(t *testing.T, cfg scheduler.Config, p *plan.Plan) *bench {
 }
 
 func nameOf(job *scheduler.Job) string {
-	switch job.Kind {
-	case scheduler.JobAttempt:
+	switch {
+	case job.Undo:
+		return "undo " + job.Task.ID
+	case job.Kind == scheduler.JobAttempt:
 		return job.Task.ID
-	case scheduler.JobUndo:
-		return "undo"
 	}
 	return string(job.Kind) + " " + job.Task.ID
 }
@@ -156,18 +156,4 @@ func (b *bench) last(kind scheduler.EventType) scheduler.Event {
 	}
 	b.Fatalf("no %s event", kind)
 	return scheduler.Event{}
-}
-
-func same[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func contains(t testing.TB, got any, want string) {
-	t.Helper()
-	if !strings.Contains(fmt.Sprint(got), want) {
-		t.Errorf("got %q, want it to hold %q", fmt.Sprint(got), want)
-	}
 }

@@ -23,7 +23,7 @@ func tailOf(text string) string {
 func (c *Core) incident(i int32, cause plan.Cause) *Incident {
 	n := &c.nodes[i]
 	in := &Incident{
-		Goal: c.plan.Goal, Cause: cause, Task: n.task, Reserved: c.reserved(i), Attended: c.cfg.Attended,
+		Goal: c.plan.Goal, Cause: cause, Task: n.task, Reserved: c.rules().Reserved(i), Attended: c.cfg.Attended,
 		Scripts: c.cfg.AllowShell || c.cfg.Attended, Steps: c.cfg.Agent,
 	}
 	inputs := c.inputsOf(i)
@@ -31,8 +31,8 @@ func (c *Core) incident(i int32, cause plan.Cause) *Incident {
 	case plan.CauseRepair:
 		in.Error, in.Tail = info.failure().Error(), info.tail
 	case plan.CauseMonitor:
-		if in.Tail = tailOf(cmp.Or(n.output, info.held.Output, info.held.Tail)); n.task.Secret {
-			in.Tail = ""
+		if outcome := cmp.Or(info.unjudged, &Outcome{}); !n.task.Secret {
+			in.Tail = tailOf(cmp.Or(n.output, outcome.Output, outcome.Tail))
 		}
 		if n.status.Done() {
 			in.Error = info.reason
@@ -48,7 +48,7 @@ func (c *Core) incident(i int32, cause plan.Cause) *Incident {
 	}
 	in.Inputs = c.describe(inputs[:min(len(inputs), maxInputsShown)])
 	if cause != "" {
-		region := c.region(i)
+		region := c.rules().Region(i)
 		in.RegionSize = len(region)
 		for _, behind := range region[:min(len(region), maxRegionShown)] {
 			in.Region = append(in.Region, c.nodes[behind].task)

@@ -18,7 +18,6 @@ const (
 	JobAsk     JobKind = "ask"     // put Question to a person
 	JobRepair  JobKind = "repair"  // get a patch for Incident
 	JobJudge   JobKind = "judge"   // get a verdict on Incident
-	JobUndo    JobKind = "undo"    // run Reversal to its end
 )
 
 // Job is a piece of work that the Core hands to its driver.
@@ -35,21 +34,20 @@ type Job struct {
 	Keep bool `json:"keep,omitzero"`
 	// Secrets are the fields of secret outputs that were put into Task. They must be masked however short they are.
 	Secrets []string `json:"secrets,omitempty"`
-	// Unfilled says that, in a rehearsal, Task still holds references to outputs that are not known.
+	// Unfilled says that, in a dry run, Task still holds references to outputs that are not known.
 	Unfilled bool `json:"unfilled,omitzero"`
-	// Shielded jobs run even after the run has been stopped.
-	Shielded bool `json:"shielded,omitzero"`
+	// Undo marks a step of an undo.
+	Undo bool `json:"undo,omitzero"`
+	// StopsAt is the mode of the run at which the driver interrupts the job, after letting it go on for Grace.
+	StopsAt Mode          `json:"-"`
+	Grace   time.Duration `json:"-"`
 	// Upstream holds the dependencies that generate files, for a task that can be up to date.
 	Upstream []*plan.Task `json:"upstream,omitempty"`
 	// Incident is the context for a model: of a repair, a verdict or a model step.
 	Incident *Incident `json:"incident,omitzero"`
 	Question *Question `json:"question,omitzero"`
-	// Reversal is what to run for an undo.
-	Reversal *Reversal `json:"-"`
 
 	node int32
-	// late says that it was handed out after the run was cancelled.
-	late bool
 }
 
 // Outcome is how a Job ended.

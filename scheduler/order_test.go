@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -34,7 +35,7 @@ func TestASharedTaskRunsOnceAndAllWait(t *testing.T) {
 	begin(t, config{}, shared).expect("base").pass("base").expect("use[1]", "use[2]", "use[3]", "use[4]")
 	for _, mode := range []scheduler.FailureMode{scheduler.Stop, scheduler.KeepGoing} {
 		result := begin(t, config{OnFailure: mode}, shared).fail("base").ended(plan.Failed, "base=failed", "use[3]=blocked", "use=blocked")
-		same(t, result.Task("use").Cause, "base")
+		must.Equal(t, result.Task("use").Cause, "base")
 	}
 }
 
@@ -82,8 +83,8 @@ func TestBadCallsAreDiagnostics(t *testing.T) {
 	for want, cfg := range map[string]config{
 		`did you mean "build"`:      {Targets: []string{"biuld"}},
 		"STAGE is required":         {Targets: []string{"sure"}},
-		"--set STAGE=VALUE":         {Targets: []string{"STAGE=prod"}},
-		"--set TAG=VALUE":           {},
+		`["STAGE=VALUE"]`:         {Targets: []string{"STAGE=prod"}},
+		`["TAG=VALUE"]`:           {},
 		"must be one of dev, prod":  {Targets: []string{"build"}, Params: map[string]string{"STAGE": "qa"}},
 		`did you mean "STAGE"`:      {Targets: []string{"build"}, Params: map[string]string{"STAEG": "dev"}},
 		"use ready or levels":       {Schedule: "waves"},
@@ -95,7 +96,7 @@ func TestBadCallsAreDiagnostics(t *testing.T) {
 		if _, ok := errors.AsType[plan.Diagnostics](err); !ok {
 			t.Errorf("%s: got %v", want, err)
 		}
-		contains(t, err, want)
+		must.Contain(t, err, want)
 	}
 	if _, err := scheduler.NewCore(report, config{Targets: []string{"build"}}, nil); err != nil {
 		t.Errorf("a parameter of a task outside the run was demanded: %v", err)
@@ -113,11 +114,11 @@ tasks:
     tool: t
     env: {OWN: "${{ tasks['a.b'].output.k[1] }} and ${{ tasks['a.b'].status }}"}
     args: {deep: [{text: "${{ tasks['a.b'].output.k.0 }}"}]}`)
-	same(t, b.job("a.b").Keep, true)
+	must.Equal(t, b.job("a.b").Keep, true)
 	reader := b.end("a.b", scheduler.Outcome{Output: `{"k": ["${{ params.P }} $100", 7]}`}).job("reader")
-	same(t, fmt.Sprint(reader.Task.Env), "map[FROM:param OWN:7 and completed P:param SHADOWED:param]")
-	same(t, reader.Task.Args.String(), `{"deep":[{"text":"${{ params.P }} $100"}]}`)
-	same(t, reader.Keep, false)
+	must.Equal(t, fmt.Sprint(reader.Task.Env), "map[FROM:param OWN:7 and completed P:param SHADOWED:param]")
+	must.Equal(t, reader.Task.Args.String(), `{"deep":[{"text":"${{ params.P }} $100"}]}`)
+	must.Equal(t, reader.Keep, false)
 }
 
 func TestAMissingValueFailsTheReader(t *testing.T) {
@@ -131,7 +132,7 @@ func TestAMissingValueFailsTheReader(t *testing.T) {
 	} {
 		b := begin(t, config{}, text)
 		finish(b)
-		contains(t, b.ended(plan.Failed, "b=failed").Task("b").Err, want)
+		must.Contain(t, b.ended(plan.Failed, "b=failed").Task("b").Err, want)
 	}
 }
 
@@ -142,11 +143,11 @@ func TestAMatrixFansOutOverAnOutput(t *testing.T) {
   - {id: merge, run: x, env: {ALL: "${{ tasks.each.output }}"}}`
 	for _, output := range []string{`["a", "b", "a"]`, "a\r\n\nb"} {
 		b := begin(t, config{}, text).end("list", scheduler.Outcome{Output: output}).expect("each[a]", "each[b]")
-		same(t, b.job("each[b]").Task.Env["ITEM"], "b")
-		same(t, b.job("each[b]").Keep, true)
-		same(t, b.pass("each[a]", "each[b]").job("merge").Task.Env["ALL"], `{"a":"from each[a]","b":"from each[b]"}`)
+		must.Equal(t, b.job("each[b]").Task.Env["ITEM"], "b")
+		must.Equal(t, b.job("each[b]").Keep, true)
+		must.Equal(t, b.pass("each[a]", "each[b]").job("merge").Task.Env["ALL"], `{"a":"from each[a]","b":"from each[b]"}`)
 	}
-	same(t, begin(t, config{}, text).end("list", scheduler.Outcome{Output: "[]"}).job("merge").Task.Env["ALL"], "{}")
+	must.Equal(t, begin(t, config{}, text).end("list", scheduler.Outcome{Output: "[]"}).job("merge").Task.Env["ALL"], "{}")
 	begin(t, config{}, text).end("list", scheduler.Outcome{Output: "[1,"}).ended(plan.Failed, "each=failed", "merge=blocked")
 }
 
@@ -155,7 +156,7 @@ func TestAContainerAsksOnceForAllItsSubtasks(t *testing.T) {
   - {id: p, when: w, confirm: Go?, check: c, subtasks: [{id: a, run: x}, {id: b, run: x}]}
   - {id: next, run: x, dependencies: p}`
 	b := begin(t, config{}, text).pass("probe p/(start)")
-	same(t, fmt.Sprint(b.job("ask p/(start)").Question.Owners), "[p]")
+	must.Equal(t, fmt.Sprint(b.job("ask p/(start)").Question.Owners), "[p]")
 	b.pass("ask p/(start)").expect("p/a", "p/b").pass("p/a", "p/b").expect("p").pass("p", "next").ended(plan.Completed)
 
 	begin(t, config{}, text).end("probe p/(start)", scheduler.Outcome{Skip: true}).pass("next").ended(plan.Completed, "p=skipped", "p/a=skipped")
@@ -174,13 +175,13 @@ func TestAChainOf200000NeedsNoStack(t *testing.T) {
 	}
 	scheduler.Simulate(core, func(_ *scheduler.Job, out *scheduler.Outcome) { out.Err = errBoom })
 	result, _ := core.Result()
-	same(t, result.Task("199999").Cause, "0")
+	must.Equal(t, result.Task("199999").Cause, "0")
 }
 
 func TestSimulateGivesTheMakespan(t *testing.T) {
 	report := validate.Plan(parse(t, `tasks: [{id: a, run: x, estimate: 3}, {id: b, run: x, estimate: 2}, {id: c, run: x, estimate: 2, dependencies: b}]`), validate.Options{})
 	for concurrency, want := range map[int]time.Duration{1: 7 * time.Second, 2: 4 * time.Second} {
 		core, _ := scheduler.NewCore(report, config{Concurrency: concurrency}, nil)
-		same(t, scheduler.Simulate(core, func(job *scheduler.Job, out *scheduler.Outcome) { out.Took = job.Task.Estimate }), want)
+		must.Equal(t, scheduler.Simulate(core, func(job *scheduler.Job, out *scheduler.Outcome) { out.Took = job.Task.Estimate }), want)
 	}
 }

@@ -4,14 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/plan"
 )
 
-// fanOut expands a matrix that needed values of the run. It reports false when a rehearsal cannot know them.
-func (c *Core) fanOut(i int32) bool {
+// fanOut expands a matrix that needed values of the run. A dry run that lacks them lets the task stand for all its combinations.
+func (c *Core) fanOut(i int32) {
 	t := c.nodes[i].task
 	patch, err := flatten.MatrixPatch(t, c.values(t))
 	if holds := c.cfg.HoldsSecret; err == nil && holds != nil &&
@@ -19,16 +20,15 @@ func (c *Core) fanOut(i int32) bool {
 		err = errors.New(`a value of its matrix holds a secret, which would show in task ids; fan out over names, and pass the secret through "env"`)
 	}
 	switch {
-	case err != nil && c.cfg.Rehearsal:
-		return false
-	case c.stopped && !c.shielded(i):
-		c.abandon(i, byStopping)
+	case err != nil && c.cfg.DryRun:
+		c.proceed(i)
+	case !c.mayStart(i):
+		c.abandon(i, stopHold)
 	case err != nil:
 		c.fail(i, &Outcome{Err: err})
 	default:
 		c.applyOwn(i, patch)
 	}
-	return true
 }
 
 // applyOwn applies a patch that the plan itself defines, and that was validated with it.
@@ -72,7 +72,7 @@ func (c *Core) attach(i int32, patch *plan.Patch) {
 			continue
 		}
 		if question := c.questionOf(i); first && question != "" && question != t.Confirm {
-			t.Confirm = joinText(question, t.Confirm)
+			t.Confirm = strings.TrimSpace(question + " " + t.Confirm)
 		}
 		if t.HasAction() {
 			t.Secret = t.Secret || anchor.Secret
@@ -83,18 +83,11 @@ func (c *Core) attach(i int32, patch *plan.Patch) {
 	}
 }
 
-func joinText(first, second string) string {
-	if second == "" {
-		return first
-	}
-	return first + " " + second
-}
-
 // predecessors returns the ids of what a task came after, other than its own parts.
 func (c *Core) predecessors(i int32) (ids []string) {
 	t := c.nodes[i].task
 	for _, dep := range c.nodes[i].deps {
-		if d := &c.nodes[dep]; d.is(inRun) && d.cause == none && d.task.From().Owner != t.ID {
+		if d := &c.nodes[dep]; d.inRun() && !d.hold.held && d.task.From().Owner != t.ID {
 			ids = append(ids, d.task.ID)
 		}
 	}
@@ -117,13 +110,14 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 	anchor := c.nodes[i]
 	for _, t := range edits {
 		if known, ok := c.lookup(t.ID); ok {
-			c.nodes[known].task = t
-			c.nodes[known].flags |= unusual
+			c.nodes[known].define(t)
+			c.nodes[known].plain = false
 			continue
 		}
 		weight, _ := c.weight(t)
 		c.added[t.ID] = int32(len(c.nodes))
-		c.nodes = append(c.nodes, node{task: t, rank: anchor.rank + weight, wave: anchor.wave, level: anchor.level, cause: none, flags: inRun | unusual})
+		c.nodes = append(c.nodes, node{rank: anchor.rank + float32(weight), wave: anchor.wave, level: anchor.level, state: waiting})
+		c.nodes[len(c.nodes)-1].define(t)
 		if patch.Author == plan.Model {
 			c.nodes[len(c.nodes)-1].edit().lineage = c.lineage(i)
 		}
@@ -134,7 +128,7 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 	for _, t := range edits {
 		switch changed := c.at(t.ID); {
 		case changed >= first:
-			c.enrol(changed)
+			c.enroll(changed)
 		case changed != i:
 			c.markReads(changed)
 			c.await(changed)
@@ -145,26 +139,15 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 		c.await(i)
 	}
 	if c.emit != nil {
-		c.emit(Event{Type: PlanRevised, Task: patch.Task, Patch: patch, Done: c.done, Total: c.total})
+		c.emit(c.counted(Event{Type: PlanRevised, Task: patch.Task, Patch: patch}))
 	}
-}
-
-// depsOf returns the nodes that a definition waits for, each once.
-func depsOf(t *plan.Task, find func(id string) (int32, bool)) (deps []int32) {
-	for _, id := range slices.Concat(fields.Needs(t), t.After) {
-		if dep, ok := find(id); ok {
-			deps = append(deps, dep)
-		}
-	}
-	slices.Sort(deps)
-	return slices.Compact(deps)
 }
 
 // rewire makes a node's edges match its definition. The graph's own slices are never written to.
 func (c *Core) rewire(i int32) {
 	n := &c.nodes[i]
 	old := slices.Sorted(slices.Values(n.deps))
-	n.deps = depsOf(n.task, c.lookup)
+	n.deps = fields.DepsOf(n.task, c.lookup)
 	for _, dep := range old {
 		if _, still := slices.BinarySearch(n.deps, dep); !still {
 			d := &c.nodes[dep]

@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -53,7 +54,7 @@ func (w *world) tasks(count, depth int, outer []string) (tasks []plan.Task) {
 		}
 		switch {
 		case depth < 2 && w.chance(12):
-			t.Subtasks, t.Rounds, t.Always = w.tasks(1+w.IntN(3), depth+1, earlier), w.IntN(3), w.chance(10)
+			t.Subtasks, t.Rounds, t.Always = w.tasks(1+w.IntN(3), depth+1, earlier), w.IntN(3), w.chance(30)
 		case w.chance(6):
 			t.Group = true
 		default:
@@ -97,10 +98,17 @@ func (w *world) behind(id, root string, seen map[string]bool) bool {
 	})
 }
 
+func (w *world) within(t *plan.Task, owner string) bool {
+	return t != nil && (t.ID == owner || w.within(w.defs[t.From().Owner], owner))
+}
+
 func (w *world) observe(e scheduler.Event) {
 	w.trace = append(w.trace, fmt.Sprint(e.Type, " ", e.Task, " ", e.Recovery, e.Cause))
 	if e.Done > e.Total {
 		w.Fatalf("%d of %d done", e.Done, e.Total)
+	}
+	if e.Undo {
+		return
 	}
 	if e.Status != "" {
 		if w.status[e.Task].Done() {
@@ -143,11 +151,11 @@ func (w *world) admit(job *scheduler.Job) {
 	if pooled > 1 {
 		w.Fatal("the pool is over its limit")
 	}
-	if job.Kind != scheduler.JobAttempt && job.Kind != scheduler.JobProbe {
+	if job.Undo || job.Kind != scheduler.JobAttempt && job.Kind != scheduler.JobProbe {
 		return
 	}
 	t := w.defs[job.Task.ID]
-	if w.core.Stopped() && !job.Shielded {
+	if w.core.Mode() > scheduler.Running && job.StopsAt < scheduler.Cancelled {
 		w.Fatalf("%s started after the run had stopped", t.ID)
 	}
 	if job.Kind == scheduler.JobAttempt && t.HasAction() {
@@ -155,6 +163,12 @@ func (w *world) admit(job *scheduler.Job) {
 			w.Fatalf("%s is once, and started again", t.ID)
 		}
 		w.acted[t.ID] = true
+	}
+	for part := t; part != nil; part = w.defs[part.From().Owner] {
+		// Only a person's yes lets a model's task stand in for a parent whose gate did not pass.
+		if gate := part.From().Gate; gate != "" && gate != t.ID && !t.From().Model && !w.within(t, gate) && !w.status[gate].Done() && part.From().Join != plan.JoinReplaced {
+			w.Fatalf("%s started behind %s, which is %q", t.ID, gate, w.status[gate])
+		}
 	}
 	result, _ := w.core.Result()
 	for _, id := range slices.Concat(fields.Needs(t), t.After) {
@@ -168,7 +182,7 @@ func (w *world) admit(job *scheduler.Job) {
 
 func (w *world) outcome(job *scheduler.Job) (out scheduler.Outcome) {
 	switch {
-	case w.chance(20) && job.Kind != scheduler.JobWait, job.Kind == scheduler.JobWait && w.core.Stopped() && !job.Shielded:
+	case w.chance(20) && job.Kind != scheduler.JobWait, job.Kind == scheduler.JobWait && w.core.Mode() > scheduler.Running && job.StopsAt < scheduler.Cancelled:
 		return scheduler.Outcome{Err: errBoom}
 	case job.Kind == scheduler.JobRepair:
 		decisions := []plan.Decision{"retry", "fix", "fix", "replace", "replace", "skip", "abort"}
@@ -188,10 +202,6 @@ func (w *world) outcome(job *scheduler.Job) (out scheduler.Outcome) {
 		}
 	case job.Kind == scheduler.JobJudge:
 		out.Verdict = &scheduler.Verdict{Met: true, Confidence: w.Float64() * 4}
-	case job.Kind == scheduler.JobUndo:
-		if _, err := job.Reversal.NewCore(nil); err != nil {
-			w.Fatalf("the reversal is invalid: %v", err)
-		}
 	}
 	out.Yes, out.Skip = w.chance(90), w.chance(30)
 	return out
@@ -246,6 +256,9 @@ func (w *world) checkEnd() {
 	result, err := w.core.Result()
 	if finished := w.core.Finished(); !w.core.Done() || finished.Done != finished.Total || (err == nil) != (result.Status == plan.Completed) {
 		w.Fatalf("done %v, %d of %d, %s, %v", w.core.Done(), finished.Done, finished.Total, result.Status, err)
+	}
+	if _, invalid := errors.AsType[plan.Diagnostics](err); invalid {
+		w.Fatalf("the undo is invalid: %v", err)
 	}
 	for task := range result.Tasks() {
 		if task.Status != w.status[task.ID] || task.Status == plan.InProgress || task.Status == plan.Ready {

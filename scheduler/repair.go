@@ -8,16 +8,17 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/plan"
 )
 
 // maxCorrections is how often a refused patch goes back to the model.
 const maxCorrections = 2
 
-// repairs is the line of incidents for the model, which sees one at a time.
+// repairs is the queue of incidents for the model, which sees one at a time.
 type repairs struct {
-	line []request
-	// rejected and proposal belong to the first in line, once it has begun.
+	queue []request
+	// rejected and proposal belong to the first in the queue, once it has begun.
 	rejected []Rejection
 	proposal *plan.Patch
 
@@ -33,24 +34,26 @@ type request struct {
 }
 
 func (c *Core) requestRepair(i int32, cause plan.Cause) {
-	if c.repairs.line = append(c.repairs.line, request{i, cause}); len(c.repairs.line) == 1 {
+	c.nodes[i].move(repairing)
+	c.repairs.queue = append(c.repairs.queue, request{i, cause})
+	if len(c.repairs.queue) == 1 {
 		c.nextRepair()
 	}
 }
 
-// nextRepair begins the first in line, unless that is ruled out.
+// nextRepair begins the first in the queue, unless that is ruled out.
 func (c *Core) nextRepair() {
 	r := &c.repairs
-	for ; len(r.line) > 0; r.line = r.line[1:] {
+	for ; len(r.queue) > 0; r.queue = r.queue[1:] {
 		switch {
-		case c.stopped:
-			c.unrepaired(r.line[0], "the run had stopped")
+		case c.mode > Running:
+			c.unrepaired(r.queue[0], "the run had stopped")
 		case r.begun >= c.cfg.MaxReplans:
-			c.unrepaired(r.line[0], fmt.Sprintf("the run has used its %d repairs; --max-replans raises the limit", max(c.cfg.MaxReplans, 0)))
+			c.unrepaired(r.queue[0], fmt.Sprintf("the run has used its %d repairs; %s raises the limit", max(c.cfg.MaxReplans, 0), option.MaxReplans))
 		default:
 			r.begun++
 			r.rejected = nil
-			c.report(r.line[0].node, &Event{Type: RepairStarted})
+			c.report(r.queue[0].node, &Event{Type: RepairStarted})
 			c.askModel()
 			return
 		}
@@ -58,19 +61,19 @@ func (c *Core) nextRepair() {
 }
 
 func (c *Core) askModel() {
-	first := c.repairs.line[0]
+	first := c.repairs.queue[0]
 	incident := c.incident(first.node, first.cause)
-	incident.Decisions = c.decisions(first)
+	incident.Decisions = c.rules().Decisions(first.node, first.cause)
 	incident.Earlier, incident.Rejected = c.repairs.applied, c.repairs.rejected
 	c.side = append(c.side, Job{Kind: JobRepair, Task: incident.Task, Incident: incident, node: first.node})
 }
 
-// closeRepair ends the first in line, as a failure if there is a reason, and begins the next.
+// closeRepair ends the first in the queue, as a failure if there is a reason, and begins the next.
 func (c *Core) closeRepair(reason string) {
 	if reason != "" {
-		c.unrepaired(c.repairs.line[0], reason)
+		c.unrepaired(c.repairs.queue[0], reason)
 	}
-	c.repairs.line = c.repairs.line[1:]
+	c.repairs.queue = c.repairs.queue[1:]
 	c.nextRepair()
 }
 
@@ -83,24 +86,24 @@ func (c *Core) unrepaired(r request, reason string) {
 	if r.cause == plan.CauseRepair {
 		c.giveUp(r.node)
 	} else {
-		c.release(r.node, c.blocker(r.node))
+		c.settle(r.node, c.inherited(r.node))
 	}
 }
 
 func (c *Core) proposed(out *Outcome) {
 	r := &c.repairs
-	first := r.line[0]
+	first := r.queue[0]
 	switch {
 	case out.Err != nil:
 		c.closeRepair(out.Err.Error())
-	case c.stopped:
+	case c.mode > Running:
 		c.closeRepair("the run had stopped")
 	case out.Patch == nil:
 		c.closeRepair("the model gave no repair")
 	case out.Patch.Decision == plan.DecideAbort:
 		reason := "the model gave up: " + cmp.Or(out.Patch.Reason, "it gave no reason")
 		if first.cause == plan.CauseMonitor {
-			c.Stop(errors.New(reason))
+			c.stop(Draining, errors.New(reason))
 		}
 		c.closeRepair(reason)
 	case slices.Contains(r.tried, c.signature(first.node, out.Patch)):
@@ -113,40 +116,35 @@ func (c *Core) proposed(out *Outcome) {
 // consider reviews a proposal against the graph as it is now, and applies it, asks about it or refuses it.
 func (c *Core) consider(proposal *plan.Patch, approved bool) {
 	r := &c.repairs
-	first := r.line[0]
-	review := c.review(first, proposal)
-	if !approved && !c.cfg.Attended {
-		for _, reason := range review.needsYes {
-			review.refuse("%s, which needs a person's yes, and nobody is here to give one", reason)
-		}
-	}
+	first := r.queue[0]
+	review := c.rules().Review(first.node, first.cause, proposal)
 	switch {
-	case review.problems != nil:
+	case review.Problems != nil:
 		signature := c.signature(first.node, proposal)
 		again := slices.ContainsFunc(r.rejected, func(earlier Rejection) bool {
-			return c.signature(first.node, earlier.Patch) == signature && slices.Equal(earlier.Problems, review.problems)
+			return c.signature(first.node, earlier.Patch) == signature && slices.Equal(earlier.Problems, review.Problems)
 		})
 		if again || approved || len(r.rejected) == maxCorrections {
-			c.closeRepair("the model's repair was refused: " + strings.Join(review.problems, "; "))
+			c.closeRepair("the model's repair was refused: " + strings.Join(review.Problems, "; "))
 			return
 		}
-		r.rejected = append(r.rejected, Rejection{proposal, review.problems})
+		r.rejected = append(r.rejected, Rejection{proposal, review.Problems})
 		c.askModel()
-	case review.needsYes != nil && !approved:
+	case review.NeedsYes != nil && !approved:
 		r.proposal = proposal
-		question := &Question{Task: review.patch.Task, Reasons: review.needsYes, Patch: review.patch}
-		for _, t := range flatten.Edits(review.patch, c.find) {
+		question := &Question{Task: review.Patch.Task, Reasons: review.NeedsYes, Patch: review.Patch}
+		for _, t := range flatten.Edits(review.Patch, c.find) {
 			if before := c.find(t.ID); before != nil {
 				question.Before = append(question.Before, before)
 			}
 		}
 		c.side = append(c.side, Job{Kind: JobAsk, Task: c.nodes[first.node].task, Question: question, node: first.node})
 	default:
-		review.patch.Approved = approved
-		r.applied, r.tried = append(r.applied, review.patch), append(r.tried, c.signature(first.node, proposal))
-		c.apply(first.node, review.patch)
+		review.Patch.Approved = approved
+		r.applied, r.tried = append(r.applied, review.Patch), append(r.tried, c.signature(first.node, proposal))
+		c.apply(first.node, review.Patch)
 		if first.cause == plan.CauseMonitor {
-			c.release(first.node, c.blocker(first.node))
+			c.settle(first.node, c.inherited(first.node))
 		}
 		c.closeRepair("")
 	}
@@ -154,7 +152,7 @@ func (c *Core) consider(proposal *plan.Patch, approved bool) {
 
 func (c *Core) answered(out *Outcome) {
 	switch {
-	case c.stopped:
+	case c.mode > Running:
 		c.closeRepair("the run had stopped")
 	case out.Err != nil:
 		c.closeRepair(out.Err.Error())
@@ -185,24 +183,24 @@ func (c *Core) signature(i int32, patch *plan.Patch) string {
 // judged takes the verdict on a task that succeeded. Its work is done, so only an unmet "expect" fails it.
 func (c *Core) judged(i int32, out *Outcome) {
 	n := &c.nodes[i]
-	held, verdict := n.more.held, out.Verdict
-	n.more.held = Outcome{}
+	outcome, verdict := *n.more.unjudged, out.Verdict
+	n.more.unjudged = nil
 	if out.Err != nil || verdict == nil {
-		c.complete(i, &held)
-		c.Stop(fmt.Errorf("task %q could not be judged: %w", n.task.ID, cmp.Or(out.Err, errors.New("no verdict"))))
-		c.release(i, c.blocker(i))
+		c.complete(i, &outcome)
+		c.stop(Draining, fmt.Errorf("task %q could not be judged: %w", n.task.ID, cmp.Or(out.Err, errors.New("no verdict"))))
+		c.settle(i, c.inherited(i))
 		return
 	}
 	c.report(i, &Event{Type: TaskJudged, Verdict: verdict})
 	if !verdict.Met && n.task.Expect != "" {
-		c.fail(i, &Outcome{Err: fmt.Errorf("the result is not what was expected: %s", verdict.Reason), Tail: tailOf(held.Output), Took: held.Took})
+		c.fail(i, &Outcome{Err: fmt.Errorf("the result is not what was expected: %s", verdict.Reason), Tail: tailOf(outcome.Output), Took: outcome.Took})
 		return
 	}
-	c.complete(i, &held)
+	c.complete(i, &outcome)
 	if verdict.Confidence < c.cfg.Threshold {
 		n.more.reason = verdict.Reason
 		c.requestRepair(i, plan.CauseMonitor)
 		return
 	}
-	c.release(i, c.blocker(i))
+	c.settle(i, c.inherited(i))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -40,10 +41,10 @@ func failing(t *testing.T, cfg config, task string) *bench {
 func TestOnlyTheRegionWaitsForARepair(t *testing.T) {
 	b := failing(t, config{}, "test").expect("repair test", "side").pass("side", "aside")
 	incident := b.job("repair test").Incident
-	same(t, fmt.Sprint(incident.RegionSize, incident.Decisions, incident.Reserved, incident.Inputs[0].Output), "2 [retry fix abort] [ship]from fetch")
-	same(t, incident.Tail, "tail of test")
+	must.Equal(t, fmt.Sprint(incident.RegionSize, incident.Decisions, incident.Reserved, incident.Inputs[0].Output), "2 [retry fix abort] [ship]from fetch")
+	must.Equal(t, incident.Tail, "tail of test")
 	b.propose("test", plan.DecideFix, `{id: dir, tool: mkdir}`, "").expect("dir").pass("dir", "test", "pack", "deploy")
-	same(t, b.ended(plan.Completed, "test=completed").Repairs[0].Author, plan.Model)
+	must.Equal(t, b.ended(plan.Completed, "test=completed").Repairs[0].Author, plan.Model)
 }
 
 func TestDecisions(t *testing.T) {
@@ -55,10 +56,10 @@ func TestDecisions(t *testing.T) {
 		pass("test", "deploy", "side", "aside").ended(plan.Completed, "pack=skipped")
 
 	b := failing(t, config{}, "test").propose("test", plan.DecideRetry, "", `{id: pack, tool: mkdir}`).pass("test")
-	same(t, b.job("pack").Task.Tool+b.job("pack").Task.Run.Script, "mkdir")
+	must.Equal(t, b.job("pack").Task.Tool+b.job("pack").Task.Run.Script, "mkdir")
 
 	b = failing(t, config{}, "test").propose("test", plan.DecideAbort, "", "").pass("side")
-	same(t, b.ended(plan.Failed, "test=failed", "deploy=blocked").Failures[0].Err, errBoom)
+	must.Equal(t, b.ended(plan.Failed, "test=failed", "deploy=blocked").Failures[0].Err, errBoom)
 }
 
 func TestTheRulesRefuse(t *testing.T) {
@@ -82,8 +83,8 @@ func TestTheRulesRefuse(t *testing.T) {
 		{task: "test", decision: "retry", remove: []string{"aside"}, want: "only tasks that wait behind"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: ship}`, want: "a person's unfinished task calls"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, fallback: {id: m, tool: ship}}`, want: "a person's unfinished task calls"},
-		{task: "test", decision: "fix", tasks: `{id: n, run: x}`, want: "--allow-shell"},
-		{task: "test", decision: "fix", tasks: `{id: n, subtasks: [{id: m, run: x}]}`, want: "--allow-shell"},
+		{task: "test", decision: "fix", tasks: `{id: n, run: x}`, want: "AllowShell"},
+		{task: "test", decision: "fix", tasks: `{id: n, subtasks: [{id: m, run: x}]}`, want: "AllowShell"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, check: x}`, want: "own check"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, env: {BASH_ENV: x}}`, want: "own env"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, dir: /}`, want: "own dir"},
@@ -145,38 +146,38 @@ func TestARepairCannotRepeatWhatWasOnceOrConfirmed(t *testing.T) {
 func TestAYesAllowsAChangeToAPersonsTask(t *testing.T) {
 	b := failing(t, config{Attended: true}, "test").propose("test", plan.DecideReplace, `{id: n, run: y}`, "")
 	question := b.job("ask test").Question
-	same(t, fmt.Sprint(len(question.Reasons), question.Before[0].ID), "2test")
+	must.Equal(t, fmt.Sprint(len(question.Reasons), question.Before[0].ID), "2test")
 	b.pass("ask test").expect("n", "side")
-	same(t, b.last(scheduler.PlanRevised).Patch.Approved, true)
+	must.Equal(t, b.last(scheduler.PlanRevised).Patch.Approved, true)
 	// The stand-in is as guarded as the task was.
 	b.fail("n").propose("n", plan.DecideSkip, "", "").expect("ask n", "side")
 	b.end("ask n", scheduler.Outcome{}).pass("side").ended(plan.Failed, "test=failed", "deploy=blocked")
-	contains(t, b.last(scheduler.RepairFailed).Reason, "declined")
+	must.Contain(t, b.last(scheduler.RepairFailed).Reason, "declined")
 }
 
 func TestAReplacementKeepsTheGuards(t *testing.T) {
 	b := begin(t, config{Replan: true, AllowShell: true}, `{pools: {p: 1, wide: 9}, tasks: [
   {id: a, run: x, replaceable: true, check: c, confirm: Go?, pool: p, dir: app}]}`)
 	b.pass("ask a").fail("a").propose("a", plan.DecideReplace, `{id: n, run: y, pool: wide}`, "").pass("ask n")
-	same(t, b.job("n").Task.Pool+b.job("n").Task.Dir, "papp")
+	must.Equal(t, b.job("n").Task.Pool+b.job("n").Task.Dir, "papp")
 	b.pass("n").fail("a").expect("repair a")
 }
 
 func TestRepairsAreBounded(t *testing.T) {
 	b := failing(t, config{}, "test").propose("test", "fix", `{id: one, tool: mkdir}`, "").pass("one").fail("test")
 	b.propose("test", "fix", `{id: two, tool: mkdir}`, "").pass("side").ended(plan.Failed, "two=")
-	contains(t, b.last(scheduler.RepairFailed).Reason, "repeated")
+	must.Contain(t, b.last(scheduler.RepairFailed).Reason, "repeated")
 
 	b = failing(t, config{MaxReplans: 1}, "test").propose("test", "retry", "", "").fail("test").expect("side")
-	contains(t, b.last(scheduler.RepairFailed).Reason, "--max-replans")
+	must.Contain(t, b.last(scheduler.RepairFailed).Reason, "MaxReplans")
 
 	b = failing(t, config{}, "test").propose("test", "skip", "", "").propose("test", "fix", "", "").propose("test", "nonsense", "", "").expect("side")
-	contains(t, b.last(scheduler.RepairFailed).Reason, "refused")
+	must.Contain(t, b.last(scheduler.RepairFailed).Reason, "refused")
 }
 
 func TestAnUnreachableModelLeavesTheTasksOwnError(t *testing.T) {
 	b := failing(t, config{}, "test").end("repair test", scheduler.Outcome{Err: fmt.Errorf("connection refused")}).pass("side")
-	same(t, b.ended(plan.Failed).Failures[0].Err, errBoom)
+	must.Equal(t, b.ended(plan.Failed).Failures[0].Err, errBoom)
 }
 
 func TestFailuresAreRepairedOneAtATime(t *testing.T) {

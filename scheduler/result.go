@@ -52,7 +52,7 @@ func (c *Core) Result() (*Result, error) {
 }
 
 func (c *Core) status() plan.Status {
-	cutShort := c.reason != nil && (!c.halted || slices.ContainsFunc(c.nodes, func(n node) bool { return n.cause == byStopping }))
+	cutShort := c.reason != nil && (c.mode < Aborting || slices.ContainsFunc(c.nodes, func(n node) bool { return n.hold == stopHold }))
 	switch {
 	case len(c.failures) == 0 && !cutShort:
 		return plan.Completed
@@ -98,10 +98,10 @@ func (c *Core) resultOf(i int32) TaskResult {
 	n := &c.nodes[i]
 	result := TaskResult{
 		ID: n.task.ID, Status: n.status, Output: n.output, Withheld: n.info().withheld,
-		Err: n.info().err, Attempts: int(n.attempts), Cached: n.is(cached),
+		Err: n.info().err, Attempts: int(n.attempts), Cached: n.cached,
 	}
 	if n.status == plan.Blocked {
-		result.Cause = c.idOf(n.cause)
+		result.Cause = c.culpritOf(n.hold)
 	}
 	return result
 }
@@ -109,7 +109,7 @@ func (c *Core) resultOf(i int32) TaskResult {
 // Pending yields the definition of each task of the run that has not ended.
 func (c *Core) Pending(yield func(*plan.Task) bool) {
 	for i := range c.reported {
-		if n := &c.nodes[i]; !n.is(restored|released) && !yield(n.task) {
+		if n := &c.nodes[i]; !n.restored && n.state != settled && !yield(n.task) {
 			return
 		}
 	}
@@ -129,13 +129,13 @@ func (c *Core) Started() Event {
 		Parallel: c.cfg.Parallel, Concurrency: c.cfg.Concurrency, Schedule: c.cfg.Schedule,
 		Estimate: plan.Duration(c.estimate * float64(time.Second)),
 	}
-	if slices.ContainsFunc(c.nodes, func(n node) bool { return !n.is(inRun) }) {
+	if slices.ContainsFunc(c.nodes, func(n node) bool { return !n.inRun() }) {
 		start.Selected = []string{}
 		for i := range c.reported {
 			start.Selected = append(start.Selected, c.nodes[i].task.ID)
 		}
 	}
-	return Event{Type: RunStarted, Start: start, Plan: c.plan, Done: c.done, Total: c.total}
+	return c.counted(Event{Type: RunStarted, Start: start, Plan: c.plan})
 }
 
 // Finished returns the event that closes the run. The caller adds the time taken, the usage and the answer.
@@ -144,7 +144,7 @@ func (c *Core) Finished() Event {
 	for i := range c.reported {
 		summary.Tasks[c.nodes[i].task.ID] = c.nodes[i].status
 	}
-	e := Event{Type: RunFinished, Status: c.status(), Summary: summary, Done: c.done, Total: c.total}
+	e := c.counted(Event{Type: RunFinished, Status: c.status(), Summary: summary})
 	switch {
 	case e.Status == plan.Completed:
 	case len(c.failures) > 0:

@@ -2,10 +2,12 @@ package scheduler
 
 import (
 	"context"
+	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/runid"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
@@ -37,7 +39,7 @@ type Options struct {
 func Run(ctx context.Context, p *plan.Plan, do Func, opts Options) (*Result, error) {
 	var emit func(Event)
 	if opts.OnEvent != nil {
-		emit = Stamp(NewRunID(), time.Now, opts.OnEvent)
+		emit = Stamp(runid.New(), time.Now, opts.OnEvent)
 	}
 	core, err := NewCore(validate.Plan(p, validate.Options{AnyTool: true}), Config{
 		Concurrency: opts.Concurrency, Schedule: opts.Schedule, OnFailure: opts.OnFailure, Targets: opts.Targets, Params: opts.Params,
@@ -46,10 +48,9 @@ func Run(ctx context.Context, p *plan.Plan, do Func, opts Options) (*Result, err
 	if err != nil {
 		return nil, err
 	}
-	if err := refuseUnhonoured(core); err != nil {
+	if err := refuseUnsupported(core); err != nil {
 		return nil, err
 	}
-	began := time.Now()
 	if emit != nil {
 		emit(core.Started())
 	}
@@ -63,29 +64,28 @@ func Run(ctx context.Context, p *plan.Plan, do Func, opts Options) (*Result, err
 			out.Output, out.Err = do(ctx, job.Task)
 		default:
 			start := time.Now()
-			ctx, finish := WithTimeout(ctx, job.Task.Timeout)
+			ctx, finish := timing.WithTimeout(ctx, job.Task.Timeout)
 			out.Output, out.Err = do(ctx, job.Task)
 			out.Err, out.Took = finish(out.Err), plan.Duration(time.Since(start))
 		}
 	})
 	if emit != nil {
-		finished := core.Finished()
-		finished.Duration = plan.Duration(time.Since(began))
-		emit(finished)
+		emit(core.Finished())
 	}
 	return core.Result()
 }
 
-func refuseUnhonoured(core *Core) error {
+var hostFields = fields.With(fields.NeedsHost)
+
+func refuseUnsupported(core *Core) error {
 	var problems plan.Diagnostics
 	check := func(t *plan.Task) {
-		if t.Check != nil || t.Interactive || len(t.Confirm)+len(t.When)+len(t.Cleanup)+len(t.Sources)+len(t.Generates)+len(t.Secrets) > 0 {
-			problems.Add(plan.Error, "invalid_task", t.At(), "task %q has %s, which scheduler.Run cannot honour; use dagrun.Exec", t.ID,
-				fieldsSet(t, "Check", "Confirm", "When", "Cleanup", "Sources", "Generates", "Secrets", "Interactive"))
+		if keys := hostFields.KeysIn(t); keys != nil {
+			problems.Add(plan.Error, "invalid_task", t.At(), "task %q has %s, which scheduler.Run cannot honour; use dagrun.Exec", t.ID, strings.Join(keys, ", "))
 		}
 	}
 	for i := range core.nodes {
-		if n := &core.nodes[i]; n.is(inRun) && n.is(unusual) {
+		if n := &core.nodes[i]; n.inRun() && !n.plain {
 			n.task.Walk(check)
 		}
 	}
@@ -93,19 +93,4 @@ func refuseUnhonoured(core *Core) error {
 		problems.Add(plan.Error, "invalid_plan", core.plan.At("secrets"), "the plan has secrets, which scheduler.Run cannot mask; use dagrun.Exec")
 	}
 	return problems.Err()
-}
-
-// NewRunID returns a UUID that sorts by time.
-func NewRunID() string { return uuid.Must(uuid.NewV7()).String() }
-
-// Stamp returns an emit function that gives each event its run and time, and each patch its id, then calls sink.
-func Stamp(run string, now func() time.Time, sink func(Event)) func(Event) {
-	return func(e Event) {
-		e.Run, e.Time = run, now()
-		if e.Type == PlanRevised && e.Patch.ID == "" {
-			// Derived, not random, so that a replayed workflow gives the same id.
-			e.Patch.ID = uuid.NewSHA1(uuid.NameSpaceOID, e.Time.AppendFormat([]byte(run+e.Task), time.RFC3339Nano)).String()
-		}
-		sink(e)
-	}
 }

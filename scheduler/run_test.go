@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/dagrun/internal/must"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -19,7 +21,7 @@ import (
 
 // sleeper takes each task's estimate to do it. A bubble fails the test if any goroutine outlives it.
 func sleeper(ctx context.Context, t *plan.Task) (string, error) {
-	return "", scheduler.Sleep(ctx, time.Duration(t.Estimate))
+	return "", timing.Sleep(ctx, time.Duration(t.Estimate))
 }
 
 func layers(count, width int) *plan.Plan {
@@ -46,9 +48,9 @@ func TestRunFillsTheLimitAndNeverPassesIt(t *testing.T) {
 				defer running.Add(-1)
 				return sleeper(ctx, task)
 			}, scheduler.Options{Concurrency: limit})
-			same(t, err, nil)
-			same(t, most.Load(), 0)
-			same(t, time.Since(began), time.Duration(40/limit)*time.Second)
+			must.Equal(t, err, nil)
+			must.Equal(t, most.Load(), 0)
+			must.Equal(t, time.Since(began), time.Duration(40/limit)*time.Second)
 		})
 	}
 }
@@ -60,8 +62,8 @@ func TestManyTasksMayNeedOneRoot(t *testing.T) {
 	}
 	var ran atomic.Int32
 	_, err := scheduler.Run(t.Context(), p, func(context.Context, *plan.Task) (string, error) { ran.Add(1); return "", nil }, scheduler.Options{})
-	same(t, err, nil)
-	same(t, ran.Load(), 1201)
+	must.Equal(t, err, nil)
+	must.Equal(t, ran.Load(), 1201)
 }
 
 func TestRunRefusesBeforeAnythingStarts(t *testing.T) {
@@ -78,7 +80,7 @@ func TestRunRefusesBeforeAnythingStarts(t *testing.T) {
 		if _, ok := errors.AsType[plan.Diagnostics](err); !ok || result != nil {
 			t.Errorf("got %v, %v", result, err)
 		}
-		contains(t, err, want)
+		must.Contain(t, err, want)
 	}
 }
 
@@ -97,8 +99,8 @@ func TestAPanicFailsThatTaskOnly(t *testing.T) {
 		if panicked, ok := errors.AsType[*scheduler.PanicError](err); !ok || panicked.Value != "oops" {
 			t.Errorf("got %v", err)
 		}
-		same(t, result.Task("exits").Status, plan.Failed)
-		same(t, result.Task("fine").Output, "ok")
+		must.Equal(t, result.Task("exits").Status, plan.Failed)
+		must.Equal(t, result.Task("fine").Output, "ok")
 	})
 }
 
@@ -106,8 +108,8 @@ func TestTimeoutsArePerAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		_, err := scheduler.Run(t.Context(), parse(t, `tasks: [{id: a, run: x, estimate: 1h, timeout: 10s, retry: {attempts: 3, delay: 1s}}]`), sleeper, scheduler.Options{})
-		same(t, errors.Is(err, context.DeadlineExceeded), true)
-		same(t, time.Since(began), 33*time.Second)
+		must.Equal(t, errors.Is(err, context.DeadlineExceeded), true)
+		must.Equal(t, time.Since(began), 33*time.Second)
 	})
 }
 
@@ -122,10 +124,10 @@ func TestCancellingStopsTasksAndWaitsButNotNotices(t *testing.T) {
   - {id: waits, run: x, estimate: 1h, timeout: 1s, retry: {attempts: 2, delay: 1h}}
   - {id: notice, run: x, estimate: 1s, always: true, dependencies: long}
   - {id: hangs, run: x, estimate: 1h, always: true, dependencies: long}`), sleeper, scheduler.Options{OnEvent: func(e scheduler.Event) { last = e }})
-		same(t, errors.Is(err, context.Canceled), true)
-		same(t, result.Status, plan.Cancelled)
-		same(t, fmt.Sprint(last.Type, last.Summary.Tasks), "run.finishedmap[hangs:failed long:cancelled notice:completed waits:cancelled]")
-		same(t, time.Since(began), time.Minute+scheduler.ShieldTime)
+		must.Equal(t, errors.Is(err, context.Canceled), true)
+		must.Equal(t, result.Status, plan.Cancelled)
+		must.Equal(t, fmt.Sprint(last.Type, last.Summary.Tasks), "run.finishedmap[hangs:failed long:cancelled notice:completed waits:cancelled]")
+		must.Equal(t, time.Since(began), time.Minute+30*time.Second)
 	})
 }
 
@@ -136,7 +138,7 @@ func TestACancelledContextStartsNothing(t *testing.T) {
 		t.Error("a task ran")
 		return "", nil
 	}, scheduler.Options{})
-	same(t, result.Status, plan.Cancelled)
+	must.Equal(t, result.Status, plan.Cancelled)
 }
 
 func TestFailFastStopsRunningTasks(t *testing.T) {
@@ -145,8 +147,8 @@ func TestFailFastStopsRunningTasks(t *testing.T) {
 			began := time.Now()
 			_, err := scheduler.Run(t.Context(), parse(t, `tasks: [{id: a, run: x, estimate: 9s, timeout: 1s}, {id: b, run: x, estimate: 1h}]`), sleeper, scheduler.Options{OnFailure: mode})
 			failure, _ := errors.AsType[*scheduler.TaskError](err)
-			same(t, failure.Task, "a")
-			same(t, time.Since(began), want)
+			must.Equal(t, failure.Task, "a")
+			must.Equal(t, time.Since(began), want)
 		})
 	}
 }

@@ -6,6 +6,8 @@ import (
 
 	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
@@ -18,13 +20,13 @@ func (c *Core) selectTasks(g *dag.Graph) error {
 	}
 	if stages == nil {
 		for i := range c.nodes {
-			c.nodes[i].flags |= inRun | target
+			c.nodes[i].state, c.nodes[i].target = waiting, true
 		}
 		return nil
 	}
 	for stage, roots := range stages {
 		for _, i := range roots {
-			c.nodes[i].flags |= target
+			c.nodes[i].target = true
 		}
 		c.pull(roots, int32(stage))
 	}
@@ -37,7 +39,7 @@ func (c *Core) selectTasks(g *dag.Graph) error {
 	c.pull(included, int32(len(stages)-1))
 	// "after" can point at a task of a later stage, which must then come forward.
 	for _, i := range slices.Backward(g.Order()) {
-		if n := &c.nodes[i]; n.is(inRun) {
+		if n := &c.nodes[i]; n.inRun() {
 			for _, dep := range n.deps {
 				c.nodes[dep].wave = min(c.nodes[dep].wave, n.wave)
 			}
@@ -57,9 +59,9 @@ func (c *Core) stages() ([][]int32, error) {
 	for _, name := range names {
 		i, ok := c.lookup(name)
 		if !ok {
-			hint := spell.Suggest(name, sortedKeys(c.index)) + ` ("dagrun list" shows them)`
+			hint := spell.Suggest(name, maputil.SortedKeys(c.index)) + ` ("dagrun list" shows them)`
 			if variable, _, assigns := strings.Cut(name, "="); assigns { // as make would take it; the value may be secret
-				name, hint = variable+"=...", "; give a parameter as --set "+variable+"=VALUE"
+				name, hint = variable+"=...", "; give a parameter as "+option.Params.With(variable+"=VALUE")
 			}
 			problems.Add(plan.Error, "unknown_target", plan.Place{}, "there is no task %q%s", name, hint)
 		}
@@ -72,7 +74,7 @@ func (c *Core) stages() ([][]int32, error) {
 		return slices.Collect(slices.Chunk(roots, 1)), nil
 	case roots != nil:
 		return [][]int32{roots}, nil
-	case !slices.ContainsFunc(c.nodes, func(n node) bool { return n.is(unusual) && n.task.From().Idle }):
+	case !slices.ContainsFunc(c.nodes, func(n node) bool { return !n.plain && n.task.From().Idle }):
 		return nil, nil
 	}
 	for i := range c.nodes {
@@ -87,10 +89,12 @@ func (c *Core) stages() ([][]int32, error) {
 func (c *Core) pull(roots []int32, stage int32) {
 	for stack := slices.Clone(roots); len(stack) > 0; {
 		n := &c.nodes[stack[len(stack)-1]]
-		if stack = stack[:len(stack)-1]; n.is(inRun) {
+		stack = stack[:len(stack)-1]
+		if n.inRun() {
 			continue
 		}
-		n.flags, n.wave = n.flags|inRun, stage
+		n.move(waiting)
+		n.wave = stage
 		if len(n.task.After) == 0 {
 			stack = append(stack, n.deps...)
 			continue
@@ -106,7 +110,7 @@ func (c *Core) rankTasks(g *dag.Graph) {
 	work, guessed := 0.0, false
 	remaining := g.Remaining(func(i int32) float64 {
 		n := &c.nodes[i]
-		if !n.is(inRun) || n.is(restored) {
+		if !n.inRun() || n.restored {
 			return 0
 		}
 		weight, known := c.weight(n.task)
@@ -116,16 +120,17 @@ func (c *Core) rankTasks(g *dag.Graph) {
 	levels := int32(0)
 	for _, i := range g.Order() {
 		n := &c.nodes[i]
-		if !n.is(inRun) {
+		if !n.inRun() {
 			continue
 		}
-		n.rank, n.level = remaining[i], g.Level(i)
+		n.rank, n.level = float32(remaining[i]), g.Level(i)
 		if c.cfg.Schedule == ScheduleLevels {
 			n.level = c.levelInRun(n)
 		}
-		levels, c.estimate = max(levels, n.level+1), max(c.estimate, n.rank)
+		levels, c.estimate = max(levels, n.level+1), max(c.estimate, remaining[i])
 	}
-	if c.estimate = max(c.estimate, work/float64(c.cfg.Concurrency)); guessed {
+	c.estimate = max(c.estimate, work/float64(c.cfg.Concurrency))
+	if guessed {
 		c.estimate = 0
 	}
 	if c.cfg.Schedule == ScheduleLevels {
@@ -140,7 +145,7 @@ func (c *Core) levelInRun(n *node) (level int32) {
 	for _, i := range n.deps {
 		dep := &c.nodes[i]
 		switch {
-		case !dep.is(inRun):
+		case !dep.inRun():
 		case dep.task.From().Owner == n.task.ID:
 			level = max(level, dep.level)
 		default:

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"slices"
 
 	"example.com/dagrun/internal/fields"
@@ -29,7 +30,7 @@ func (c *Core) Reverse() *Reversal {
 	var steps []string
 	for i := range int32(len(c.nodes)) {
 		n := &c.nodes[i]
-		if !n.is(inRun) {
+		if !n.inRun() {
 			continue
 		}
 		step := hidden(n.task.ID)
@@ -58,14 +59,14 @@ func (c *Core) Reverse() *Reversal {
 			}
 		}
 	}
-	return &Reversal{&reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Params: params, Prior: r.prior}, steps, r.repeated}
+	return &Reversal{&reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Undo: true, Params: params, Prior: r.prior}, steps, r.repeated}
 }
 
 // began reports whether a task's action started, or that of a task that is part of it.
 func (c *Core) began(i int32) bool {
 	n := &c.nodes[i]
-	if n.is(started) || n.task.From().Join == plan.JoinReplaced {
-		return n.is(started)
+	if n.progress == started || n.task.From().Join == plan.JoinReplaced {
+		return n.progress == started
 	}
 	return n.task.Group && n.status == plan.Completed ||
 		slices.ContainsFunc(n.task.From().Members, func(id string) bool { return c.began(c.at(id)) })
@@ -78,6 +79,8 @@ type reverser struct {
 	sourced  map[string]bool
 	repeated []string
 }
+
+var undoFields = fields.KeepFor(fields.ToUndo)
 
 const sourcePrefix = "(output) "
 
@@ -104,12 +107,8 @@ func (r *reverser) followers(i int32) (ids []string) {
 
 // step runs a task's "undo" in the task's own surroundings.
 func (r *reverser) step(t *plan.Task) plan.Task {
-	step := plan.Task{
-		Description: t.Description, Run: plan.Command{Script: t.Undo}, Timeout: t.Timeout,
-		Env: t.Env, Dir: t.Dir, Shell: t.Shell, Params: t.Params, Secrets: t.Secrets, Pool: t.Pool, Queue: t.Queue,
-	}
-	step = r.detach(&step, t.From())
-	step.ID = t.ID
+	step := r.detach(undoFields.Copy(t), t.From())
+	step.ID, step.Run.Script = t.ID, t.Undo
 	return step
 }
 
@@ -140,4 +139,43 @@ func (r *reverser) source(id string) string {
 	}
 	r.tasks = append(r.tasks, source)
 	return name
+}
+
+// beginUndo starts the undo of a failed run, before its cleanups give up what the undo may need.
+func (c *Core) beginUndo() {
+	c.undone = true
+	reversal := c.Reverse()
+	if reversal == nil {
+		return
+	}
+	c.undo, c.undoErr = reversal.NewCore(c.emit)
+	if c.undo != nil && c.emit != nil {
+		started := c.undo.Started()
+		started.Type = UndoStarted
+		c.emit(started)
+	}
+}
+
+// nextOfUndo is Next while the undo is under way. It closes an undo that has ended.
+func (c *Core) nextOfUndo(job *Job) bool {
+	if c.undo.Next(job) {
+		job.StopsAt = Cancelled
+		if c.mode > c.undo.mode && c.mode == Cancelled { // the run timed out, and a rollback cut short is worse than a slow one
+			job.StopsAt = never
+		}
+		return true
+	}
+	if !c.undo.Done() {
+		return false
+	}
+	if c.emit != nil {
+		finished := c.undo.Finished()
+		finished.Type = UndoFinished
+		c.emit(finished)
+	}
+	if _, err := c.undo.Result(); err != nil {
+		c.undoErr = fmt.Errorf("the undo failed too: %w", err)
+	}
+	c.undo = nil
+	return false
 }

@@ -3,28 +3,25 @@ package scheduler
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
-	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // bindParams checks the given parameters, and demands those that the tasks to be run need.
 func (c *Core) bindParams() error {
 	var problems plan.Diagnostics
 	declared, judged := map[string]bool{}, map[string]bool{}
 	demand := func(t *plan.Task, params map[string]plan.Param, at func(...string) plan.Place) {
-		for _, name := range sortedKeys(params) {
+		for _, name := range maputil.SortedKeys(params) {
 			value, err := c.param(t, name)
 			if err == nil {
 				err = params[name].Allows(name, value)
@@ -37,7 +34,7 @@ func (c *Core) bindParams() error {
 	}
 	demand(&plan.Task{}, c.plan.Params, c.plan.At)
 	for i := range c.nodes {
-		if !c.nodes[i].is(unusual) {
+		if c.nodes[i].plain {
 			continue
 		}
 		c.nodes[i].task.Walk(func(t *plan.Task) {
@@ -47,7 +44,7 @@ func (c *Core) bindParams() error {
 			for name := range t.Params {
 				declared[name] = true
 			}
-			if c.nodes[i].flags&(inRun|restored) == inRun {
+			if c.nodes[i].inRun() && !c.nodes[i].restored {
 				demand(t, t.Params, t.At)
 			}
 		})
@@ -55,9 +52,9 @@ func (c *Core) bindParams() error {
 	for name := range c.plan.Params {
 		declared[name] = true
 	}
-	for _, name := range sortedKeys(c.cfg.Params) {
+	for _, name := range maputil.SortedKeys(c.cfg.Params) {
 		if !declared[name] {
-			problems.Add(plan.Error, "invalid_param", plan.Place{}, `the plan has no parameter %q%s; declare it under "params"`, name, spell.Suggest(name, sortedKeys(declared)))
+			problems.Add(plan.Error, "invalid_param", plan.Place{}, `the plan has no parameter %q%s; declare it under "params"`, name, spell.Suggest(name, maputil.SortedKeys(declared)))
 		}
 	}
 	if problems != nil {
@@ -91,7 +88,7 @@ func (c *Core) param(t *plan.Task, name string) (string, error) {
 	if value, known := c.plan.Param(t, name, c.cfg.Params); known {
 		return value, nil
 	}
-	return "", fmt.Errorf("the parameter %s is required; give it with --set %s=VALUE", name, name)
+	return "", fmt.Errorf("the parameter %s is required; give it with %s", name, option.Params.With(name+"=VALUE"))
 }
 
 func (c *Core) values(t *plan.Task) refs.Values {
@@ -104,7 +101,7 @@ func (c *Core) values(t *plan.Task) refs.Values {
 				return value, nil
 			}
 		case "tasks":
-			if i, ok := c.lookup(ref.Name); ok && readsOutput(ref) {
+			if i, ok := c.lookup(ref.Name); ok && ref.IsOutput() {
 				return c.output(i)
 			} else if ok {
 				return string(c.nodes[i].status), nil
@@ -122,9 +119,9 @@ func (c *Core) output(i int32) (string, error) {
 	switch n.info().withheld {
 	case WithheldSecret:
 		if id, isUndo := strings.CutPrefix(n.task.ID, sourcePrefix); isUndo {
-			return "", fmt.Errorf("the output of task %q held a secret, and was not stored; take this step back by hand, then pass over it with undo --skip", id)
+			return "", fmt.Errorf("the output of task %q held a secret, and was not stored; take this step back by hand, then pass over it with %s", id, option.Skip)
 		}
-		return "", fmt.Errorf("the output of task %q held a secret, and was not stored; resume with --rerun %s", n.task.ID, n.task.ID)
+		return "", fmt.Errorf("the output of task %q held a secret, and was not stored; resume with %s", n.task.ID, option.Rerun.With(n.task.ID))
 	case WithheldSize:
 		return "", fmt.Errorf("the output of task %q was too large to keep (the limit is %d MiB); pass it in a file", n.task.ID, plan.MaxOutputBytes>>20)
 	case WithheldNone:
@@ -171,7 +168,7 @@ func (c *Core) joinOutput(i int32) (string, Withheld) {
 func (c *Core) fill(i int32) (*plan.Task, error) {
 	n := &c.nodes[i]
 	t := n.task
-	if !n.is(hasRefs) && c.env == nil && t.Params == nil && t.From().Home == "" && c.cfg.Args == nil {
+	if !n.hasRefs && c.env == nil && t.Params == nil && t.From().Home == "" && c.cfg.Args == nil {
 		return t, nil
 	}
 	filled, err := fields.Fill(t, c.values(t))
@@ -187,7 +184,7 @@ func (c *Core) fill(i int32) (*plan.Task, error) {
 
 func (c *Core) secretFields(i int32) (values []string) {
 	n := &c.nodes[i]
-	if !n.is(hasRefs) {
+	if !n.hasRefs {
 		return nil
 	}
 	fields.EachRef(n.task, func(_ fields.Piece, ref refs.Ref) {
@@ -195,7 +192,7 @@ func (c *Core) secretFields(i int32) (values []string) {
 		for source != nil && !source.Secret && len(source.From().Members) > 0 {
 			source = c.find(source.From().Members[len(source.From().Members)-1])
 		}
-		if source != nil && source.Secret && readsOutput(ref) {
+		if source != nil && source.Secret && ref.IsOutput() {
 			if value, err := refs.Fill(ref.String(), c.values(n.task)); err == nil {
 				values = append(values, value)
 			}
@@ -207,7 +204,7 @@ func (c *Core) secretFields(i int32) (values []string) {
 func (c *Core) takesArgs(i int32) bool {
 	t := c.nodes[i].task
 	return c.cfg.Args != nil && !t.From().Model && (t.Run.Script != "" || len(c.cfg.Targets) > 0) &&
-		c.nearest(i, func(n *node) bool { return n.is(target) }) != none
+		c.nearest(i, func(n *node) bool { return n.target }) != none
 }
 
 // upstream returns the dependencies that generate files, looking through those that only stand for others.
@@ -251,15 +248,4 @@ func (c *Core) through(i int32, transparent func(*plan.Task) bool) []int32 {
 		}
 	}
 	return slices.DeleteFunc(found, func(dep int32) bool { return !c.inRun(dep) })
-}
-
-// region returns the tasks that wait behind i and have not ended, nearest first.
-func (c *Core) region(i int32) []int32 {
-	behind := dag.Reach(len(c.nodes), func(i int32) []int32 {
-		if !c.inRun(i) {
-			return nil
-		}
-		return c.nodes[i].dependents
-	}, i)
-	return slices.DeleteFunc(behind, func(i int32) bool { return c.nodes[i].flags&(inRun|restored) != inRun })
 }

@@ -14,7 +14,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/decompose"
-	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -230,7 +230,7 @@ func replanEverything(ctx context.Context, p *plan.Plan, opts dagrun.Options, r 
 			Goal:    fmt.Sprintf(replanPrompt, p.Goal, encode(p.Tasks), r.failure.Task, r.failure.Error, r.failure.Tail),
 			Scripts: opts.AllowShell,
 			Check: func(tasks []plan.Task) []string {
-				problems, needsYes := scheduler.Vet(tasks, new((*engine.Options)(&opts).Config()))
+				problems, needsYes := policy.Vet(tasks, opts.AllowShell)
 				if err := dagrun.Validate(with(tasks), opts).Err(); err != nil {
 					problems = append(problems, err.Error())
 				}

@@ -40,7 +40,7 @@ type Estimate struct {
 
 // Of drives the real scheduler over the plan on a virtual clock, as if nothing failed and nothing were up to date.
 func Of(report *validate.Report, cfg scheduler.Config, prices *Prices) (*Estimate, error) {
-	cfg.Rehearsal, cfg.Agent = true, true
+	cfg.DryRun, cfg.Agent = true, true
 	cfg.Params = withPlaceholders(report.Plan, cfg.Params)
 	core, err := scheduler.NewCore(report, cfg, nil)
 	if err != nil {

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/maputil"
-	"example.com/dagrun/internal/runner"
-	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 )
 
@@ -23,13 +23,7 @@ func (f *PlanFile) flatPlan(command *cobra.Command) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := dagrun.Validate(p, dagrun.Options{})
-	var masker secret.Masker
-	runner.AddSecrets(&masker, report.Plan, nil, nil)
-	if masker.Empty() {
-		return report.Plan, report.Err()
-	}
-	return fields.RewritePlan(report.Plan, masker.Mask), report.Err()
+	return engine.Masked(p)
 }
 
 type listedTask struct {
@@ -81,8 +75,7 @@ func printList(out table, p *plan.Plan) error {
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
 		// One row stands for all the combinations of a matrix.
-		origin := t.From()
-		if isGate := t.Group && origin.Owner != "" && t.When+t.Confirm != ""; origin.Matrix == nil && !isGate {
+		if origin := t.From(); origin.Matrix == nil && !flatten.IsGate(t) {
 			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(fields.Needs(t), ", ")))
 			if len(origin.Members) > 0 && t.Description == "" {
 				about = shorten("→ " + strings.Join(origin.Members, ", "))

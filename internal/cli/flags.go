@@ -12,7 +12,7 @@ import (
 	"example.com/dagrun"
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/maputil"
-	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/textfile"
 	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/llm"
@@ -199,7 +199,7 @@ func (f *Flags) mode() (term.Mode, error) {
 
 func (f *Flags) modelOptions(o *dagrun.Options) (err error) {
 	if o.Model.BaseURL != "" {
-		o.Model.APIKey = os.Getenv(runner.ModelKey)
+		o.Model.APIKey = os.Getenv(policy.ModelKey)
 	}
 	if f.command.Flags().Changed("temperature") {
 		o.Model.Temperature = &f.temperature

@@ -44,6 +44,7 @@ func TestQuickstartRecoversOnEveryRun(t *testing.T) {
 }
 
 func TestReleaseBuildsOnlyWhatChanged(t *testing.T) {
+	slow(t)
 	p := copyOfExample(t, "release")
 	builds := []string{"build[darwin,arm64]", "build[linux,amd64]", "build[linux,arm64]"}
 	version := dagrun.Options{Params: map[string]string{"VERSION": "1.2.0"}}
@@ -84,6 +85,7 @@ func ask(url string) string {
 }
 
 func TestDeployPromotesAndTakesBack(t *testing.T) {
+	slow(t)
 	p := copyOfExample(t, "deploy")
 	deploy := func(version, mode string) dagrun.Options {
 		return dagrun.Options{Params: map[string]string{"VERSION": version, "MODE": mode}, Yes: true, UndoOnFailure: true}
@@ -110,10 +112,10 @@ func TestDeployPromotesAndTakesBack(t *testing.T) {
 	p.succeeds(p.undo(dagrun.Options{Yes: true}))
 	wantLive("v1")
 	p.wantNoFile("site/db/v3")
-	eventually(t, "v3 to stop", func() bool { return ask(third) != "v3" })
+	must.Eventually(t, "v3 to stop", func() bool { return ask(third) != "v3" })
 
 	p.succeeds(p.exec(dagrun.Options{Targets: []string{"stop"}}))
-	eventually(t, "v1 to stop", func() bool { return ask(first) != "v1" })
+	must.Eventually(t, "v1 to stop", func() bool { return ask(first) != "v1" })
 }
 
 func TestMonorepoRebuildsWhatAnEditReaches(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/must"
@@ -31,15 +30,6 @@ func newProject(t *testing.T, planFile string) *project {
 	p := &project{t: t, dir: t.TempDir()}
 	p.write("plan.yaml", planFile)
 	return p
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }
 
 func (p *project) path(name string) string { return filepath.Join(p.dir, name) }
@@ -191,5 +181,11 @@ tasks:
 	p.wantStarted("ship")
 	if want := []string{"Ship v2?", "Ship v2?"}; !slices.Equal(asked, want) {
 		t.Errorf("asked %q, want %q", asked, want)
+	}
+}
+
+func slow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
 	}
 }

@@ -106,7 +106,7 @@ func TestLearningStopsPayingForRepairsThatNeverHelp(t *testing.T) {
 	for range 4 {
 		r.replan(yaml).fails("crashed")
 	}
-	r.holds("the reason", r.whyUnrepaired(), "--no-learn")
+	r.holds("the reason", r.whyUnrepaired(), "Options.NoLearn")
 	r.NoLearn = true
 	r.says(repairReply("abort"))
 	r.replan(yaml).fails("crashed")

@@ -138,7 +138,7 @@ func TestRepairsAreCapped(t *testing.T) {
 		}
 		r.MaxReplans = limit
 		r.replan(brokenMiddle).fails("broken")
-		r.holds("the reason", r.whyUnrepaired(), "--max-replans")
+		r.holds("the reason", r.whyUnrepaired(), "Options.MaxReplans")
 	}
 }
 
@@ -239,7 +239,7 @@ func TestNothingGoesToAModelUnlessAsked(t *testing.T) {
 	r.exec(`tasks: [{id: a, run: "true", expect: Something}, {id: b, dependencies: [a], run: exit 1, replaceable: true}]`).fails()
 	r.resume().fails()
 	problems, _ := errors.AsType[plan.Diagnostics](r.exec(`tasks: [{id: a, tool: note}, {id: b, prompt: Think}]`).err)
-	if !slices.ContainsFunc(problems, func(d plan.Diagnostic) bool { return strings.Contains(d.Message, "--agent") }) {
+	if !slices.ContainsFunc(problems, func(d plan.Diagnostic) bool { return strings.Contains(d.Message, "Options.Agent") }) {
 		t.Errorf("the problems are %v", problems)
 	}
 	r.wantCalls()

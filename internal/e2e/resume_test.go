@@ -148,7 +148,7 @@ tasks:
 		t.Fatal(err)
 	}
 	p.write("mended", "")
-	p.fails(p.resume(dagrun.Options{Params: map[string]string{"STAGE": "test"}}), "--reload")
+	p.fails(p.resume(dagrun.Options{Params: map[string]string{"STAGE": "test"}}), "Options.Reload")
 	p.succeeds(p.resume(dagrun.Options{}))
 	p.wantRan("first second prod -v")
 }
@@ -164,14 +164,14 @@ func TestResumeStartsAOnceTaskOnlyWhenTold(t *testing.T) {
 	p := newProject(t, migration)
 	p.fails(p.exec(serial), "migrate")
 	p.wantRan("build migrate")
-	p.fails(p.resume(serial), "--rerun migrate")
+	p.fails(p.resume(serial), `Options.Rerun ["migrate"]`)
 	p.fails(p.resume(dagrun.Options{Rerun: []string{"migrat"}}), `did you mean "migrate"`)
 	p.fails(p.resume(dagrun.Options{Rerun: []string{"migrate"}, Skip: []string{"migrate"}}), "both")
 	p.fails(p.resume(dagrun.Options{Rerun: []string{"migrate"}}), "exit status 1")
 	p.wantRan("migrate")
 
 	p.edit("once: true, ", "")
-	p.fails(p.resume(dagrun.Options{Reload: true}), "--rerun migrate")
+	p.fails(p.resume(dagrun.Options{Reload: true}), `Options.Rerun ["migrate"]`)
 	p.write("mended", "")
 	p.succeeds(p.resume(dagrun.Options{Reload: true, Rerun: []string{"build", "migrate"}}))
 	p.wantRan("build migrate ship")
@@ -215,7 +215,7 @@ tasks:
 	p.wantRan("old old1 old2")
 
 	p.edit("old", "new")
-	p.fails(p.resume(serial), "--reload")
+	p.fails(p.resume(serial), "Options.Reload")
 	p.edit("; test $N = 1", ", typo: 1")
 	p.fails(p.resume(dagrun.Options{Reload: true}), "typo")
 	p.edit(", typo: 1", "")
@@ -234,7 +234,7 @@ func TestReloadNoticesAnIncludedFileAndKeepsToTheTargets(t *testing.T) {
 	p.write("lib.yaml", `tasks: [{id: a, run: "false"}]`)
 	p.fails(p.exec(dagrun.Options{Targets: []string{"lib"}}), "lib/a")
 	p.write("lib.yaml", `tasks: [{id: a, dependencies: [new], run: echo a >>ran}, {id: new, run: echo new >>ran}]`)
-	p.fails(p.resume(serial), "--reload")
+	p.fails(p.resume(serial), "Options.Reload")
 	p.succeeds(p.resume(dagrun.Options{Reload: true}))
 	p.wantRan("new a")
 }
@@ -295,7 +295,7 @@ tasks:
 	opts := dagrun.Options{Params: map[string]string{"API_TOKEN": "hunter2-given"}, Environ: []string{"KEY=hunter2-key"}, Args: []string{"k=hunter2-key"}}
 	p.fails(p.exec(opts), "exit status 1")
 	p.write("mended", "")
-	p.fails(p.resume(dagrun.Options{Environ: opts.Environ}), "--set API_TOKEN=")
+	p.fails(p.resume(dagrun.Options{Environ: opts.Environ}), `Options.Params ["API_TOKEN=`)
 	p.fails(p.resume(dagrun.Options{Params: opts.Params}), "KEY")
 	p.succeeds(p.resume(dagrun.Options{Params: opts.Params, Environ: []string{"KEY=hunter2-rotated"}}))
 	p.wantRan("hunter2-given hunter2-literal hunter2-rotated k=hunter2-rotated")
@@ -318,7 +318,7 @@ tasks:
 `)
 	p.fails(p.exec(serial), "use")
 	p.write("mended", "")
-	p.fails(p.resume(serial), "--rerun mint")
+	p.fails(p.resume(serial), `Options.Rerun ["mint"]`)
 	p.succeeds(p.resume(dagrun.Options{Rerun: []string{"mint"}}))
 	p.wantRan("mint mint s3cr3t-value")
 }

@@ -73,6 +73,7 @@ func echoSteps(done *[]string) dagrun.Options {
 }
 
 func TestResumeFromEveryCutOfAJournal(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	original := newProject(t, planToCut)
 	original.succeeds(original.exec(echoSteps(new([]string))))
@@ -170,7 +171,7 @@ func (s *soak) runFor(limit time.Duration) (killed bool) {
 }
 
 func (s *soak) check() {
-	eventually(s.t, "the tasks' processes to end", func() bool {
+	must.Eventually(s.t, "the tasks' processes to end", func() bool {
 		pids := strings.Join(strings.Fields(s.read("pids")), ",")
 		states, _ := exec.Command("ps", "-o", "state=", "-p", pids).Output() // it fails when it finds none
 		return strings.Trim(string(states), "Z \n") == ""
@@ -200,6 +201,7 @@ func (s *soak) check() {
 }
 
 func TestSoakOfKillsLosesAndRepeatsNothing(t *testing.T) {
+	slow(t)
 	_, err := exec.LookPath("ps")
 	must.Pass(t, err)
 	random := rand.New(rand.NewPCG(*soakSeed, 0))

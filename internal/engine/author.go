@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
@@ -58,33 +59,20 @@ func Decompose(ctx context.Context, p *plan.Plan, task string, opts Options) (_ 
 	request := author.request()
 	request.Steps = true
 	request.Check = func(tasks []plan.Task) []string {
-		// This comes first, since validation would read the file, and its problems would go to the model.
-		if includes(tasks) > includes(p.Tasks) {
-			return []string{`a subtask has "plan", which only a person's task may have`}
+		if problems := policy.VetSplit(p.Tasks, tasks); problems != nil {
+			return problems
 		}
-		return messages(author.validate(tasks).Diagnostics)
+		return messages(author.validateTasks(tasks).Diagnostics)
 	}
 	split, err := s.planner.Split(ctx, author.base, task, request)
 	if _, cannot := errors.AsType[*decompose.SplitError](err); cannot {
-		ids := slices.Sorted(maps.Keys(author.validate(p.Tasks).Index))
+		ids := slices.Sorted(maps.Keys(author.validateTasks(p.Tasks).Index))
 		if !slices.Contains(ids, task) {
 			return nil, usage("%w%s", err, spell.Suggest(task, ids))
 		}
 		return nil, &UsageError{err}
 	}
 	return split, err
-}
-
-// includes counts the tasks that name another plan file.
-func includes(tasks []plan.Task) (n int) {
-	for i := range tasks {
-		tasks[i].Walk(func(t *plan.Task) {
-			if t.Plan != "" {
-				n++
-			}
-		})
-	}
-	return n
 }
 
 // connect sets up the model. It makes no request.
@@ -120,12 +108,11 @@ func (s *session) newAuthor(ctx context.Context, base *plan.Plan, record bool) (
 			return nil, nil, err
 		}
 	}
-	report, cfg := Validate(base, s.Options), s.Config()
+	report, cfg := s.validate(base), s.Config()
 	if err := report.Err(); err != nil {
 		return nil, nil, err
 	}
 	base = withToolbox(base, s.Toolbox)
-	runner.AddSecrets(&s.masker, report.Plan, s.Params, s.Environ)
 	var params, env map[string]string
 	if record {
 		core, err := s.newCore(report, cfg)
@@ -151,14 +138,14 @@ func (s *session) newAuthor(ctx context.Context, base *plan.Plan, record bool) (
 
 func (a *author) request() decompose.Request {
 	tools := a.planner.Tools
-	request := decompose.Request{Goal: a.base.Goal, Scripts: len(tools) == 0 || a.AllowShell, Steps: a.Agent, AcceptSteps: true}
+	request := decompose.Request{Goal: a.base.Goal, Scripts: policy.MayPlanScripts(len(tools), a.AllowShell), Steps: a.Agent, AcceptSteps: true}
 	if request.Scripts || slices.ContainsFunc(a.base.Builtins, func(name string) bool { return strings.Contains(name, "file") || name == "search" }) {
 		request.Folder = decompose.Describe(a.dir)
 	}
 	return request
 }
 
-func (a *author) validate(tasks []plan.Task) *validate.Report {
+func (a *author) validateTasks(tasks []plan.Task) *validate.Report {
 	p := *a.base
 	p.Tasks = tasks
 	return validate.Plan(&p, validate.Options{Tools: a.planner.Tools})
@@ -166,10 +153,10 @@ func (a *author) validate(tasks []plan.Task) *validate.Report {
 
 // check validates a model's tasks, and returns the problems that it must correct.
 func (a *author) check(tasks []plan.Task) (*validate.Report, []string) {
-	if problems, _ := scheduler.Vet(tasks, &scheduler.Config{}); problems != nil {
+	if problems, _ := policy.Vet(tasks, false); problems != nil {
 		return nil, problems
 	}
-	report := a.validate(scheduler.Adopt(tasks))
+	report := a.validateTasks(policy.Adopt(tasks))
 	return report, messages(report.Diagnostics)
 }
 

@@ -22,8 +22,8 @@ type Forecast struct {
 	Reason string
 }
 
-// rehearse drives the real core, and answers each job without doing it. No script runs, not even a "when".
-func (s *session) rehearse(core *scheduler.Core, p *plan.Plan) (*Result, error) {
+// dryRun drives the real core, and answers each job without doing it. No script runs, not even a "when".
+func (s *session) dryRun(core *scheduler.Core, p *plan.Plan) (*Result, error) {
 	checker := fresh.New(s.history, s.scope(), s.dir, s.store.Dir)
 	defer checker.Close()
 	tools := fields.ToolsWithParams(p.Tools, core.Params())
@@ -71,7 +71,7 @@ func (s *session) rehearse(core *scheduler.Core, p *plan.Plan) (*Result, error) 
 
 func (s *session) foresee(checker *fresh.Checker, job *scheduler.Job, tools map[string]plan.Tool, runs map[string]bool) fresh.Verdict {
 	if s.Force {
-		return fresh.Verdict{Reason: runner.ForcedReason}
+		return fresh.Verdict{Reason: runner.ForcedReason()}
 	}
 	if job.Unfilled {
 		return fresh.Verdict{Reason: "unless the outputs that it reads come out as before"}

@@ -12,7 +12,7 @@ import (
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/fields"
-	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -41,7 +41,7 @@ func Run(ctx context.Context, goal string, opts Options) (_ *Result, err error) 
 		return nil, err
 	}
 	s.emit(scheduler.Event{Type: scheduler.RunStarted, Start: &scheduler.Start{
-		Version: journal.Version, Goal: goal, Dir: s.dir, Params: s.Params, Concurrency: cmp.Or(s.Concurrency, scheduler.DefaultConcurrency()),
+		Goal: goal, Params: s.Params, Concurrency: cmp.Or(s.Concurrency, scheduler.DefaultConcurrency()),
 	}})
 	core, draft, err := s.planGoal(ctx, author)
 	if err != nil {
@@ -75,7 +75,7 @@ func (s *session) planGoal(ctx context.Context, author *author) (*scheduler.Core
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, reasons := scheduler.Vet(d.Tasks, &cfg); reasons != nil {
+	if _, reasons := policy.Vet(d.Tasks, s.AllowShell); reasons != nil {
 		refusal := &ApprovalError{Plan: fields.RewritePlan(d.report.Plan, s.masker.Mask), Reasons: reasons, Declined: s.Approve != nil}
 		if s.Approve == nil {
 			return nil, nil, refusal
@@ -84,7 +84,7 @@ func (s *session) planGoal(ctx context.Context, author *author) (*scheduler.Core
 			return nil, nil, cmp.Or(err, error(refusal))
 		}
 	}
-	created := s.started(core)
+	created := core.Started()
 	created.Type, created.Reasoning, created.Cached = scheduler.PlanCreated, d.Reasoning, d.cached
 	s.emit(created)
 	return core, d, nil

@@ -8,17 +8,19 @@ import (
 	"slices"
 
 	"example.com/dagrun/internal/advice"
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/maputil"
-	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
 
-// looking is a session that changes nothing.
-func looking(p *plan.Plan, opts Options) *session {
+// readOnlySession returns a session that creates and changes no file.
+func readOnlySession(p *plan.Plan, opts Options) *session {
 	opts.DryRun = true
 	return newSession(opts, cmp.Or(p.Dir, opts.Dir), p.File)
 }
@@ -27,13 +29,12 @@ func looking(p *plan.Plan, opts Options) *session {
 func EstimateOf(p *plan.Plan, opts Options, prices *advice.Prices) (_ *advice.Estimate, err error) {
 	if prices != nil {
 		if sum := prices.Prompt + prices.Completion; min(prices.Prompt, prices.Completion) < 0 || math.IsNaN(sum) || math.IsInf(sum, 0) {
-			return nil, usage("a price (--price-in, --price-out) must be a number, and cannot be negative")
+			return nil, usage("a price (%s) must be a number, and cannot be negative", option.Prices)
 		}
 	}
-	s := looking(p, opts)
+	s := readOnlySession(p, opts)
 	defer s.close(&err)
-	report, cfg := Validate(p, opts), opts.Config()
-	runner.AddSecrets(&s.masker, p, s.Params, s.Environ)
+	report, cfg := s.validate(p), opts.Config()
 	cfg.Durations, cfg.Tools = s.history.Durations(s.scope()), toolbox.Describe(report.Plan, opts.Tools)
 	return advice.Of(report, cfg, prices)
 }
@@ -63,7 +64,7 @@ func Preflight(ctx context.Context, p *plan.Plan, opts Options) *validate.Report
 		}
 	}
 	report.Diagnostics = slices.Concat(report.Diagnostics, problems,
-		runner.MissingSecrets(flat, every, maputil.Overlay(flat.Env, opts.Params), opts.environ()),
+		redact.MissingSecrets(flat, every, maputil.Overlay(flat.Env, opts.Params), environ.OrInherited(opts.Environ)),
 		advice.Resources(flat, absolute(cmp.Or(p.Dir, opts.Dir)))).Sorted()
 	return report
 }
@@ -77,13 +78,12 @@ type ToolInfo struct {
 
 // ListTools is dagrun.ListTools.
 func ListTools(ctx context.Context, p *plan.Plan, opts Options) (tools []ToolInfo, err error) {
-	s := looking(p, opts)
+	s := readOnlySession(p, opts)
 	defer s.close(&err)
-	report := Validate(p, opts)
+	report := s.validate(p)
 	if err := report.Err(); err != nil {
 		return nil, err
 	}
-	runner.AddSecrets(&s.masker, report.Plan, s.Params, s.Environ)
 	if _, err := s.begin(ctx, report.Plan, nil, report.Plan.Env); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func ListTools(ctx context.Context, p *plan.Plan, opts Options) (tools []ToolInf
 
 // ReadStats is dagrun.ReadStats.
 func ReadStats(opts Options) history.Stats {
-	s := looking(&plan.Plan{}, opts)
+	s := readOnlySession(&plan.Plan{}, opts)
 	defer s.history.Close()
 	return s.history.Stats()
 }

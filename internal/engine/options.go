@@ -80,7 +80,7 @@ func (o *Options) Config() scheduler.Config {
 		Targets: o.Targets, Parallel: o.Parallel, Params: o.Params, Args: o.Args,
 		Replan: o.Replan, Agent: o.Agent, Monitor: o.Monitor, MaxReplans: o.MaxReplans,
 		Threshold:  *cmp.Or(o.ReplanThreshold, new(scheduler.DefaultThreshold)),
-		AllowShell: o.AllowShell, Attended: o.Approve != nil, UndoOnFailure: o.UndoOnFailure, Rehearsal: o.DryRun,
+		AllowShell: o.AllowShell, Attended: o.Approve != nil, UndoOnFailure: o.UndoOnFailure, DryRun: o.DryRun,
 	}
 }
 

@@ -17,9 +17,11 @@ import (
 	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/resume"
-	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -38,7 +40,8 @@ type past struct {
 func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
 	var run *journal.Run
 	id, err := s.store.Find(runID)
-	switch s.id = id; {
+	s.identify(id)
+	switch {
 	case err != nil:
 	case s.DryRun:
 		run, err = s.store.Read(id)
@@ -84,7 +87,7 @@ func (s *session) awaitProcesses(ctx context.Context) error {
 		if len(alive) == 0 {
 			return nil
 		}
-		if try == tries || scheduler.Sleep(ctx, pause) != nil {
+		if try == tries || timing.Sleep(ctx, pause) != nil {
 			return fmt.Errorf("run %s still has live processes (%s); end them, then try again", journal.Short(s.id), strings.Trim(fmt.Sprint(alive), "[]"))
 		}
 	}
@@ -111,34 +114,34 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 			return text
 		})
 	}
-	runner.AddSecrets(&s.masker, known, s.Params, s.Environ)
+	redact.AddSecrets(&s.masker, known, s.Params, s.Environ)
 
 	lacking, sealed := map[string]bool{}, false
 	restore := func(text string) string {
 		restored, missing := s.masker.Unseal(text)
 		sealed = sealed || restored != text
 		for _, label := range missing {
-			lacking[runner.HowToGive(label)] = true
+			lacking[redact.HowToGive(label)] = true
 		}
 		return restored
 	}
-	past.plan, past.start = fields.RewritePlan(past.plan, restore), runner.RewriteStart(&run.Start, restore)
+	past.plan, past.start = fields.RewritePlan(past.plan, restore), redact.RewriteStart(&run.Start, restore)
 	past.plan.Dir, past.plan.File = s.dir, s.file
 	if len(lacking) > 0 {
 		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
 	}
 	if sealed && past.fileErr == nil && past.current != nil && past.current.Digest() == run.Start.Digest {
-		if name := runner.Outdated(&s.masker, fromFile(run, past.current), past.current); name != "" {
+		if name := redact.Outdated(&s.masker, fromFile(run, past.current), past.current); name != "" {
 			return nil, usage("the plan's own text holds the value that the secret %s had in the run, and that value was not stored; give the old value, or start a new run", name)
 		}
 	}
 	for name, value := range s.Params {
 		if recorded, ok := past.start.Params[name]; (!ok || recorded != value) && !s.Reload {
-			return nil, usage("the run was not started with that value of %s; leave out --set, or add --reload to change it", name)
+			return nil, usage("the run was not started with that value of %s; leave out %s, or add %s to change it", name, option.Params, option.Reload)
 		}
 	}
 	past.start.Params = maputil.Overlay(past.start.Params, s.Params)
-	runner.AddSecrets(&s.masker, past.plan, past.start.Params, s.Environ)
+	redact.AddSecrets(&s.masker, past.plan, past.start.Params, s.Environ)
 	return past, nil
 }
 
@@ -169,7 +172,7 @@ func (p *past) planToResume(opts *Options) (*plan.Plan, string, error) {
 	case gone, p.fileErr == nil && p.current.Digest() == p.start.Digest:
 		return recorded, p.start.Digest, nil
 	case !opts.Reload:
-		return nil, "", usage("%s has changed since the run; resume with --reload to take the edits to unfinished tasks", filepath.Base(p.plan.File))
+		return nil, "", usage("%s has changed since the run; resume with %s to take the edits to unfinished tasks", filepath.Base(p.plan.File), option.Reload)
 	case p.fileErr != nil:
 		return nil, "", p.fileErr
 	}

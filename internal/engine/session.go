@@ -14,6 +14,8 @@ import (
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/redact"
+	"example.com/dagrun/internal/runid"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
@@ -41,23 +43,15 @@ type session struct {
 
 	emit func(scheduler.Event)
 	// mu puts events in one order, and guards the fields below it.
-	mu          sync.Mutex
-	undoing     bool
-	done, total int
-	durations   map[string]time.Duration
-	notices     []string
+	mu        sync.Mutex
+	stamp     func(scheduler.Event)
+	durations map[string]time.Duration
+	notices   []string
 }
 
 // StateFolder returns the state folder for a plan in dir.
 func (o *Options) StateFolder(dir string) string {
-	return absolute(cmp.Or(o.StateDir, environ.Get(o.environ(), "DAGRUN_STATE_DIR"), filepath.Join(dir, ".dagrun")))
-}
-
-func (o *Options) environ() []string {
-	if o.Environ == nil {
-		return os.Environ()
-	}
-	return o.Environ
+	return absolute(cmp.Or(o.StateDir, environ.Get(environ.OrInherited(o.Environ), "DAGRUN_STATE_DIR"), filepath.Join(dir, ".dagrun")))
 }
 
 func absolute(path string) string {
@@ -69,20 +63,25 @@ func absolute(path string) string {
 
 // newSession touches nothing on disk. The session must be closed.
 func newSession(opts Options, dir, file string) *session {
-	s := &session{Options: opts, id: scheduler.NewRunID(), began: time.Now(), durations: map[string]time.Duration{}}
-	s.Environ = opts.environ()
+	s := &session{Options: opts, began: time.Now(), durations: map[string]time.Duration{}}
+	s.Environ = environ.OrInherited(opts.Environ)
 	s.locate(dir, file)
 	if opts.Toolbox != nil && opts.Toolbox.File != "" {
 		s.toolsFile = absolute(opts.Toolbox.File)
 	}
 	s.store = journal.Store{Dir: s.StateFolder(s.dir)}
 	s.history = history.Open(s.store.Dir, history.Options{ReadOnly: opts.DryRun, Warn: s.notice})
+	s.identify(runid.New())
 	s.emit = func(e scheduler.Event) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		scheduler.Stamp(s.id, time.Now, s.record)(e)
+		s.stamp(e)
 	}
 	return s
+}
+
+func (s *session) identify(runID string) {
+	s.id, s.stamp = runID, scheduler.Stamp(runID, time.Now, s.record)
 }
 
 func (s *session) locate(dir, file string) {
@@ -105,14 +104,12 @@ func (s *session) notice(text string) {
 func (s *session) record(e scheduler.Event) {
 	if e.Type != scheduler.RunStarted {
 		for ; len(s.notices) > 0; s.notices = s.notices[1:] {
-			s.deliver(&scheduler.Event{Type: scheduler.Notice, Run: e.Run, Time: e.Time, Text: s.notices[0], Done: s.done, Total: s.total})
+			s.deliver(&scheduler.Event{Type: scheduler.Notice, Run: e.Run, Time: e.Time, Text: s.notices[0], Done: e.Done, Total: e.Total})
 		}
 	}
-	e.Undo = e.Undo || s.undoing
-	if e.Total == 0 {
-		e.Done, e.Total = s.done, s.total
+	if e.Start != nil {
+		e.Start.Version, e.Start.Dir, e.Start.File, e.Start.ToolsFile = journal.Version, s.dir, s.file, s.toolsFile
 	}
-	s.done, s.total = e.Done, e.Total
 	if e.Type == scheduler.TaskCompleted && e.Attempt > 0 && !e.Undo {
 		s.durations[e.Task] = time.Duration(e.Duration)
 	}
@@ -120,7 +117,7 @@ func (s *session) record(e scheduler.Event) {
 }
 
 func (s *session) deliver(e *scheduler.Event) {
-	runner.Redact(&s.masker, e)
+	redact.Event(&s.masker, e)
 	if len(e.Text) > heavyOutput { // to log it takes as long as to show it, so do both at once
 		var logged sync.WaitGroup
 		defer logged.Wait()
@@ -167,7 +164,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Params: params, Env: env,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
 		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
-		Emit: s.emit, Ready: s.ready, Hand: s.Terminal, TerminalOutput: s.TerminalOutput,
+		Emit: s.emit, Ready: s.ready, AcquireTerminal: s.Terminal, TerminalOutput: s.TerminalOutput,
 	}
 	if s.Approve != nil {
 		cfg.Approve = s.ask
@@ -177,7 +174,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 	}
 	var err error
 	if s.runner, err = runner.New(ctx, cfg); err != nil {
-		return nil, runner.MaskError(&s.masker, err)
+		return nil, redact.Error(&s.masker, err)
 	}
 	return ctx, nil
 }
@@ -230,5 +227,5 @@ func (s *session) close(err *error) {
 			*err = errors.Join(*err, failure)
 		}
 	}
-	*err = runner.MaskError(&s.masker, *err)
+	*err = redact.Error(&s.masker, *err)
 }

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/resume"
-	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -58,18 +57,18 @@ func (s *session) undo(ctx context.Context, past *past) (*Result, error) {
 		reversal.Config.Prior[id] = scheduler.Prior{Status: plan.Skipped}
 	}
 	if s.DryRun {
-		reversal.Config.Rehearsal = true
+		reversal.Config.DryRun = true
 		core, err := reversal.NewCore(nil)
 		if err != nil {
 			return nil, err
 		}
-		return s.rehearse(core, reversal.Plan)
+		return s.dryRun(core, reversal.Plan)
 	}
 	core, err := reversal.NewCore(s.emit)
 	if err != nil {
 		return nil, err
 	}
-	if err := runner.MissingSecrets(reversal.Plan, core.Pending, core.Env(), s.Environ).Err(); err != nil {
+	if err := redact.MissingSecrets(reversal.Plan, core.Pending, core.Env(), s.Environ).Err(); err != nil {
 		return nil, err
 	}
 	if err := s.confirmUndo(ctx, reversal.Repeated, slices.DeleteFunc(slices.Clone(reversal.Steps), func(id string) bool { return slices.Contains(s.Skip, id) })); err != nil {
@@ -80,12 +79,11 @@ func (s *session) undo(ctx context.Context, past *past) (*Result, error) {
 	if ctx, err = s.begin(ctx, &header, core.Params(), core.Env()); err != nil {
 		return nil, err
 	}
-	finished, err := s.reverse(ctx, core, reversal.Steps, scheduler.RunStarted)
-	if err != nil {
-		return nil, err
-	}
+	s.emit(core.Started())
+	s.recordSkips()
+	s.drive(ctx, core)
 	s.drive(ctx, forward) // all that it has left to do is the cleanups that a crash left undone
-	s.emit(finished)
+	s.emit(core.Finished())
 	outcome, err := core.Result()
 	_, uncleaned := forward.Result()
 	return &Result{Result: outcome, RunID: s.id, Plan: reversal.Plan}, errors.Join(err, uncleaned)
@@ -115,49 +113,6 @@ func (s *session) confirmUndo(ctx context.Context, repeated, steps []string) err
 	yes, err := s.ask(ctx, scheduler.Question{Text: question + "?"})
 	if !yes || err != nil {
 		return &UsageError{cmp.Or(err, scheduler.ErrDeclined)}
-	}
-	return nil
-}
-
-// reverse drives the core of a reversal, and returns the event that is to close it.
-func (s *session) reverse(ctx context.Context, core *scheduler.Core, steps []string, opening scheduler.EventType) (scheduler.Event, error) {
-	began := time.Now()
-	if err := s.runner.Fresh.Forget(steps...); err != nil {
-		return scheduler.Event{}, err
-	}
-	s.setUndoing(true)
-	defer s.setUndoing(false)
-	started := s.started(core)
-	started.Type = opening
-	if s.emit(started); opening == scheduler.RunStarted { // inside a run, Skip is about the tasks themselves
-		s.recordSkips()
-	}
-	s.drive(ctx, core)
-	finished := core.Finished()
-	finished.Undo, finished.Duration = true, plan.Duration(time.Since(began))
-	return finished, nil
-}
-
-func (s *session) setUndoing(undoing bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.undoing = undoing
-}
-
-// undoFailedRun is an undo inside the run, before its cleanups give up what the undo may need.
-func (s *session) undoFailedRun(ctx context.Context, reversal *scheduler.Reversal) error {
-	core, err := reversal.NewCore(s.emit)
-	if err != nil {
-		return err
-	}
-	finished, err := s.reverse(ctx, core, reversal.Steps, scheduler.UndoStarted)
-	if err == nil {
-		finished.Type = scheduler.UndoFinished
-		s.emit(finished)
-		_, err = core.Result()
-	}
-	if err != nil {
-		return fmt.Errorf("the undo failed too: %w", err)
 	}
 	return nil
 }

@@ -103,3 +103,14 @@ func Reads(reader *plan.Task, id string) (found bool) {
 	})
 	return found
 }
+
+// DepsOf returns the nodes that a definition waits for, sorted and each once.
+func DepsOf(t *plan.Task, find func(id string) (int32, bool)) (deps []int32) {
+	for _, id := range slices.Concat(Needs(t), t.After) {
+		if dep, ok := find(id); ok {
+			deps = append(deps, dep)
+		}
+	}
+	slices.Sort(deps)
+	return slices.Compact(deps)
+}

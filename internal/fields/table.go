@@ -10,7 +10,7 @@ type Field struct {
 	Heirs Heirs
 	Model Access
 	// Fingerprint is what a message calls the field when a change to it makes a success stale. It is empty
-	// if the field does not affect the result. Fields with the same name are hashed together.
+	// if the field does not affect the result.
 	Fingerprint string
 	Traits      Traits
 
@@ -74,7 +74,7 @@ var table = []Field{
 	row("dependencies", NoText, ToParts|ToGate|ToMatrix, Free, "", Updatable|Eager),
 	row("after", NoText, ToParts|ToGate|ToMatrix, Free, "", 0),
 
-	row("shell", Prose, everyChild, WithShell, "the command", Updatable|Confines),
+	row("shell", Prose, everyChild, WithShell, "the shell", Updatable|Confines),
 	row("run", Value, 0, WithShell, "the command", Updatable),
 	row("prompt", Value, 0, Free, "the prompt", Updatable),
 	row("tool", NoText, 0, Free, "the tool", Updatable|Eager),

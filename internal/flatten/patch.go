@@ -63,7 +63,7 @@ func FallbackPatch(t *plan.Task) *plan.Patch {
 func RoundPatch(t *plan.Task) *plan.Patch {
 	template := plan.Task{ID: t.ID, Subtasks: t.Subtasks}
 	round := variant(&template, "#"+strconv.Itoa(t.From().Round+2))
-	return replacement(t, plan.CauseRound, expandAll(subtasksOf(t, round.Subtasks, ""), t.ID))
+	return replacement(t, plan.CauseRound, expandAll(subtasksOf(t, round.Subtasks, t.From().Gate), t.ID))
 }
 
 // MatrixPatch fans out a flat task whose matrix refers to values of the run.

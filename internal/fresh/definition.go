@@ -1,7 +1,6 @@
 package fresh
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/zeebo/xxh3"
 
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/plan"
 )
 
@@ -17,6 +18,8 @@ type part struct {
 	name string
 	hash xxh3.Uint128
 }
+
+var fingerprinted = fields.Where(func(f *fields.Field) bool { return f.Fingerprint != "" })
 
 // definitionOf returns the parts that affect a task's result. A part that is not set is left out.
 func definitionOf(s Subject) []part {
@@ -32,33 +35,32 @@ func definitionOf(s Subject) []part {
 		}
 		parts = append(parts, part{name, xxh3.Hash128(b)})
 	}
-	if !t.Run.IsZero() {
-		add("the command", append([]string{t.Shell, t.Run.Script}, t.Run.Argv...)...)
+	for f := range fingerprinted.In(t) {
+		switch value := f.Of(t).Addr().Interface().(type) {
+		case *plan.Command:
+			add(f.Fingerprint, append([]string{t.Shell, value.Script}, value.Argv...)...)
+		case *plan.Args:
+			add(f.Fingerprint, canonical(value))
+		case *[]string:
+			add(f.Fingerprint, *value...)
+		case *string:
+			add(f.Fingerprint, *value)
+		case *map[string]string:
+			for _, name := range maputil.SortedKeys(*value) {
+				add(f.Fingerprint+" "+name, (*value)[name])
+			}
+		}
 	}
 	if t.IsStep() {
-		add("the prompt", t.Prompt, t.Description)
+		add("the description", t.Description)
 	}
-	if t.Tool != "" {
-		tool := cmp.Or(s.Tool, &plan.Tool{})
-		add("the tool", append([]string{t.Tool, canonical(tool.Parameters), tool.Dir, canonical(tool.Env), tool.Run.Script}, tool.Run.Argv...)...)
-		add("args", canonical(t.Args))
-	}
-	if t.Dir != "" {
-		add("dir", t.Dir)
+	if tool := s.Tool; tool != nil {
+		add("the tool's definition", append([]string{canonical(tool.Parameters), tool.Dir, canonical(tool.Env), tool.Run.Script}, tool.Run.Argv...)...)
 	}
 	add("the arguments after --", origin.Args...)
-	add("its parts", origin.Members...)
-	add("the list of secrets", t.Secrets...)
-	add("the list of sources", t.Sources...)
-	add("the list of generates", t.Generates...)
-	unordered := len(parts)
-	for name, value := range origin.Matrix {
-		add("matrix "+name, value)
+	for _, name := range maputil.SortedKeys(origin.Matrix) {
+		add("matrix "+name, origin.Matrix[name])
 	}
-	for name, value := range t.Env {
-		add("env "+name, value)
-	}
-	slices.SortFunc(parts[unordered:], func(a, b part) int { return cmp.Compare(a.name, b.name) })
 	return parts
 }
 

@@ -105,7 +105,7 @@ func TestReasons(t *testing.T) {
 		{"dist/out changed", func(p *project) { p.write("dist/out", "half") }},
 		{"dist/out is missing", func(p *project) { check(os.RemoveAll(p.path("dist"))) }},
 		{"the command changed", func(p *project) { p.Task.Run = plan.Command{Argv: []string{"make"}} }},
-		{"the command changed", func(p *project) { p.Task.Shell = "zsh" }},
+		{"the shell changed", func(p *project) { p.Task.Shell = "zsh" }},
 		{"env STAGE changed", func(p *project) { p.Task.Env["STAGE"] = "prod" }},
 		{"env STAGE changed", func(p *project) { p.Task.Env = nil }},
 		{"env NEW changed", func(p *project) { p.Task.Env["NEW"] = "" }},
@@ -131,7 +131,7 @@ func TestToolsAndStepsAreInTheFingerprint(t *testing.T) {
 	p.Task.Run, p.Task.Description = plan.Command{}, "summarise"
 	p.run(func() {})
 	p.Task.Description = "translate"
-	p.want("the prompt changed")
+	p.want("the description changed")
 
 	p.Task.Tool, p.Task.Args = "copy", plan.Args{"a": "\xfe", "b": int64(1), "c": true}
 	p.Tool = &plan.Tool{Run: plan.Command{Argv: []string{"cp"}}}
@@ -140,8 +140,8 @@ func TestToolsAndStepsAreInTheFingerprint(t *testing.T) {
 	p.want("")
 	p.Task.Args["a"] = "\xff"
 	p.want("args changed")
-	p.Tool.Env = map[string]string{"A": "1"}
-	p.want("the tool changed")
+	p.Task.Args["a"], p.Tool.Env = "\xfe", map[string]string{"A": "1"}
+	p.want("the tool's definition changed")
 }
 
 func TestBeginForgetsAtOnce(t *testing.T) {

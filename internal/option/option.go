@@ -4,6 +4,7 @@ package option
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 )
 
@@ -42,13 +43,13 @@ func (n Name) String() string {
 	return n.field
 }
 
-// With spells the setting with a value.
-func (n Name) With(value string) string {
+// With spells the setting with values.
+func (n Name) With(values ...string) string {
 	switch {
 	case !useFlags.Load():
-		return fmt.Sprintf("%s %q", n.field, value)
+		return fmt.Sprintf("%s %q", n.field, values)
 	case n == YesTo:
-		return n.flag + value
+		return n.flag + strings.Join(values, " "+n.flag)
 	}
-	return n.flag + " " + value
+	return n.flag + " " + strings.Join(values, " "+n.flag+" ")
 }

@@ -4,10 +4,10 @@ package resume
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
@@ -25,7 +25,7 @@ type State struct {
 
 // PriorOf is a task's record as the scheduler takes it.
 func PriorOf(t *journal.Task) scheduler.Prior {
-	return scheduler.Prior{Status: t.Status, Output: t.Output, Withheld: t.Withheld, Started: len(t.Attempts) > 0, Armed: t.Armed}
+	return scheduler.Prior{Status: t.Status, Output: t.Output, Withheld: t.Withheld, Started: len(t.Attempts) > 0, CleanupDue: t.Armed}
 }
 
 type planner struct {
@@ -80,7 +80,7 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 			if (def.Once || t.Def.Once) && def.HasAction() && !def.From().Dropped && prior.Started && !r.partOfRerun(def) {
 				spent = append(spent, id)
 			}
-			if prior = (scheduler.Prior{Started: prior.Started, Armed: prior.Armed}); t.Status.Done() {
+			if prior = (scheduler.Prior{Started: prior.Started, CleanupDue: prior.CleanupDue}); t.Status.Done() {
 				state.Redo = append(state.Redo, id)
 			}
 		}
@@ -89,8 +89,8 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 		}
 	}
 	if spent != nil {
-		return nil, fmt.Errorf(`task %q is "once", and has started before; see what it did, then resume with --rerun %s to start it again, or --skip %s to go on without it`,
-			spent[0], strings.Join(spent, " --rerun "), spent[0])
+		return nil, fmt.Errorf(`task %q is "once", and has started before; see what it did, then resume with %s to start it again, or %s to go on without it`,
+			spent[0], option.Rerun.With(spent...), option.Skip.With(spent[0]))
 	}
 	return state, nil
 }
@@ -120,9 +120,9 @@ func (r *planner) checkNames(skip []string) error {
 	for _, id := range skip {
 		switch {
 		case slices.Contains(r.rerun, id):
-			return fmt.Errorf("task %q is named by both --rerun and --skip; give one", id)
+			return fmt.Errorf("task %q is named by both %s and %s; give one", id, option.Rerun, option.Skip)
 		case r.staysDone(id) && r.run.Task(id).Status != plan.Skipped:
-			return fmt.Errorf("task %q has completed, so there is nothing to skip; leave out --skip %[1]s", id)
+			return fmt.Errorf("task %q has completed, so there is nothing to skip; leave out %s", id, option.Skip.With(id))
 		}
 	}
 	return nil

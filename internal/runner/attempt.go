@@ -12,8 +12,12 @@ import (
 	"golang.org/x/term"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
@@ -35,8 +39,8 @@ func Subject(job *scheduler.Job, tools map[string]plan.Tool) fresh.Subject {
 	return subject
 }
 
-// ForcedReason is why a task runs under --force.
-const ForcedReason = "--force was given"
+// ForcedReason is why a task runs when "up to date" is ignored.
+func ForcedReason() string { return option.Force.String() + " was given" }
 
 func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
@@ -54,7 +58,7 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 		return
 	}
 	if r.Force {
-		out.Reason = ForcedReason
+		out.Reason = ForcedReason()
 		return
 	}
 	verdict, err := r.Fresh.Check(Subject(job, r.declared))
@@ -63,7 +67,7 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 	}
 	if t.Check != nil {
 		capture := r.capture(t, false)
-		ctx, finish := scheduler.WithTimeout(ctx, cmp.Or(t.Check.Timeout, t.Timeout))
+		ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, t.Timeout))
 		err := finish(r.check(ctx, t, capture))
 		if capture.close(); err != nil {
 			out.Reason = "it was up to date, but its check failed"
@@ -82,7 +86,7 @@ func (r *Runner) cleanup(ctx context.Context, t *plan.Task, out *scheduler.Outco
 // sideScript runs a script whose output is shown, but is not the task's.
 func (r *Runner) sideScript(ctx context.Context, t *plan.Task, script string, timeout plan.Duration, out *scheduler.Outcome) error {
 	capture := r.capture(t, false)
-	ctx, finish := scheduler.WithTimeout(ctx, timeout)
+	ctx, finish := timing.WithTimeout(ctx, timeout)
 	err := finish(r.script(ctx, t, script, capture))
 	out.Tail = capture.close()
 	return err
@@ -90,10 +94,7 @@ func (r *Runner) sideScript(ctx context.Context, t *plan.Task, script string, ti
 
 func (r *Runner) script(ctx context.Context, t *plan.Task, script string, capture *capture) error {
 	r.Fresh.Disturb()
-	return r.Processes.Run(ctx, proc.Command{
-		Run: plan.Command{Script: script}, Shell: t.Shell, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model),
-		Stdout: &capture.stdout, Stderr: &capture.stderr,
-	})
+	return r.Processes.Run(ctx, r.command(t, plan.Command{Script: script}, capture))
 }
 
 func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
@@ -112,6 +113,11 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 		out.Err, out.Halt = err, true
 		return
 	}
+	if job.Undo {
+		if out.Err = r.Fresh.Forget(t.ID); out.Err != nil {
+			return
+		}
+	}
 	var pending *fresh.Pending
 	if Tracked(t) {
 		if pending, out.Err = r.Fresh.Begin(Subject(job, r.declared)); out.Err != nil {
@@ -121,7 +127,7 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 
 	began := time.Now()
 	capture := r.capture(t, job.Keep)
-	bounded, finish := scheduler.WithTimeout(ctx, t.Timeout)
+	bounded, finish := timing.WithTimeout(ctx, t.Timeout)
 	if t.HasAction() {
 		err = r.act(bounded, job, capture)
 		out.Output, out.Withheld = capture.output()
@@ -129,7 +135,7 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	// A check with a timeout of its own is not cut short by the task's.
 	if t.Check != nil && t.Check.Timeout > 0 {
 		err = finish(err)
-		bounded, finish = scheduler.WithTimeout(ctx, 0)
+		bounded, finish = timing.WithTimeout(ctx, 0)
 	}
 	if err == nil && t.Check != nil {
 		err = r.check(bounded, t, capture)
@@ -196,10 +202,10 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	if t.Tool != "" {
 		return r.call(ctx, t, t.Tool, t.Args, capture, &capture.stderr)
 	}
-	command := proc.Command{Run: t.Run, Shell: t.Shell, Args: t.From().Args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Model)}
-	command.Stdout, command.Stderr = capture, &capture.stderr
+	command := r.command(t, t.Run, capture)
+	command.Args, command.Stdout = t.From().Args, capture
 	if t.Interactive {
-		giveBack, err := r.hand(ctx, &command)
+		giveBack, err := r.acquireTerminal(ctx, &command)
 		if err != nil {
 			return err
 		}
@@ -209,11 +215,11 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	return r.Processes.Run(ctx, command)
 }
 
-// hand gives a command the terminal. With none, as in CI, it gets only stdin, and what it prints is masked and logged as usual.
-func (r *Runner) hand(ctx context.Context, command *proc.Command) (giveBack func(), err error) {
+// acquireTerminal gives a command the terminal. With none, as in CI, it gets only stdin, and what it prints is masked and logged as usual.
+func (r *Runner) acquireTerminal(ctx context.Context, command *proc.Command) (giveBack func(), err error) {
 	if command.Terminal = true; term.IsTerminal(int(os.Stdin.Fd())) {
-		if command.Stdout, command.Stderr = nil, nil; r.Hand != nil {
-			return r.Hand(ctx)
+		if command.Stdout, command.Stderr = nil, nil; r.AcquireTerminal != nil {
+			return r.AcquireTerminal(ctx)
 		}
 	}
 	r.terminal.Lock()
@@ -224,7 +230,8 @@ func (r *Runner) hand(ctx context.Context, command *proc.Command) (giveBack func
 func (r *Runner) call(ctx context.Context, t *plan.Task, name string, args plan.Args, stdout, stderr io.Writer) error {
 	r.Emit(scheduler.Event{Type: scheduler.ToolStarted, Task: t.ID, Tool: name, Args: args})
 	began := time.Now()
-	err := r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: r.environ(t.Env, t.From().Confined), Stdout: stdout, Stderr: stderr})
+	env := policy.ToolEnv(t, environ.With(r.Environ, t.Env), r.Masker.Contains)
+	err := r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: env, Stdout: stdout, Stderr: stderr})
 	finished := scheduler.Event{Type: scheduler.ToolFinished, Task: t.ID, Tool: name, Duration: plan.Duration(time.Since(began))}
 	if err != nil {
 		finished.Error = err.Error()
@@ -239,9 +246,9 @@ func (r *Runner) check(ctx context.Context, t *plan.Task, capture *capture) erro
 	if t.Check.Every > 0 && t.Timeout == 0 {
 		limit = cmp.Or(limit, defaultPollTime)
 	}
-	ctx, finish := scheduler.WithTimeout(ctx, limit)
+	ctx, finish := timing.WithTimeout(ctx, limit)
 	err := r.script(ctx, t, t.Check.Run, capture)
-	for err != nil && t.Check.Every > 0 && scheduler.Sleep(ctx, time.Duration(t.Check.Every)) == nil {
+	for err != nil && t.Check.Every > 0 && timing.Sleep(ctx, time.Duration(t.Check.Every)) == nil {
 		err = r.script(ctx, t, t.Check.Run, capture)
 	}
 	if err = finish(err); err != nil {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
@@ -41,13 +42,11 @@ func definitionOf(t plan.Task) string {
 // StartEarly begins a task of a plan that is not yet whole, if it is a plain call of a
 // read-only tool and all that it needs has begun in the same way. Otherwise it does nothing.
 func (r *Runner) StartEarly(ctx context.Context, t plan.Task) {
-	plain := plan.Task{ID: t.ID, Description: t.Description, Dependencies: t.Dependencies, Tool: t.Tool, Args: t.Args,
-		Expect: t.Expect, Complexity: t.Complexity, Estimate: t.Estimate, Replaceable: t.Replaceable}
 	call := &earlyCall{definition: definitionOf(t), done: make(chan struct{})}
 	e := &r.early
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !r.specs[t.Tool].ReadOnly || definitionOf(plain) != call.definition {
+	if !policy.MayStartEarly(&t, r.specs[t.Tool]) {
 		return
 	}
 	inputs := map[string]*earlyCall{}

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,8 @@ import (
 	"sync"
 
 	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -49,7 +50,7 @@ func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*pla
 	}
 	known, hopeless := r.History.KnownRepair(history.Signature(failure))
 	if hopeless {
-		return nil, errors.New("no repair has ever helped with this failure, so the model was not asked (--no-learn asks anyway)")
+		return nil, fmt.Errorf("no repair has ever helped with this failure, so the model was not asked (%s asks anyway)", option.NoLearn)
 	}
 	var advice []string
 	if known != nil {
@@ -91,6 +92,6 @@ func (r *Runner) RecordRepairs(result *scheduler.Result) {
 			continue
 		}
 		failedAgain := slices.ContainsFunc(attempts[i+1:], func(later repairAttempt) bool { return later.task == attempt.task })
-		r.History.RecordRepair(history.Signature(attempt.failure), rewritePatch(r.Masker.Mask, attempt.patch), applied && !failedAgain && status.Done())
+		r.History.RecordRepair(history.Signature(attempt.failure), redact.RewritePatch(r.Masker.Mask, attempt.patch), applied && !failedAgain && status.Done())
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -16,11 +15,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
@@ -62,9 +63,9 @@ type Config struct {
 	Emit func(scheduler.Event)
 	// Ready is called before each action, with durable set before a "once" task. Its error halts the run.
 	Ready func(durable bool) error
-	// Approve asks a person about a tool call, and Hand gives a task the terminal. Either may be nil.
-	Approve func(context.Context, scheduler.Question) (bool, error)
-	Hand    func(context.Context) (giveBack func(), err error)
+	// Approve asks a person about a tool call, and AcquireTerminal gives a task the terminal. Either may be nil.
+	Approve         func(context.Context, scheduler.Question) (bool, error)
+	AcquireTerminal func(context.Context) (giveBack func(), err error)
 	// TerminalOutput is as in proc.ProcessConfig.
 	TerminalOutput *os.File
 }
@@ -98,7 +99,7 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	header.Tools = fields.ToolsWithParams(cfg.Plan.Tools, cfg.Params)
 	var err error
 	r.Tools, err = toolbox.Open(ctx, toolbox.Config{
-		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: r.environ(cfg.Env, false), Processes: r.Processes,
+		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: environ.With(cfg.Environ, cfg.Env), Processes: r.Processes,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.Processes.Close())
@@ -138,7 +139,7 @@ func (r *Runner) Close() error {
 	return errors.Join(r.Tools.Close(), r.Processes.Close())
 }
 
-// Work does a probe, an attempt, a cleanup, a repair or a verdict. Questions and undo are the caller's.
+// Work does a probe, an attempt, a cleanup, a repair or a verdict. Questions are the caller's.
 func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	shares := min(sharesOf(job), r.shares)
 	if shares > 0 {
@@ -167,7 +168,7 @@ func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Ou
 		out.Err = fmt.Errorf("a runner does no %s job", job.Kind)
 	}
 	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
-	out.Err = MaskError(r.Masker, out.Err)
+	out.Err = redact.Error(r.Masker, out.Err)
 }
 
 // sharesOf counts what a job keeps files open for: its command or its hashing, and its locks.
@@ -182,16 +183,6 @@ func sharesOf(job *scheduler.Job) (shares int64) {
 		shares++
 	}
 	return shares
-}
-
-func (r *Runner) dirOf(t *plan.Task) string {
-	switch {
-	case t.Dir == "":
-		return r.Dir
-	case filepath.IsAbs(t.Dir):
-		return t.Dir
-	}
-	return filepath.Join(r.Dir, t.Dir)
 }
 
 // occupy takes one of the places that tasks share with the tool calls of model steps.

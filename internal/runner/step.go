@@ -3,24 +3,26 @@ package runner
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
 
-var errNoAgent = errors.New(`it is a step for a model; give it "run", or pass --agent`)
+func errNoAgent() error {
+	return fmt.Errorf(`it is a step for a model; give it "run", or pass %s`, option.Agent)
+}
 
 // UnownedSteps reports the tasks that only a model could do, for a run that has none.
 func UnownedSteps(tasks iter.Seq[*plan.Task]) (problems plan.Diagnostics) {
 	visit := func(t *plan.Task) {
 		if t.IsStep() {
-			problems.Add(plan.Error, "needs_agent", t.At(), "task %q cannot run: %v", t.ID, errNoAgent)
+			problems.Add(plan.Error, "needs_agent", t.At(), "task %q cannot run: %v", t.ID, errNoAgent())
 		}
 	}
 	for t := range tasks {
@@ -32,12 +34,12 @@ func UnownedSteps(tasks iter.Seq[*plan.Task]) (problems plan.Diagnostics) {
 // step has the model do a task. Its tool calls are held to the rules for a model's tasks.
 func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
 	if r.Planner == nil || job.Incident == nil {
-		return "", errNoAgent
+		return "", errNoAgent()
 	}
 	t := job.Task
 	return r.Planner.Step(ctx, job.Incident, func(ctx context.Context, name string, args plan.Args) (string, error) {
-		if slices.Contains(job.Incident.Reserved, name) {
-			if err := r.approveCall(ctx, t, name, args); err != nil {
+		if reason := policy.VetCall(name, job.Incident.Reserved); reason != "" {
+			if err := r.approveCall(ctx, t, name, args, reason); err != nil {
 				return "", err
 			}
 		}
@@ -50,8 +52,7 @@ func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
 	})
 }
 
-func (r *Runner) approveCall(ctx context.Context, t *plan.Task, name string, args plan.Args) error {
-	reason := fmt.Sprintf("a person's unfinished task calls %s", name)
+func (r *Runner) approveCall(ctx context.Context, t *plan.Task, name string, args plan.Args, reason string) error {
 	if r.Approve == nil {
 		return fmt.Errorf("not allowed: %s, and nobody is here to agree", reason)
 	}

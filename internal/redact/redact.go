@@ -1,8 +1,8 @@
-package runner
+// Package redact finds the secrets of a run, and keeps them out of its events, questions and errors.
+package redact
 
 import (
 	"errors"
-	"maps"
 	"slices"
 
 	"example.com/dagrun/internal/fields"
@@ -11,9 +11,9 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// Redact makes an event fit to be shown or stored. Definitions are sealed, so that a resume can restore them; an
+// Event makes an event fit to be shown or stored. Definitions are sealed, so that a resume can restore them; an
 // output that holds a secret is left out whole, so that nobody takes the mask for a value. It changes only *e itself.
-func Redact(m *secret.Masker, e *scheduler.Event) {
+func Event(m *secret.Masker, e *scheduler.Event) {
 	if e.Type == scheduler.TaskOutput { // masked as a stream
 		return
 	}
@@ -21,7 +21,7 @@ func Redact(m *secret.Masker, e *scheduler.Event) {
 		e.Plan = fields.RewritePlan(e.Plan, m.Seal)
 	}
 	if e.Patch != nil {
-		e.Patch = rewritePatch(m.Seal, e.Patch)
+		e.Patch = RewritePatch(m.Seal, e.Patch)
 	}
 	if e.Start != nil {
 		e.Start = RewriteStart(e.Start, m.Seal)
@@ -53,35 +53,29 @@ func Redact(m *secret.Masker, e *scheduler.Event) {
 // RewriteStart returns a copy of start with edit applied to the values that a caller gave.
 func RewriteStart(start *scheduler.Start, edit func(string) string) *scheduler.Start {
 	out := *start
-	out.Goal, out.Params, out.Args = edit(start.Goal), maps.Clone(start.Params), slices.Clone(start.Args)
-	for name, value := range out.Params {
-		out.Params[name] = edit(value)
-	}
-	for i, arg := range out.Args {
-		out.Args[i] = edit(arg)
-	}
+	out.Goal, out.Params, out.Args = edit(start.Goal), fields.RewriteMap(start.Params, edit), fields.RewriteList(start.Args, edit)
 	return &out
 }
 
-// rewritePatch returns a copy of a patch with edit applied to its text.
-func rewritePatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
+// RewritePatch returns a copy of a patch with edit applied to its text.
+func RewritePatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
 	out := *patch
 	out.Reason, out.Tasks, out.Update = edit(patch.Reason), fields.RewriteTasks(patch.Tasks, edit), fields.RewriteTasks(patch.Update, edit)
 	return &out
 }
 
 func maskArgs(m *secret.Masker, args plan.Args) plan.Args {
-	return fields.RewriteTasks([]plan.Task{{Args: args}}, m.Mask)[0].Args
+	return fields.RewriteTask(&plan.Task{Args: args}, m.Mask).Args
 }
 
-// RedactQuestion returns q with its secrets masked.
-func RedactQuestion(m *secret.Masker, q scheduler.Question) scheduler.Question {
+// Question returns q with its secrets masked.
+func Question(m *secret.Masker, q scheduler.Question) scheduler.Question {
 	q.Text, q.Args, q.Before = m.Mask(q.Text), maskArgs(m, q.Args), slices.Clone(q.Before)
 	for i, t := range q.Before {
-		q.Before[i] = &fields.RewriteTasks([]plan.Task{*t}, m.Mask)[0]
+		q.Before[i] = fields.RewriteTask(t, m.Mask)
 	}
 	if q.Patch != nil {
-		q.Patch = rewritePatch(m.Mask, q.Patch)
+		q.Patch = RewritePatch(m.Mask, q.Patch)
 	}
 	if q.Plan != nil {
 		q.Plan = fields.RewritePlan(q.Plan, m.Mask)
@@ -98,10 +92,10 @@ func (e *maskedError) Error() string { return e.text }
 
 func (e *maskedError) Unwrap() error { return e.cause }
 
-// MaskError returns err with no secret in its text.
-func MaskError(m *secret.Masker, err error) error {
+// Error returns err with no secret in its text.
+func Error(m *secret.Masker, err error) error {
 	if problems, ok := errors.AsType[plan.Diagnostics](err); ok { // they are printed from their fields
-		MaskDiagnostics(m, problems)
+		Diagnostics(m, problems)
 	}
 	if err == nil || !m.Contains(err.Error()) {
 		return err
@@ -109,8 +103,8 @@ func MaskError(m *secret.Masker, err error) error {
 	return &maskedError{m.Mask(err.Error()), err}
 }
 
-// MaskDiagnostics masks problems, and the lines that they quote, in place.
-func MaskDiagnostics(m *secret.Masker, problems plan.Diagnostics) {
+// Diagnostics masks problems, and the lines that they quote, in place.
+func Diagnostics(m *secret.Masker, problems plan.Diagnostics) {
 	masked := map[string]string{} // a plan on one line is quoted by every problem
 	line := func(source *string) {
 		if _, known := masked[*source]; !known {

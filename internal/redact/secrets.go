@@ -1,20 +1,17 @@
-package runner
+package redact
 
 import (
-	"errors"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 )
-
-// ModelKey is the variable that holds the key of the model's server.
-const ModelKey = "OPENAI_API_KEY"
 
 // AddSecrets teaches a masker the secrets that are known before a run: declared ones, and those with
 // tell-tale names, wherever their value is given. Each is labelled by its source, so that a resume can restore it.
@@ -41,7 +38,7 @@ func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit 
 		}
 	}
 	addAll := func(source string, values map[string]string) {
-		for _, name := range slices.Sorted(maps.Keys(values)) {
+		for _, name := range maputil.SortedKeys(values) {
 			add(source, name, values[name])
 		}
 	}
@@ -50,7 +47,7 @@ func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit 
 			return
 		}
 		addAll(planSource+t.ID+".", t.Env)
-		for _, name := range slices.Sorted(maps.Keys(t.Params)) {
+		for _, name := range maputil.SortedKeys(t.Params) {
 			if value := t.Params[name].Default; value != nil {
 				add(planSource+t.ID+".default.", name, *value)
 			}
@@ -65,10 +62,10 @@ func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit 
 	for i := range p.Tasks {
 		p.Tasks[i].Walk(written)
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Tools)) {
+	for _, name := range maputil.SortedKeys(p.Tools) {
 		addAll(planSource+name+".", p.Tools[name].Env)
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.MCP)) {
+	for _, name := range maputil.SortedKeys(p.MCP) {
 		addAll(planSource+name+".", p.MCP[name].Env)
 	}
 }
@@ -81,7 +78,7 @@ const (
 // HowToGive says how to supply again the secret that has this label.
 func HowToGive(label string) string {
 	if name, ok := strings.CutPrefix(label, paramSource); ok {
-		return "give --set " + name + "=VALUE again"
+		return "give " + option.Params.With(name+"=VALUE") + " again"
 	}
 	if strings.HasPrefix(label, planSource) {
 		return "put back the plan file that sets " + label[strings.LastIndex(label, ".")+1:]
@@ -135,35 +132,4 @@ func MissingSecrets(p *plan.Plan, tasks iter.Seq[*plan.Task], env map[string]str
 		t.Walk(visit)
 	}
 	return problems
-}
-
-// admit learns the secrets that a task's filled values bring, and keeps all secrets from a model's task.
-func (r *Runner) admit(t *plan.Task) error {
-	for name, value := range t.Env {
-		if declared := slices.Contains(t.Secrets, name) || slices.Contains(r.Plan.Secrets, name); declared || secret.Likely(name, value) {
-			r.Masker.Add("", value)
-		}
-	}
-	if t.From().Model && slices.ContainsFunc(append([]string{t.Args.String(), t.Dir}, t.Run.Argv...), r.Masker.Contains) {
-		return errors.New("a model wrote this task, so it may not be given a secret")
-	}
-	return nil
-}
-
-// environ is the caller's environment with env on top. A confined one holds no secret.
-func (r *Runner) environ(env map[string]string, confined bool) []string {
-	environ := slices.Clip(r.Environ)
-	if len(env) > 0 {
-		environ = slices.Grow(environ, len(env))
-	}
-	for name, value := range env {
-		environ = append(environ, name+"="+value)
-	}
-	if !confined {
-		return environ
-	}
-	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
-		name, value, _ := strings.Cut(entry, "=")
-		return name == ModelKey || secret.TellTale(name) || r.Masker.Contains(value)
-	})
 }

@@ -1,7 +1,10 @@
-package scheduler
+// Package timing waits, and bounds work by a timeout.
+package timing
 
 import (
 	"context"
+	"fmt"
+	"sync"
 	"time"
 
 	"example.com/dagrun/plan"
@@ -43,3 +46,24 @@ func (e TimeoutError) Error() string { return "timed out after " + e.Limit.Strin
 
 // Unwrap makes it a context.DeadlineExceeded.
 func (e TimeoutError) Unwrap() error { return context.DeadlineExceeded }
+
+// Outlast returns a context that ends grace after ctx does. release must be called.
+func Outlast(ctx context.Context, grace time.Duration) (_ context.Context, release func()) {
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	var timer sync.WaitGroup
+	timer.Go(func() {
+		select {
+		case <-longer.Done():
+		case <-ctx.Done():
+			if Sleep(longer, grace) == nil {
+				cancel(Overstayed(grace))
+			}
+		}
+	})
+	return longer, func() { cancel(nil); timer.Wait() }
+}
+
+// Overstayed is the error of a job that used up its grace after the run was stopped.
+func Overstayed(grace time.Duration) error {
+	return fmt.Errorf("still running %s after the run was stopped", plan.Duration(grace))
+}
