@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,16 +16,11 @@ var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDu
 
 // Encode appends an event to dst as one line of JSON, newline included.
 func Encode(dst []byte, e *scheduler.Event) ([]byte, error) {
-	if !utf8.ValidString(e.Output) {
-		binary := *e
-		binary.Output, binary.OutputBytes = "", []byte(e.Output)
-		e = &binary
-	}
-	text := bytes.NewBuffer(dst)
-	if err := json.MarshalWrite(text, e, lenient); err != nil {
+	text, err := e.MarshalJSON()
+	if err != nil {
 		return dst, fmt.Errorf("cannot encode a %s event: %w", e.Type, err)
 	}
-	return append(text.Bytes(), '\n'), nil
+	return append(append(dst, text...), '\n'), nil
 }
 
 // line is one line of a journal, and the event in it or why there is none.
@@ -37,7 +31,7 @@ type line struct {
 }
 
 func (l *line) decode() {
-	if l.damage = json.Unmarshal(l.text, &l.event, lenient); l.damage == nil && l.event.Type == "" {
+	if l.damage = l.event.UnmarshalJSON(l.text); l.damage == nil && l.event.Type == "" {
 		l.damage = errors.New(`it has no "type"`)
 	}
 }
