@@ -83,24 +83,24 @@ func (p *Planner) clip(text string, limit int) string {
 }
 
 // share returns the size to clip items to so that they fit limit together, short ones whole, and how many of them to show.
-func share(sizes []int, limit int) (size, count int) {
-	count = min(len(sizes), limit/leastShare)
-	for i, size := range slices.Sorted(slices.Values(sizes[:count])) {
+func share[T any](items []T, text func(T) string, limit int) (size, count int) {
+	count = min(len(items), limit/leastShare)
+	sizes := make([]int, count)
+	for i := range sizes {
+		sizes[i] = len(text(items[i]))
+	}
+	for i, size := range slices.Sorted(slices.Values(sizes)) {
 		if even := limit / (count - i); size > even {
 			return even, count
 		}
 		limit -= size
 	}
-	return slices.Max(append(sizes[:count:count], 0)), count
+	return slices.Max(append(sizes, 0)), count
 }
 
 // list shows items within limit, and says how many of total it leaves out.
 func (p *Planner) list(items []string, total, limit int) string {
-	sizes := make([]int, len(items))
-	for i, item := range items {
-		sizes[i] = len(item)
-	}
-	size, count := share(sizes, limit)
+	size, count := share(items, func(item string) string { return item }, limit)
 	var shown []string
 	for _, item := range items[:count] {
 		shown = append(shown, p.clip(item, size))
@@ -117,11 +117,7 @@ func andMore(count int) string {
 
 // results shows how tasks ended, within limit.
 func (p *Planner) results(inputs []scheduler.Input, limit int) string {
-	sizes := make([]int, len(inputs))
-	for i, input := range inputs {
-		sizes[i] = len(input.Output)
-	}
-	size, count := share(sizes, limit)
+	size, count := share(inputs, func(input scheduler.Input) string { return input.Output }, limit)
 	var shown []string
 	for _, input := range inputs[:count] {
 		title := p.clip(fmt.Sprintf("%s (%s) %s", input.ID, input.Status, input.Description), leastShare)

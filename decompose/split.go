@@ -114,11 +114,8 @@ func adopt(parent plan.Task, subtasks []plan.Task) plan.Task {
 	parent.Run, parent.Tool, parent.Args, parent.Prompt, parent.Interactive = plan.Command{}, "", nil, "", false
 	// A reference in the old action was a dependency too.
 	kept := fields.Needs(&parent)
-	for _, id := range needs {
-		if !slices.Contains(kept, id) {
-			parent.Dependencies = append(slices.Clip(parent.Dependencies), id)
-		}
-	}
+	lost := slices.DeleteFunc(slices.Clone(needs), func(id string) bool { return slices.Contains(kept, id) })
+	parent.Dependencies = slices.Concat(parent.Dependencies, lost)
 	return parent
 }
 

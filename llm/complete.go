@@ -133,7 +133,7 @@ func (x *exchange) run(ctx context.Context, wire openai.ChatCompletionRequest, p
 	case x.finish == "" || x.finish == "error":
 		return errBroken
 	}
-	return x.flush()
+	return x.emit(x.thinking.rest())
 }
 
 func (x *exchange) used(promptTokens int) plan.Usage {

@@ -97,8 +97,6 @@ func (x *exchange) take(chunk openai.ChatCompletionStreamResponse) error {
 	return x.emit(x.thinking.pass(delta.Content))
 }
 
-func (x *exchange) flush() error { return x.emit(x.thinking.rest()) }
-
 func (x *exchange) emit(text string) error {
 	x.text.WriteString(text)
 	if text == "" || x.request.OnText == nil {

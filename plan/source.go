@@ -65,9 +65,6 @@ func (t *Task) Position() (file string, line, column int) {
 	return note.File, note.Line, note.Column
 }
 
-// Written reports whether the task was read from a file, and not built in code.
-func (t *Task) Written() bool { return t.at.src != nil }
-
 // Note returns a message at this place.
 func (p Place) Note(message string) Note {
 	src := p.from.src

@@ -71,7 +71,7 @@ func (s *source) yamlProblem(err error) Diagnostics {
 	hint := encodingHint(message)
 	switch line := s.line(at.line); {
 	case hint != "":
-		at = s.position(firstInvalid(s.text))
+		at = s.position(max(0, strings.IndexRune(s.text, utf8.RuneError)))
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		hint = "; indent with spaces, not tabs"
 	case strings.Contains(s.line(at.line-1)+line, "\u00a0"):
@@ -81,8 +81,6 @@ func (s *source) yamlProblem(err error) Diagnostics {
 	}
 	return s.refuse("syntax", at, "not valid YAML: "+message+hint)
 }
-
-func firstInvalid(text string) int { return max(0, strings.IndexRune(text, utf8.RuneError)) }
 
 func markOf(n *yaml.Node) mark { return mark{line: n.Line, column: n.Column} }
 

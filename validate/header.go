@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/argschema"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
@@ -25,10 +27,10 @@ func (c *checker) header() {
 		c.fail("invalid_plan", p.At("tasks"), `the plan has no tasks; list them under "tasks"`)
 	}
 	c.variables(p.Env, p.Params, p.Secrets, p.At)
-	for _, name := range keys(p.Env) {
+	for _, name := range maputil.SortedKeys(p.Env) {
 		c.sharedValue(p.Env[name], p.At("env", name), nil)
 	}
-	for _, name := range keys(p.Pools) {
+	for _, name := range maputil.SortedKeys(p.Pools) {
 		if p.Pools[name] < 1 {
 			c.fail("invalid_plan", p.At("pools", name), "the pool %q must let at least 1 task run", name)
 		}
@@ -43,16 +45,16 @@ func (c *checker) header() {
 	if slices.Contains(p.Builtins, "http") && len(p.Hosts) == 0 {
 		c.warn("invalid_plan", p.At("builtins", "http"), `the http tool can reach nothing until "hosts" lists a host`)
 	}
-	for _, name := range keys(p.Tools) {
+	for _, name := range maputil.SortedKeys(p.Tools) {
 		c.declaredTool(name, p.Tools[name])
 	}
-	for _, name := range keys(p.MCP) {
+	for _, name := range maputil.SortedKeys(p.MCP) {
 		c.server(name, p.MCP[name])
 	}
 }
 
 func (c *checker) variables(env map[string]string, params map[string]plan.Param, secrets []string, at locator) {
-	for _, name := range keys(env) {
+	for _, name := range maputil.SortedKeys(env) {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
 			c.fail("invalid_plan", at("env", name).Key(), "%q cannot be the name of an environment variable; write NAME: value", name)
 		}
@@ -62,7 +64,7 @@ func (c *checker) variables(env map[string]string, params map[string]plan.Param,
 			c.fail("invalid_plan", at("secrets", name), `"secrets" lists names of environment variables, not their values; use letters, digits and "_"`)
 		}
 	}
-	for _, name := range keys(params) {
+	for _, name := range maputil.SortedKeys(params) {
 		param := params[name]
 		if !environ.IsName(name) {
 			c.fail("invalid_plan", at("params", name).Key(), `the parameter %q becomes an environment variable, so use letters, digits and "_"`, name)
@@ -76,7 +78,7 @@ func (c *checker) variables(env map[string]string, params map[string]plan.Param,
 }
 
 // sharedValue checks a value that belongs to no task. It may read parameters and, in a tool, arguments.
-func (c *checker) sharedValue(text string, at plan.Place, tool *argSchema) {
+func (c *checker) sharedValue(text string, at plan.Place, tool *argschema.Schema) {
 	for _, ref := range refs.In(text) {
 		problem := ref.Problem
 		switch {
@@ -85,8 +87,8 @@ func (c *checker) sharedValue(text string, at plan.Place, tool *argSchema) {
 			problem = c.undeclaredParam(ref.Name)
 		case ref.Root != "args" || tool == nil:
 			problem = fmt.Sprintf("%q cannot be read here; move this value to the task that needs it", ref.Root)
-		case len(tool.properties()) > 0 && tool.properties()[ref.Name] == nil:
-			problem = fmt.Sprintf(`"parameters" has no property %q%s`, ref.Name, suggest(c, ref.Name, tool.properties()))
+		case len(tool.Root.Properties) > 0 && tool.Root.Properties[ref.Name] == nil:
+			problem = fmt.Sprintf(`"parameters" has no property %q%s`, ref.Name, suggest(c, ref.Name, tool.Root.Properties))
 		}
 		if problem != "" {
 			c.fail("invalid_reference", at, "bad reference: %s", problem)
@@ -102,7 +104,7 @@ func (c *checker) command(what string, run plan.Command, at locator) {
 	if run.IsZero() {
 		c.fail("invalid_plan", at().Key(), `%s needs a command in "run"`, what)
 	}
-	if problem, code := c.scripts.problem(run.Script, true); problem != "" {
+	if problem, code := c.scriptProblem(run.Script, true); problem != "" {
 		c.fail(code, at("run"), "run of %s %s", what, problem)
 	}
 	if len(run.Argv) > 0 {
@@ -117,8 +119,8 @@ func (c *checker) declaredTool(name string, tool plan.Tool) {
 	}
 	c.variables(tool.Env, nil, nil, at)
 	schema := c.schemaOf(name, tool)
-	if schema.err != nil {
-		c.fail("invalid_plan", at("parameters"), "the parameters of the tool %q are not a JSON Schema: %v", name, schema.err)
+	if schema.Err != nil {
+		c.fail("invalid_plan", at("parameters"), "the parameters of the tool %q are not a JSON Schema: %v", name, schema.Err)
 	}
 	holder := plan.Task{Run: tool.Run, Env: tool.Env, Dir: tool.Dir}
 	fields.EachText(&holder, func(field fields.Piece, text string) {

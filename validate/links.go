@@ -84,8 +84,8 @@ func (c *checker) duplicate(t, first *plan.Task) {
 		return
 	}
 	problem := c.fail("duplicate_id", t.At("id"), "the id %q is used twice; give each task its own", t.ID)
-	if first.Written() {
-		problem.Notes = append(problem.Notes, first.At("id").Note("first used here"))
+	if note := first.At("id").Note("first used here"); note.Line > 0 {
+		problem.Notes = append(problem.Notes, note)
 	}
 }
 

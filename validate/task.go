@@ -70,7 +70,7 @@ type flag struct {
 	set  bool
 }
 
-func setKeys(flags ...flag) (names []string) {
+func appendSet(names []string, flags ...flag) []string {
 	for _, f := range flags {
 		if f.set {
 			names = append(names, f.name)
@@ -81,18 +81,12 @@ func setKeys(flags ...flag) (names []string) {
 
 func (c *checker) action(t *plan.Task) {
 	container := t.From().Join == plan.JoinSubtasks || t.Rounds > 0 && len(t.Subtasks) > 0
-	count := 0
-	actions := [...]flag{{"subtasks", container}, {"run", !t.Run.IsZero()}, {"tool", t.Tool != ""}, {"prompt", t.Prompt != ""}, {"group", t.Group}}
-	for _, action := range actions {
-		if action.set {
-			count++
-		}
-	}
+	names := appendSet(make([]string, 0, 2), flag{"subtasks", container},
+		flag{"run", !t.Run.IsZero()}, flag{"tool", t.Tool != ""}, flag{"prompt", t.Prompt != ""}, flag{"group", t.Group})
 	switch {
-	case count > 1:
-		names := setKeys(actions[:]...)
+	case len(names) > 1:
 		c.invalid(t, names[1], "has both %q and %q; a task has one action, so split it in two", names[0], names[1])
-	case count == 0 && t.Description == "" && t.From().Join == "" && (t.Written() || t.From().Model):
+	case len(names) == 0 && t.Description == "" && t.From().Join == "" && (t.From().Model || t.At().Note("").Line > 0):
 		c.invalid(t, "id", doesNothing)
 	}
 	if t.Args != nil && t.Tool == "" {
@@ -106,11 +100,11 @@ func (c *checker) action(t *plan.Task) {
 	}
 	idle := t.Group && t.Check == nil && !flatten.IsGate(t)
 	// A parent hands these down to its subtasks. A group has none, so only its "check" or "when" can use them.
-	unused := setKeys(
+	unused := appendSet(actionOnly.KeysIn(t),
 		flag{"timeout", t.Timeout != 0 && idle && t.When == ""}, flag{"retry", t.Retry != nil && idle},
 		flag{"once", t.Once && (t.Group || t.Rounds > 0)}, flag{"secret", t.Secret && t.Group},
 	)
-	for _, name := range append(actionOnly.KeysIn(t), unused...) {
+	for _, name := range unused {
 		c.invalid(t, name, "has no action of its own for %q to apply to; put it on the tasks that do the work", name)
 	}
 	for i := range t.Subtasks {

@@ -22,7 +22,7 @@ type locator func(path ...string) plan.Place
 func (c *checker) text(t *plan.Task, field fields.Piece, text string) {
 	switch field.Kind {
 	case fields.Script:
-		if problem, code := c.scripts.problem(text, t.Shell == ""); problem != "" {
+		if problem, code := c.scriptProblem(text, t.Shell == ""); problem != "" {
 			c.fail(code, t.At(field.Name, field.Key), "%s of task %q %s", field.Name, t.ID, problem)
 		}
 	case fields.Value:
@@ -57,10 +57,8 @@ func (c *checker) undeclaredParam(name string) string {
 	return fmt.Sprintf(`"params" does not declare %q%s`, name, suggest(c, name, c.plan.Params))
 }
 
-type scriptChecker struct{ parser *syntax.Parser }
-
-// problem says what is wrong with a script, if anything.
-func (s *scriptChecker) problem(script string, isBash bool) (problem, code string) {
+// scriptProblem says what is wrong with a script, if anything.
+func (c *checker) scriptProblem(script string, isBash bool) (problem, code string) {
 	if plainWords(script) {
 		return "", ""
 	}
@@ -73,10 +71,7 @@ func (s *scriptChecker) problem(script string, isBash bool) (problem, code strin
 	if !isBash {
 		return "", ""
 	}
-	if s.parser == nil {
-		s.parser = syntax.NewParser(syntax.Variant(syntax.LangBash))
-	}
-	if _, err := s.parser.Parse(strings.NewReader(script), ""); err != nil {
+	if _, err := c.parser.Parse(strings.NewReader(script), ""); err != nil {
 		if parse, ok := errors.AsType[syntax.ParseError](err); ok {
 			err = fmt.Errorf("%s (line %d, column %d of the script)", parse.Text, parse.Pos.Line(), parse.Pos.Col())
 		}

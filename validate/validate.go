@@ -2,15 +2,17 @@
 package validate
 
 import (
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/argschema"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
@@ -30,7 +32,7 @@ type Report struct {
 	Plan  *plan.Plan
 	Graph *dag.Graph
 	Index dag.Index
-	// Unusual lists the nodes whose tasks are not plain: see plan.Task.IsPlain.
+	// Unusual lists the nodes whose tasks are not plain: they have references, nested tasks, parameters or conditions.
 	Unusual     []int32
 	Diagnostics plan.Diagnostics
 }
@@ -67,18 +69,18 @@ func Plan(p *plan.Plan, opts Options) *Report {
 	links, tasks := newChecker(flat, opts), newChecker(flat, opts)
 	r := &Report{Plan: flat}
 	// Links and fields take about as long as each other in a large plan.
-	var group errgroup.Group
-	group.Go(func() error {
+	var group sync.WaitGroup
+	group.Go(func() {
 		tasks.header()
 		for i := range flat.Tasks {
-			if tasks.task(&flat.Tasks[i]); !fields.IsPlain(&flat.Tasks[i]) {
+			tasks.task(&flat.Tasks[i])
+			if !fields.IsPlain(&flat.Tasks[i]) {
 				r.Unusual = append(r.Unusual, int32(i))
 			}
 		}
-		return nil
 	})
 	r.Index, r.Graph = links.links(flat.Tasks, func(string) *plan.Task { return nil })
-	_ = group.Wait()
+	group.Wait()
 	links.targets(r.Index)
 	if tasks.generates {
 		links.sharedOutputs(r)
@@ -106,14 +108,14 @@ type checker struct {
 
 	// latent holds the tasks that only a fallback or a matrix would add.
 	latent      map[string]*plan.Task
-	schemas     map[string]*argSchema
-	scripts     scriptChecker
+	schemas     map[string]*argschema.Schema
+	parser      *syntax.Parser
 	suggestions int
 	generates   bool
 }
 
 func newChecker(p *plan.Plan, opts Options) *checker {
-	return &checker{plan: p, opts: opts, latent: map[string]*plan.Task{}, schemas: map[string]*argSchema{}}
+	return &checker{plan: p, opts: opts, latent: map[string]*plan.Task{}, schemas: map[string]*argschema.Schema{}, parser: syntax.NewParser()}
 }
 
 func (c *checker) additions(tasks []plan.Task, find func(id string) *plan.Task) {
@@ -136,7 +138,5 @@ func suggest[M ~map[string]V, V any](c *checker, word string, candidates M) stri
 	if c.suggestions += len(candidates); c.suggestions > plan.MaxTasks {
 		return ""
 	}
-	return spell.Suggest(word, keys(candidates))
+	return spell.Suggest(word, maputil.SortedKeys(candidates))
 }
-
-func keys[M ~map[string]V, V any](m M) []string { return slices.Sorted(maps.Keys(m)) }

@@ -2,6 +2,7 @@
 package advice
 
 import (
+	"cmp"
 	"time"
 
 	"example.com/dagrun/internal/maputil"
@@ -71,10 +72,13 @@ func Of(report *validate.Report, cfg scheduler.Config, prices *Prices) (*Estimat
 			} else if t.IsStep() {
 				guess = call(t, 1, 0)
 			}
-			var known bool
-			if took[t.ID], known = cfg.Durations[t.ID]; !known && t.Estimate > 0 {
+			remembered, known := cfg.Durations[t.ID]
+			switch {
+			case known:
+				took[t.ID] = remembered
+			case t.Estimate > 0:
 				took[t.ID] = time.Duration(t.Estimate)
-			} else if !known {
+			default:
 				took[t.ID] = guess
 				e.Guessed++
 			}
@@ -95,9 +99,7 @@ func withPlaceholders(p *plan.Plan, given map[string]string) map[string]string {
 	fill := func(t *plan.Task) {
 		for name, param := range t.Params {
 			if param.Default == nil {
-				if placeholders[name] = name; len(param.Enum) > 0 {
-					placeholders[name] = param.Enum[0]
-				}
+				placeholders[name] = cmp.Or(cmp.Or(param.Enum...), name)
 			}
 		}
 	}

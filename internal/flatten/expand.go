@@ -100,18 +100,14 @@ func subtasksOf(t *plan.Task, subtasks []plan.Task, gate string) []plan.Task {
 
 // sizeOf is how many flat tasks t can become.
 func sizeOf(t *plan.Task) float64 {
-	if t.Matrix == nil {
-		return sizeOfOne(t)
-	}
-	return 1 + matrixSize(t.Matrix)*sizeOfOne(t)
-}
-
-func sizeOfOne(t *plan.Task) float64 {
 	size := 1.0
 	for _, nested := range [][]plan.Task{t.Subtasks, t.Fallback} {
 		for i := range nested {
 			size += sizeOf(&nested[i])
 		}
+	}
+	if t.Matrix != nil {
+		return 1 + matrixSize(t.Matrix)*size
 	}
 	return size
 }

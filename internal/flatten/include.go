@@ -58,7 +58,8 @@ func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope)
 	}
 	// from is what the included tasks inherit.
 	from := *t.With(func(o *plan.Origin) {
-		if o.Home = under(o.Home, t.Dir); t.Dir == "" {
+		o.Home = under(o.Home, t.Dir)
+		if t.Dir == "" {
 			o.Home = file.home
 		}
 	})

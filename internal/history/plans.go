@@ -28,9 +28,7 @@ func (db *DB) CachePlan(key string, tasks []plan.Task) {
 }
 
 // DropPlan forgets a cached plan.
-func (db *DB) DropPlan(key string) {
-	db.exec(`DELETE FROM plans WHERE key = ?`, key)
-}
+func (db *DB) DropPlan(key string) { db.exec(`DELETE FROM plans WHERE key = ?`, key) }
 
 // toJSON gives empty text for a value that cannot be encoded, which is then never read back.
 func toJSON(value any) []byte {

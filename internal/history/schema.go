@@ -54,20 +54,13 @@ func ensureRunTables(conn *sql.DB, create bool) error {
 	})
 }
 
-// newerError says that the database has a format that this release does not know.
-type newerError int
-
-func (e newerError) Error() string {
-	return fmt.Sprintf("it is version %d, and this dagrun reads up to version %d; upgrade dagrun", int(e), version)
-}
-
 func checkVersion(query func(string, ...any) *sql.Row) error {
 	var found int
 	switch err := query(`PRAGMA user_version`).Scan(&found); {
 	case err != nil:
 		return err
 	case found > version:
-		return newerError(found)
+		return fmt.Errorf("it is version %d, and this dagrun reads up to version %d; upgrade dagrun", found, version)
 	case found < version:
 		return errEmpty
 	}

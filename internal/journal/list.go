@@ -41,7 +41,8 @@ func (s Store) List(limit int) ([]Entry, error) {
 	entries, err := s.entries()
 	var list []Entry
 	for e := range entries {
-		if list = append(list, e); len(list) == limit {
+		list = append(list, e)
+		if len(list) == limit {
 			break
 		}
 	}
@@ -72,10 +73,10 @@ func (s Store) Prune(keep int, olderThan time.Duration, dryRun bool) ([]Entry, e
 			continue
 		}
 		if !dryRun {
-			if failure := s.remove(e.ID); errors.Is(failure, ErrAlive) || errors.Is(failure, fs.ErrNotExist) {
-				continue
-			} else if failure != nil {
-				err = errors.Join(err, failure)
+			if failure := s.remove(e.ID); failure != nil {
+				if !errors.Is(failure, ErrAlive) && !errors.Is(failure, fs.ErrNotExist) {
+					err = errors.Join(err, failure)
+				}
 				continue
 			}
 		}

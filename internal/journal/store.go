@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/google/uuid"
+
+	"example.com/dagrun/internal/option"
 )
 
 // Version is the journal format that this release writes, and the newest that it reads.
@@ -89,7 +91,7 @@ func (s Store) writeError(err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("the state folder %s was deleted or cannot be made, so this run cannot be recorded or resumed (%w); set DAGRUN_STATE_DIR to a folder that nothing cleans", s.Dir, err)
 	case outOfFiles(err):
-		return fmt.Errorf("cannot write to the state folder %s (%w); lower --concurrency, or raise `ulimit -n`", s.Dir, err)
+		return fmt.Errorf("cannot write to the state folder %s (%w); lower %s, or raise `ulimit -n`", s.Dir, err, option.Concurrency)
 	}
 	return fmt.Errorf("cannot write to the state folder %s (%w); set DAGRUN_STATE_DIR to a folder that you can write to", s.Dir, err)
 }

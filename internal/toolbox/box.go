@@ -11,15 +11,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"example.com/dagrun/internal/argschema"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/tool"
-	"example.com/dagrun/validate"
 )
 
 const (
@@ -140,21 +141,13 @@ func (b *Box) Call(ctx context.Context, call Call) (err error) {
 	if !known {
 		return b.unknown(call.Name)
 	}
-	if call.Args, err = validate.Args(e.spec.Parameters, call.Args); err != nil {
+	if call.Args, err = argschema.Prepare(e.spec.Parameters, call.Args); err != nil {
 		return fmt.Errorf("wrong arguments for tool %s: %w", call.Name, err)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if call.Args == nil {
-		call.Args = plan.Args{}
-	}
-	if call.Stdout == nil {
-		call.Stdout = io.Discard
-	}
-	if call.Stderr == nil {
-		call.Stderr = io.Discard
-	}
+	call.Stdout, call.Stderr = cmp.Or(call.Stdout, io.Discard), cmp.Or(call.Stderr, io.Discard)
 	call.Dir = resolve(b.config.Dir, call.Dir)
 	if limit := e.spec.Timeout; limit > 0 {
 		var cancel context.CancelFunc
@@ -172,11 +165,7 @@ func (b *Box) unknown(name string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("there is no tool %q, nor any other; declare it under tools", name)
 	}
-	hint := ""
-	if nearest := spell.Nearest(name, names); nearest != "" {
-		hint = fmt.Sprintf(" (did you mean %q?)", nearest)
-	}
-	return fmt.Errorf("there is no tool %q%s; the tools are: %s", name, hint, strings.Join(names, ", "))
+	return fmt.Errorf("there is no tool %q; the tools are: %s%s", name, strings.Join(names, ", "), spell.Suggest(name, names))
 }
 
 func (b *Box) runDeclared(ctx context.Context, call Call) error {
@@ -197,7 +186,11 @@ func (b *Box) runDeclared(ctx context.Context, call Call) error {
 
 // Close stops the MCP servers, and waits until they are gone.
 func (b *Box) Close() error {
-	b.stopServers()
+	var stopping sync.WaitGroup
+	for _, s := range b.servers {
+		stopping.Go(s.close)
+	}
+	stopping.Wait()
 	if b.web != nil {
 		b.web.client.CloseIdleConnections()
 	}

@@ -64,10 +64,7 @@ func (w *web) allow(target *url.URL) error {
 // hostMatches takes HOST, HOST:PORT and *.DOMAIN.
 func hostMatches(listed string, target *url.URL) bool {
 	allowed := url.URL{Host: strings.ToLower(listed)}
-	port := target.Port()
-	if port == "" {
-		port = map[string]string{"http": "80", "https": "443"}[target.Scheme]
-	}
+	port := cmp.Or(target.Port(), map[string]string{"http": "80", "https": "443"}[target.Scheme])
 	if allowed.Port() != "" && allowed.Port() != port {
 		return false
 	}

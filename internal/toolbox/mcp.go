@@ -96,14 +96,6 @@ func (b *Box) addServerTool(s *server, t *mcp.Tool) (err error) {
 	return b.add(s.name+"."+t.Name, entry{kindMCP, spec, func(ctx context.Context, call Call) error { return s.call(ctx, t, call) }})
 }
 
-func (b *Box) stopServers() {
-	var stopping sync.WaitGroup
-	for _, s := range b.servers {
-		stopping.Go(s.close)
-	}
-	stopping.Wait()
-}
-
 func (s *server) start(processes *proc.Processes, c proc.Command) (err error) {
 	if c.Requests, s.requests, err = os.Pipe(); err != nil {
 		return err

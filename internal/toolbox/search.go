@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -42,7 +43,8 @@ type findings struct {
 
 // add returns fs.SkipAll when there is no room.
 func (r *findings) add(line string) error {
-	if r.cut = len(r.lines) == r.limit; r.cut {
+	if len(r.lines) == r.limit {
+		r.cut = true
 		return fs.SkipAll
 	}
 	r.lines = append(r.lines, line)
@@ -54,8 +56,7 @@ func (r *findings) skip(name string, err error) {
 }
 
 func (r *findings) String() string {
-	lines := r.lines
-	lines = append(lines, r.unread[:min(len(r.unread), maxUnread)]...)
+	lines := slices.Concat(r.lines, r.unread[:min(len(r.unread), maxUnread)])
 	if more := len(r.unread) - maxUnread; more > 0 {
 		lines = append(lines, fmt.Sprintf("[nor of %d more]", more))
 	}

@@ -5,6 +5,7 @@ package digest
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,13 +23,7 @@ func Count(n int, noun string) string {
 
 // Tasks are those of a run that people are shown.
 func Tasks(run *journal.Run) []*journal.Task {
-	tasks := make([]*journal.Task, 0, len(run.Tasks))
-	for _, t := range run.Tasks {
-		if !t.Def.From().Hidden {
-			tasks = append(tasks, t)
-		}
-	}
-	return tasks
+	return slices.DeleteFunc(slices.Clone(run.Tasks), func(t *journal.Task) bool { return t.Def.From().Hidden })
 }
 
 // Status is a task's status, also when its events came before a resume and were not seen.
@@ -115,7 +110,8 @@ func Failures(run *journal.Run) (failed []*journal.Task) {
 // Recovered reports whether a task that t is part of has got past t's failure.
 func Recovered(run *journal.Run, t *journal.Task) bool {
 	for range run.Tasks {
-		if t = run.Task(t.Def.From().Owner); t == nil {
+		t = run.Task(t.Def.From().Owner)
+		if t == nil {
 			break
 		} else if t.Status.Done() || t.Status == plan.Failed && t.Def.Optional {
 			return true

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"hash/fnv"
-	"maps"
-	"slices"
 	"strings"
 
 	"example.com/dagrun/internal/journal"
@@ -63,12 +61,6 @@ func (v *View) endGroupAt(e *scheduler.Event) {
 	case scheduler.TaskCompleted, scheduler.TaskReplaced, scheduler.TaskFailed, scheduler.TaskRetrying,
 		scheduler.TaskSkipped, scheduler.TaskCancelled, scheduler.CleanupFinished:
 		v.endGroup(e.Task)
-	}
-}
-
-func (v *View) endGroups() {
-	for _, task := range slices.Sorted(maps.Keys(v.groups)) {
-		v.endGroup(task)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/clipperhouse/displaywidth"
 
@@ -62,16 +63,9 @@ func (p *page) table(run *journal.Run, alive bool, limit int) {
 			took = elapsed(digest.Took(run, t))
 		}
 		note := fit(Clean(digest.Note(t)), 200)
-		p.line(p.mark(status), fmt.Sprintf("%s  %-11s %8s", pad(Clean(t.Def.ID), width), Clean(state), took)+spaced(note))
+		p.line(p.mark(status), strings.TrimRight(fmt.Sprintf("%s  %-11s %8s  %s", pad(Clean(t.Def.ID), width), Clean(state), took, note), " "))
 	}
 	if more := len(tasks) - len(shown); more > 0 {
 		p.line("  and", digest.Count(more, "more task"))
 	}
-}
-
-func spaced(text string) string {
-	if text == "" {
-		return ""
-	}
-	return "  " + text
 }

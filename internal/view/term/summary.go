@@ -51,11 +51,11 @@ func (p *page) overview(whole *journal.Run, alive bool) {
 		}
 		timing := digest.Time(run)
 		headline := fmt.Sprintf("%s %s %s %s", title, shortID(run.ID), Clean(state), elapsed(timing.Wall))
-		if tally := digest.Tally(run, alive); tally != "" {
-			p.line(p.mark(status), p.paint(bold, headline+":"), tally)
-		} else {
-			p.line(p.mark(status), p.paint(bold, headline))
+		tally := digest.Tally(run, alive)
+		if tally != "" {
+			headline += ":"
 		}
+		p.line(p.mark(status), p.paint(bold, headline), tally)
 		p.timing(run, timing)
 		p.facts("Ran because", whyTasksRan(run))
 		p.facts("Repaired", repairs(run))

@@ -5,7 +5,9 @@ package term
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,10 +30,8 @@ const (
 
 // ParseMode reads the value of the --output flag.
 func ParseMode(name string) (Mode, error) {
-	for mode, known := range []string{"auto", "live", "prefixed", "grouped", "quiet", "json"} {
-		if name == known {
-			return Mode(mode), nil
-		}
+	if mode := slices.Index([]string{"auto", "live", "prefixed", "grouped", "quiet", "json"}, name); mode >= 0 {
+		return Mode(mode), nil
 	}
 	return Auto, fmt.Errorf("%q is not an output mode; use auto, live, prefixed, grouped, quiet or json", name)
 }
@@ -212,7 +212,9 @@ func (v *View) Close() {
 	}
 	v.out.release()
 	v.err.release()
-	v.endGroups()
+	for _, task := range slices.Sorted(maps.Keys(v.groups)) {
+		v.endGroup(task)
+	}
 	if s := v.run.Summary; s != nil && !v.answered && v.mode != JSON {
 		v.answer(s.Answer)
 	}
