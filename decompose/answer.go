@@ -33,7 +33,7 @@ func (p *Planner) Answer(ctx context.Context, results Results, onDelta func(stri
 			unfinished = append(unfinished, task)
 		}
 	}
-	if len(done) > resultBytes/leastShare {
+	if len(done) > resultBytes/minItemBytes {
 		slices.Reverse(done) // not all will be shown, and the last tasks hold the conclusions
 	}
 	request := llm.Request{

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// referencePattern lets another task's output stand where text would not do.
+	// referencePattern allows a reference to another task's output in an argument that is not free text.
 	referencePattern = `^[$][{][{] tasks[.][A-Za-z0-9_/-]+[.]output[A-Za-z0-9_.-]* [}][}]$`
 	// maxArgsDepth keeps a reply's schema within OpenAI's ten levels.
 	maxArgsDepth = 4
@@ -142,7 +142,7 @@ func readArgs(value jsontext.Value, tool plan.Tool) (plan.Args, error) {
 	return args, nil
 }
 
-// dropUnset removes the nulls by which strict mode has a model leave out an optional field.
+// dropUnset removes null optional fields: in strict mode, null is the only way to omit one.
 func dropUnset(value any, s *schema) {
 	if s == nil {
 		return

@@ -30,16 +30,16 @@ func (e *UnusableError) Error() string {
 	return "the model's reply was still unusable after correction: " + strings.Join(e.Problems, "; ")
 }
 
-// reader takes in a reply's JSON object, and returns its problems in words for the model.
+// reader parses a reply's JSON object, and returns its problems as text for the model.
 type reader func(reply jsontext.Value) []string
 
-// ask puts a request until read accepts the reply, and returns how many corrections that took.
+// ask sends a request until read accepts the reply, and returns how many corrections that took.
 func (p *Planner) ask(ctx context.Context, request llm.Request, read reader) (int, error) {
 	text, err := p.Client.Complete(ctx, request)
 	return p.correct(ctx, request, read, text, err)
 }
 
-// correct goes on from the first reply to a request. A correction shows only the latest reply, so prompts do not grow.
+// correct checks the first reply, and asks for corrections. Each shows only the latest reply, so prompts do not grow.
 func (p *Planner) correct(ctx context.Context, request llm.Request, read reader, text string, err error) (int, error) {
 	opening := request.Messages
 	var shown []string // the problems that the model last saw beside its own reply
@@ -56,7 +56,7 @@ func (p *Planner) correct(ctx context.Context, request llm.Request, read reader,
 		} else if problems = read(reply); len(problems) == 0 {
 			return corrections, nil
 		}
-		problems = p.fewest(problems)
+		problems = p.trimProblems(problems)
 		// Overlong replies cost the most, and a third is seldom shorter than the second.
 		if corrections == maxCorrections || (overlong && wasOverlong) {
 			return corrections, &UnusableError{Problems: problems}
@@ -80,8 +80,8 @@ func (p *Planner) correct(ctx context.Context, request llm.Request, read reader,
 	}
 }
 
-// fewest bounds a list of problems, and drops those that repeat.
-func (p *Planner) fewest(problems []string) []string {
+// trimProblems truncates and deduplicates a list of problems.
+func (p *Planner) trimProblems(problems []string) []string {
 	var kept []string
 	for _, problem := range problems {
 		if problem = p.clip(problem, problemBytes); len(kept) < maxProblems && !slices.Contains(kept, problem) {

@@ -36,7 +36,7 @@ func Describe(dir string) string {
 		for _, entry := range entries[:min(len(entries), room)] {
 			name := filepath.ToSlash(filepath.Join(folder, entry.Name()))
 			if entry.IsDir() {
-				if strings.Count(name, "/") < maxListedDepth-1 && !isBulk(entry.Name()) {
+				if strings.Count(name, "/") < maxListedDepth-1 && !isVendored(entry.Name()) {
 					queue = append(queue, name)
 				}
 				name += "/"
@@ -60,7 +60,7 @@ func Describe(dir string) string {
 	return platform + "Files in the folder:\n" + strings.Join(names, "\n")
 }
 
-// isBulk names the folders whose contents say nothing about a project.
-func isBulk(name string) bool {
+// isVendored matches dependency and cache folders, whose contents say nothing about a project.
+func isVendored(name string) bool {
 	return slices.Contains([]string{"node_modules", "vendor", "venv", ".venv", "__pycache__", ".cache"}, name)
 }

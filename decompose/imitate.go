@@ -13,9 +13,8 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// imitate first asks with a short prompt, if a similar goal has succeeded: its plan takes the place of the
-// stock example, only the tools that it suggests are described, and no reasoning is asked for.
-// If that gives no plan, the full prompt follows.
+// imitate tries a short prompt first, if a similar goal has succeeded. That plan replaces the built-in example,
+// only the likely tools are described, and no reasoning is asked for. On failure it falls back to the full prompt.
 func (p *Planner) imitate(ctx context.Context, b *brief) (*Draft, error) {
 	example := b.Example
 	if example == nil {
@@ -29,7 +28,7 @@ func (p *Planner) imitate(ctx context.Context, b *brief) (*Draft, error) {
 		return p.write(ctx, b)
 	}
 	var others []string
-	if short.menu.tools, others = b.menu.toolsAfter(example, b.Goal); others != nil {
+	if short.menu.tools, others = b.menu.toolsLike(example, b.Goal); others != nil {
 		short.precedent += "\n\n" + prompt("precedent-others") + " " + strings.Join(others, ", ")
 	}
 	draft, err := p.write(ctx, &short)
@@ -48,7 +47,7 @@ func (p *Planner) imitate(ctx context.Context, b *brief) (*Draft, error) {
 	return draft, err
 }
 
-// asReply writes tasks with the keys that the schema demands. Where one is left out, a small model takes its value from another task.
+// asReply formats tasks with every required key. Where one is missing, a small model copies it from another task.
 func asReply(tasks []plan.Task) string {
 	var entries []string
 	for _, t := range visible(tasks...) {
@@ -59,8 +58,8 @@ func asReply(tasks []plan.Task) string {
 	return `{"tasks":[` + strings.Join(entries, ",") + "]}"
 }
 
-// toolsAfter returns the tools that an example calls, with those that share a word with what the goal adds to it, and names the others.
-func (m menu) toolsAfter(example *Example, goal string) (kept map[string]plan.Tool, others []string) {
+// toolsLike keeps the tools that an example calls, and those that match the goal's new words. It names the others.
+func (m menu) toolsLike(example *Example, goal string) (kept map[string]plan.Tool, others []string) {
 	used, known := map[string]bool{}, stems(example.Goal)
 	for i := range example.Tasks {
 		example.Tasks[i].Walk(func(t *plan.Task) { used[t.Tool] = true })

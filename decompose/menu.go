@@ -13,7 +13,7 @@ import (
 
 const descriptionRunes = 1000
 
-// menu is the kinds of task that a model is offered. It gives both the prompt and the schema, so that they agree.
+// menu is the kinds of task that a model may write. The prompt and the schema both come from it, so they agree.
 type menu struct {
 	tools   map[string]plan.Tool
 	scripts bool

@@ -46,7 +46,7 @@ func (at path) replace(tasks []plan.Task, with plan.Task) []plan.Task {
 	return tasks
 }
 
-// open returns the tasks below this one that are not atomic.
+// open returns the paths of the tasks below this one that are worth splitting.
 func (at path) open(tasks []plan.Task) []path {
 	var found []path
 	for i, t := range at.children(tasks) {

@@ -22,7 +22,7 @@ type Request struct {
 	Folder string
 	// Scripts and Steps say whether the model is offered "run" and "prompt" tasks.
 	Scripts, Steps bool
-	// AcceptSteps lets steps by though they were not offered, for a plan that a person will read before it runs.
+	// AcceptSteps accepts "prompt" tasks even without Steps, for a plan that a person will read before it runs.
 	AcceptSteps bool
 	// Example is the plan that worked for the most similar goal, and Advice is lessons from earlier runs.
 	Example *Example
@@ -76,10 +76,10 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Draft, error) {
 		return nil, err
 	}
 	s := p.withDefaults()
-	request.Check = serial(request.Check)
+	request.Check = serialized(request.Check)
 	b := p.brief(&request, s.Strategy, s.Depth, s.MaxTasks)
 	b.place = func(tasks []plan.Task) []plan.Task {
-		if s.Strategy != Iterative || isCycle(tasks) {
+		if s.Strategy != Iterative || hasRounds(tasks) {
 			return tasks
 		}
 		return []plan.Task{{ID: "iterate", Description: "Repeat until the last task passes", Subtasks: tasks, Rounds: s.Rounds}}
@@ -109,13 +109,13 @@ type brief struct {
 	place  func([]plan.Task) []plan.Task
 	onTask func(plan.Task)
 	sent   map[string]bool
-	// precedent, if set, takes the place of the stock example, and the reply has no reasoning and gets no corrections.
+	// precedent, if set, replaces the built-in example. The reply then has no reasoning and gets no corrections.
 	precedent string
 	// whole, if set, is the brief that this one shortens. A reply may call any tool of its menu.
 	whole *brief
 }
 
-// brief prepares a request with depth levels of breaking down left, its own included.
+// brief prepares a request. depth is how many levels of splitting remain, this one included.
 func (p *Planner) brief(request *Request, strategy Strategy, depth, limit int) *brief {
 	return &brief{
 		Request: request, strategy: strategy, limit: limit, maxSubtasks: p.withDefaults().MaxSubtasks,
@@ -123,7 +123,7 @@ func (p *Planner) brief(request *Request, strategy Strategy, depth, limit int) *
 	}
 }
 
-// write returns the new tasks only.
+// write asks the model, and returns only the new tasks.
 func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	name := "plan"
 	if b.parent != nil {
@@ -183,20 +183,22 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	return &draft, nil
 }
 
-// preview follows a streamed plan. It also ends one in which the model is caught in a loop.
+// preview reports the tasks of a plan as they stream in, and aborts a reply that repeats itself.
 func (p *Planner) preview(b *brief) (onText func(string) error, onRestart func()) {
 	var scanner entryScanner
 	count, uses := 0, map[string]int{}
 	onText = func(delta string) error {
 		for _, entry := range scanner.scan(delta) {
-			if count++; count > b.limit {
+			count++
+			if count > b.limit {
 				return fmt.Errorf("%w: it has more tasks than the limit of %d", errRunaway, b.limit)
 			}
 			task, err := p.readTask(entry, plan.MaxNesting)
 			if err != nil {
 				continue
 			}
-			if uses[task.ID]++; uses[task.ID] > maxRepeats {
+			uses[task.ID]++
+			if uses[task.ID] > maxRepeats {
 				return fmt.Errorf("%w: it uses the id %q again and again", errRunaway, task.ID)
 			}
 			// An iterative plan's tasks will be nested, and so are not the tasks of the run.

@@ -37,7 +37,7 @@ const (
 // Strategies lists every strategy.
 func Strategies() []Strategy { return []Strategy{Auto, Sequential, Parallel, Hierarchical, Iterative} }
 
-// What a zero in Settings stands for.
+// Defaults for the zero fields of Settings.
 const (
 	DefaultDepth       = 1
 	DefaultMaxTasks    = 100

@@ -28,8 +28,8 @@ const (
 	tailBytes   = 4 << 10
 	listBytes   = 4 << 10
 	resultBytes = 32 << 10
-	// leastShare is the smallest useful part of one item of a list.
-	leastShare = 200
+	// minItemBytes is the smallest useful part of one item of a list.
+	minItemBytes = 200
 )
 
 func prompt(name string) string {
@@ -40,7 +40,7 @@ func prompt(name string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// messages opens a conversation. All that is the same from one goal to the next is in the first message, which servers can cache.
+// messages opens a conversation. The system message is the same for every goal, so that servers can cache it.
 func (p *Planner) messages(role llm.Role, format []string, user ...string) []llm.Message {
 	instructions := cmp.Or(p.Prompts[role], prompt(string(role)))
 	return []llm.Message{llm.System(paragraphs(append([]string{instructions}, format...))), llm.User(paragraphs(user))}
@@ -50,7 +50,7 @@ func paragraphs(parts []string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 
-// section is nothing when it has no body.
+// section returns "" for an empty body.
 func section(title, body string) string {
 	if body == "" {
 		return ""
@@ -82,9 +82,9 @@ func (p *Planner) clip(text string, limit int) string {
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
-// share returns the size to clip items to so that they fit limit together, short ones whole, and how many of them to show.
+// share divides limit among items. It returns the size to clip each one to, and how many to show.
 func share[T any](items []T, text func(T) string, limit int) (size, count int) {
-	count = min(len(items), limit/leastShare)
+	count = min(len(items), limit/minItemBytes)
 	sizes := make([]int, count)
 	for i := range sizes {
 		sizes[i] = len(text(items[i]))
@@ -120,19 +120,19 @@ func (p *Planner) results(inputs []scheduler.Input, limit int) string {
 	size, count := share(inputs, func(input scheduler.Input) string { return input.Output }, limit)
 	var shown []string
 	for _, input := range inputs[:count] {
-		title := p.clip(fmt.Sprintf("%s (%s) %s", input.ID, input.Status, input.Description), leastShare)
+		title := p.clip(fmt.Sprintf("%s (%s) %s", input.ID, input.Status, input.Description), minItemBytes)
 		shown = append(shown, strings.TrimSpace(strings.TrimSpace(title)+"\n"+quoted(p.clip(input.Output, size))))
 	}
 	return bullets(shown) + andMore(len(inputs)-count)
 }
 
-// asJSON is for values that came from JSON, and so can go back to it.
+// asJSON ignores errors, since its values were decoded from JSON.
 func asJSON(value any) string {
 	data, _ := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	return string(data)
 }
 
-// visible returns tasks without what dagrun keeps for itself, which a model would copy.
+// visible strips dagrun's internal fields, which a model would copy.
 func visible(tasks ...plan.Task) []plan.Task {
 	tasks = slices.Clone(tasks)
 	for i := range tasks {

@@ -15,8 +15,8 @@ const (
 	stemLength = 5
 )
 
-// likelyTools names the tools whose words are closest to the goal's, closest first. Said beside
-// the goal, they keep a small model from taking the first tool of the list. All stay on offer.
+// likelyTools ranks the tools by the words that they share with the goal. The hint keeps
+// a small model from picking the first tool of the list. It removes no tool from the menu.
 func (m menu) likelyTools(goal string) []string {
 	if len(m.tools) <= fewTools {
 		return nil

@@ -15,7 +15,7 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// Repair returns the model's proposal for an incident, whatever it is: the scheduler holds the rules.
+// Repair returns the model's proposal for an incident, unchecked: the scheduler enforces the policy.
 // advice is lessons from earlier runs.
 func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
 	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts, steps: incident.Steps}
@@ -40,7 +40,7 @@ func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advi
 		return nil, err
 	}
 	patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID
-	untangle(patch, incident)
+	fixMistakes(patch, incident)
 	return patch, nil
 }
 
@@ -62,7 +62,7 @@ func mayRewrite(incident *scheduler.Incident) bool {
 	return slices.ContainsFunc(incident.Region, func(t *plan.Task) bool { return incident.Attended || t.Replaceable || t.From().Model })
 }
 
-// usableTools leaves out the tools that need a yes which nobody is there to give.
+// usableTools leaves out the tools that need approval, if nobody is there to give it.
 func (p *Planner) usableTools(incident *scheduler.Incident) map[string]plan.Tool {
 	tools := maps.Clone(p.Tools)
 	if !incident.Attended {
@@ -112,7 +112,7 @@ func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string
 	}
 	for _, rejection := range slices.Backward(incident.Rejected) {
 		rejected = append(rejected, fmt.Sprintf("%s\n  Refused because: %s",
-			p.clip(showPatch(rejection.Patch), errorBytes/2), strings.Join(p.fewest(rejection.Problems), "; ")))
+			p.clip(showPatch(rejection.Patch), errorBytes/2), strings.Join(p.trimProblems(rejection.Problems), "; ")))
 	}
 	var reserved string
 	if incident.Attended {
@@ -135,9 +135,9 @@ func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string
 func (p *Planner) region(incident *scheduler.Incident) string {
 	var tasks []string
 	whole := mayRewrite(incident) || incident.Cause == plan.CauseMonitor || slices.Contains(offered(incident), plan.DecideReplace)
-	for _, t := range incident.Region[:min(len(incident.Region), listBytes/leastShare)] {
+	for _, t := range incident.Region[:min(len(incident.Region), listBytes/minItemBytes)] {
 		if !whole {
-			// Nothing that the model may do depends on their actions, and a small one copies them, a deploy's too.
+			// The model cannot change these tasks, and a small one would copy their commands, even a deploy.
 			tasks = append(tasks, strings.TrimSpace(t.ID+" "+t.Description))
 			continue
 		}

@@ -37,7 +37,7 @@ func text() *schema               { return typed("string") }
 func listOf(item *schema) *schema { return &schema{Type: "array", Items: item} }
 func defined(name string) *schema { return &schema{Ref: "#/$defs/" + name} }
 
-// atMost is a list that a small model, once caught in a loop, cannot go on with for ever.
+// atMost is a bounded list, which stops a small model that repeats itself.
 func atMost(count int, item *schema) *schema {
 	return &schema{Type: "array", Items: item, MaxItems: &count}
 }

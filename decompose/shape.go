@@ -11,8 +11,8 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// problems checks what the model was told of the tasks that it may write.
-// Scripts pass even when they were not offered: whether one may run is for a person to say.
+// problems checks tasks against the limits in the prompt.
+// Scripts pass even when they were not offered, since a person decides whether they run.
 func (b *brief) problems(tasks []plan.Task) []string {
 	var problems []string
 	if count := countTasks(tasks); count > b.limit {
@@ -100,15 +100,15 @@ func (b *brief) shapeProblem(tasks []plan.Task) string {
 		}
 	case Iterative:
 		tested := b.parent != nil && b.parent.Check != nil
-		if !tested && !isCycle(tasks) && (len(tasks) < 2 || !slices.Equal(ends, []int{len(tasks) - 1})) {
+		if !tested && !hasRounds(tasks) && (len(tasks) < 2 || !slices.Equal(ends, []int{len(tasks) - 1})) {
 			return "the last task must test the result, and depend on the tasks that do the work"
 		}
 	}
 	return ""
 }
 
-// isCycle reports whether the model has written the repeat itself.
-func isCycle(tasks []plan.Task) bool {
+// hasRounds reports whether the model has set "rounds" itself.
+func hasRounds(tasks []plan.Task) bool {
 	return slices.ContainsFunc(tasks, func(t plan.Task) bool { return t.Rounds > 0 })
 }
 

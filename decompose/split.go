@@ -34,12 +34,12 @@ func (p *Planner) Split(ctx context.Context, whole *plan.Plan, id string, reques
 		return nil, &SplitError{Task: id, Reason: `it has "once", so it cannot be repeated: choose another strategy`}
 	}
 	request.Goal = cmp.Or(request.Goal, whole.Goal)
-	request.Check = serial(request.Check)
+	request.Check = serialized(request.Check)
 	b := p.brief(&request, s.Strategy, s.Depth, min(s.MaxSubtasks, s.MaxTasks))
 	if s.Strategy == Hierarchical {
 		b.limit = s.MaxTasks
 	}
-	p.aim(b, whole.Tasks, at)
+	p.focusOn(b, whole.Tasks, at)
 	draft, err := p.write(ctx, b)
 	if err != nil {
 		return nil, err
@@ -76,12 +76,12 @@ func unsplittable(t *plan.Task) string {
 	return ""
 }
 
-// aim makes b a request for the subtasks of one task.
-func (p *Planner) aim(b *brief, tasks []plan.Task, at path) {
+// focusOn turns b into a request for the subtasks of one task.
+func (p *Planner) focusOn(b *brief, tasks []plan.Task, at path) {
 	b.parent = at.task(tasks)
 	b.place = func(subtasks []plan.Task) []plan.Task {
 		parent := adopt(*b.parent, subtasks)
-		if b.strategy == Iterative && !isCycle(subtasks) {
+		if b.strategy == Iterative && !hasRounds(subtasks) {
 			parent.Rounds = p.withDefaults().Rounds
 		}
 		return at.replace(tasks, parent)
@@ -132,7 +132,7 @@ func (p *Planner) deepen(ctx context.Context, request *Request, draft *Draft, ro
 		group.SetLimit(maxParallelSplits)
 		for i, at := range open {
 			briefs[i] = p.brief(request, Auto, depth, min(s.MaxSubtasks, 1+room/len(open)))
-			p.aim(briefs[i], draft.Tasks, at)
+			p.focusOn(briefs[i], draft.Tasks, at)
 			group.Go(func() (err error) {
 				parts[i], err = p.write(ctx, briefs[i])
 				if _, atomic := errors.AsType[*Impossible](err); err == nil || (atomic && request.Steps) {
@@ -156,16 +156,16 @@ func (p *Planner) deepen(ctx context.Context, request *Request, draft *Draft, ro
 			draft.Tasks = open[i].replace(draft.Tasks, adopt(*briefs[i].parent, part.Tasks))
 			next = append(next, open[i].open(draft.Tasks)...)
 		}
-		// Splits that are each sound may still clash.
+		// Splits that are each valid may still conflict.
 		if problems := request.Check(draft.Tasks); len(problems) > 0 {
-			return fmt.Errorf("the model's splits do not fit together: %s", p.fewest(problems)[0])
+			return fmt.Errorf("the model's splits do not fit together: %s", p.trimProblems(problems)[0])
 		}
 		open = next
 	}
 	return nil
 }
 
-func serial(check func([]plan.Task) []string) func([]plan.Task) []string {
+func serialized(check func([]plan.Task) []string) func([]plan.Task) []string {
 	var mu sync.Mutex
 	return func(tasks []plan.Task) []string {
 		if check == nil {

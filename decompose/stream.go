@@ -4,7 +4,7 @@ import "errors"
 
 var errRunaway = errors.New("the reply was stopped")
 
-// maxRepeats lets a duplicate id by, so that it is corrected together with any other problems.
+// maxRepeats tolerates one duplicate id, so that it is corrected together with any other problems.
 const maxRepeats = 2
 
 // entryScanner finds the entries of the "tasks" list in a reply that is still arriving.

@@ -122,7 +122,7 @@ func countTasks(tasks []plan.Task) int {
 	return count
 }
 
-// resolveToolNames reads a dependency that names a tool, as small models write them, as the one task that calls it.
+// resolveToolNames fixes a mistake of small models: a dependency that names a tool becomes the one task that calls it.
 func resolveToolNames(tasks []plan.Task) {
 	callers := map[string][]string{}
 	for _, t := range tasks {

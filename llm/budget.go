@@ -46,20 +46,20 @@ func (c *Client) Usage() plan.Usage {
 
 const (
 	bytesPerToken = 4
-	// leastReply is the fewest tokens for which a request is worth making.
-	leastReply = 16
+	// minReplyTokens is the smallest reply, in tokens, that is worth a request.
+	minReplyTokens = 16
 )
 
 func estimateTokens(bytes int) int { return (bytes + bytesPerToken - 1) / bytesPerToken }
 
-// budget sets aside the most that each request can cost, so that concurrent ones cannot overspend together.
+// budget reserves the most that each request can cost, so that concurrent requests cannot overspend.
 type budget struct {
 	maxCalls, maxTokens int
 
 	mu      sync.Mutex
 	spent   plan.Usage
 	held    int
-	settled chan struct{} // closed, and made anew, whenever a request ends
+	settled chan struct{} // closed and replaced whenever a request ends
 }
 
 func newBudget(calls, tokens int) *budget {
@@ -78,7 +78,7 @@ func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int
 			return 0, context.Cause(ctx)
 		case b.spent.Calls >= b.maxCalls:
 			return 0, &BudgetError{Flag: callsFlag, Limit: b.maxCalls}
-		case left < leastReply:
+		case left < minReplyTokens:
 			return 0, b.outOfTokens()
 		case b.held == 0 || left-b.held >= reply:
 			reply = min(reply, left)
@@ -98,7 +98,7 @@ func (b *budget) reserve(ctx context.Context, role Role, prompt, reply int) (int
 
 func (b *budget) outOfTokens() error { return &BudgetError{Flag: tokensFlag, Limit: b.maxTokens} }
 
-// settle swaps what was held for what was used.
+// settle releases a reservation, and records what was really used.
 func (b *budget) settle(role Role, held int, used plan.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -31,7 +31,7 @@ const (
 // Roles lists every role.
 func Roles() []Role { return []Role{Plan, Step, Repair, Judge, Answer} }
 
-// What a zero in Config stands for.
+// Defaults for the zero fields of Config.
 const (
 	DefaultMaxCalls       = 200
 	DefaultMaxTokens      = 1_000_000
@@ -134,15 +134,15 @@ func (c Config) check() error {
 // ModelFor returns the name of the model that does a role. It is empty when the choice is left to the server.
 func (c *Client) ModelFor(role Role) string { return cmp.Or(c.config.Models[role], c.config.Model) }
 
-// shortestKey keeps a stand-in key such as "x", which local servers are given, from being masked in ordinary words.
-const shortestKey = 12
+// minMaskedKey is the shortest API key that is masked. A placeholder such as "x" would match inside ordinary words.
+const minMaskedKey = 12
 
 // Mask hides secrets and the API key in text. Call it before cutting text short: half a secret is not recognised.
 func (c *Client) Mask(text string) string {
 	if c.config.Mask != nil {
 		text = c.config.Mask(text)
 	}
-	if len(c.config.APIKey) >= shortestKey {
+	if len(c.config.APIKey) >= minMaskedKey {
 		text = strings.ReplaceAll(text, c.config.APIKey, "***")
 	}
 	return text

@@ -19,12 +19,12 @@ const (
 	maxRetries    = 3
 	firstBackoff  = 250 * time.Millisecond
 	maxRetryAfter = time.Minute
-	// smallContext is the least context that servers are started with.
+	// smallContext is the smallest context window, in tokens, that servers commonly run with.
 	smallContext = 2048
 )
 
-// Complete returns the text of the model's reply, less any <think> block.
-// Passing faults are retried, and a feature that the server refuses is given up.
+// Complete returns the text of the model's reply, without any <think> block.
+// It retries transient errors, and drops request features that the server rejects.
 func (c *Client) Complete(ctx context.Context, request Request) (string, error) {
 	reply, err := c.complete(ctx, &request)
 	return reply.text, err
@@ -56,12 +56,12 @@ func (c *Client) complete(ctx context.Context, request *Request) (Message, error
 			}
 			request.OnRestart()
 		}
-		if dialect.stepDown(err, request) {
+		if dialect.downgrade(err, request) {
 			c.config.Logger.InfoContext(ctx, "asking the model again without what its server refused", "error", err)
 			continue
 		}
-		delay, passing := retryDelay(err, retries)
-		if !passing || retries == maxRetries {
+		delay, transient := retryDelay(err, retries)
+		if !transient || retries == maxRetries {
 			return Message{}, failure
 		}
 		retries++
@@ -74,8 +74,8 @@ func (c *Client) complete(ctx context.Context, request *Request) (Message, error
 	}
 }
 
-// retryDelay says whether err may pass, and how long to wait.
-// A timeout is not retried: it has had its time, and the server may still be at work.
+// retryDelay returns how long to wait, and whether err is transient.
+// A timeout is not retried, because the server may still be working on the request.
 func retryDelay(err error, retries int) (time.Duration, bool) {
 	backoff := firstBackoff << retries
 	backoff -= rand.N(backoff / 4)
@@ -83,7 +83,7 @@ func retryDelay(err error, retries int) (time.Duration, bool) {
 		if server.retryAfter > 0 {
 			backoff = server.retryAfter
 		}
-		return backoff, server.passing() && backoff <= maxRetryAfter
+		return backoff, server.transient() && backoff <= maxRetryAfter
 	}
 	_, network := errors.AsType[*net.OpError](err)
 	return backoff, network || errors.Is(err, errBroken)

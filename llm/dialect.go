@@ -7,7 +7,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 )
 
-// dialect is what a model's server has turned out not to take. The zero value sends everything.
+// dialect records the request features that a server has rejected. The zero value sends everything.
 type dialect struct {
 	format        formatLevel
 	limit         limitField
@@ -25,7 +25,7 @@ const (
 	noFormat
 )
 
-// limitField names a reply's limit. The older max_tokens comes first, because Ollama ignores the newer one.
+// limitField is the field that limits a reply. The older max_tokens is tried first, because Ollama ignores the newer one.
 type limitField int
 
 const (
@@ -50,8 +50,8 @@ func (c *Client) remember(model string, d dialect) {
 	c.dialects[model] = d
 }
 
-// stepDown gives up the part of a request that err names, and reports whether there was one.
-func (d *dialect) stepDown(err error, request *Request) bool {
+// downgrade disables the request feature that err complains of, and reports whether it found one.
+func (d *dialect) downgrade(err error, request *Request) bool {
 	refusal, ok := errors.AsType[*ServerError](err)
 	// llama.cpp answers 500 to a schema that it cannot turn into a grammar.
 	if !ok || (!refusal.refused() && refusal.Status != http.StatusInternalServerError) {
@@ -59,22 +59,22 @@ func (d *dialect) stepDown(err error, request *Request) bool {
 	}
 	streams := request.OnText != nil && !d.noStream
 	switch {
-	case request.Schema != nil && !d.noBounds && refusal.names("maxitems", "pattern", "regex"):
+	case request.Schema != nil && !d.noBounds && refusal.mentions("maxitems", "pattern", "regex"):
 		d.noBounds = true
-	case request.Schema != nil && d.format < noFormat && refusal.names("response_format", "response format", "schema", "json_object", "grammar"):
+	case request.Schema != nil && d.format < noFormat && refusal.mentions("response_format", "response format", "schema", "json_object", "grammar"):
 		d.format++
 	case !refusal.refused():
 		return false
-	case d.limit == maxTokens && refusal.names("max_completion_tokens") && !refusal.overflow():
+	case d.limit == maxTokens && refusal.mentions("max_completion_tokens") && !refusal.overflow():
 		d.limit = maxCompletionTokens
 	// vLLM counts the reply's limit against the context, and without one uses what is left.
-	case d.limit < noLimit && refusal.names("max_tokens", "max_completion_tokens", "in the completion", "output tokens"):
+	case d.limit < noLimit && refusal.mentions("max_tokens", "max_completion_tokens", "in the completion", "output tokens"):
 		d.limit = noLimit
-	case !d.noTemperature && refusal.names("temperature"):
+	case !d.noTemperature && refusal.mentions("temperature"):
 		d.noTemperature = true
-	case streams && !d.noStreamUsage && refusal.names("stream_options", "include_usage"):
+	case streams && !d.noStreamUsage && refusal.mentions("stream_options", "include_usage"):
 		d.noStreamUsage = true
-	case streams && refusal.names(`"stream"`, "'stream'", "streaming"):
+	case streams && refusal.mentions(`"stream"`, "'stream'", "streaming"):
 		d.noStream = true
 	default:
 		return false

@@ -38,7 +38,7 @@ func (e *ServerError) Error() string {
 	switch {
 	case e.Status == http.StatusUnauthorized:
 		return text + "; check OPENAI_API_KEY"
-	case e.Status == http.StatusNotFound, e.refused() && e.names("model is required", "model parameter"):
+	case e.Status == http.StatusNotFound, e.refused() && e.mentions("model is required", "model parameter"):
 		return fmt.Sprintf("%s; check the model's name (DAGRUN_MODEL or %s) and the base URL, which usually ends in /v1", text, modelOption)
 	case e.Status/100 == 3:
 		return text + "; redirects are not followed, so give the final address as the base URL"
@@ -48,7 +48,7 @@ func (e *ServerError) Error() string {
 	return text
 }
 
-func (e *ServerError) names(words ...string) bool {
+func (e *ServerError) mentions(words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(e.details, word) })
 }
 
@@ -57,12 +57,12 @@ func (e *ServerError) refused() bool {
 }
 
 func (e *ServerError) overflow() bool {
-	return e.names("context_size", "context size", "context_length", "context length")
+	return e.mentions("context_size", "context size", "context_length", "context length")
 }
 
-func (e *ServerError) passing() bool {
+func (e *ServerError) transient() bool {
 	if e.Status == http.StatusTooManyRequests {
-		return !e.names("insufficient_quota", "spend_limit", "spend limit", "spending limit", "billing_hard_limit")
+		return !e.mentions("insufficient_quota", "spend_limit", "spend limit", "spending limit", "billing_hard_limit")
 	}
 	return e.Status == http.StatusRequestTimeout || e.Status == http.StatusConflict || e.Status >= 500
 }

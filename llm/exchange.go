@@ -11,7 +11,7 @@ import (
 	"github.com/sashabaranov/go-openai"
 )
 
-// exchange is one HTTP request and what has come of it.
+// exchange is one HTTP request, and the reply received so far.
 type exchange struct {
 	client  *Client
 	request *Request

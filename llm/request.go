@@ -46,10 +46,10 @@ type Message struct {
 // System is the instructions that open a conversation.
 func System(text string) Message { return Message{role: openai.ChatMessageRoleSystem, text: text} }
 
-// User is a turn of ours.
+// User is a message to the model.
 func User(text string) Message { return Message{role: openai.ChatMessageRoleUser, text: text} }
 
-// Assistant is an earlier turn of the model's.
+// Assistant is an earlier reply of the model.
 func Assistant(text string) Message {
 	return Message{role: openai.ChatMessageRoleAssistant, text: text}
 }
@@ -85,7 +85,7 @@ func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int) {
 	return wire, estimateTokens(size)
 }
 
-// responseFormat asks for as much of a schema as the server takes.
+// responseFormat returns the strictest format that the server accepts.
 func (c *Client) responseFormat(schema *Schema, d dialect) (*openai.ChatCompletionResponseFormat, error) {
 	switch {
 	case schema == nil || d.format == noFormat:

@@ -69,7 +69,7 @@ func (c *Client) Converse(ctx context.Context, role Role, messages []Message, bo
 	}
 }
 
-// answer runs one round. It also mends calls so that a server will take them back as history.
+// answer runs one round of tool calls. It also normalises them, so that the server accepts them as history.
 func (box Toolbox) answer(ctx context.Context, calls []openai.ToolCall, names map[string]string, round int) ([]Message, error) {
 	results := make([]Message, len(calls))
 	group, ctx := errgroup.WithContext(ctx)

@@ -16,8 +16,8 @@ import (
 	"github.com/sashabaranov/go-openai"
 )
 
-// Do stands between go-openai and the network. It adds what that library drops
-// from a request, and hands it only responses that it reads correctly.
+// Do is go-openai's HTTP client. It adds the fields that go-openai drops from a request,
+// and normalises the responses that go-openai would misread.
 func (x *exchange) Do(request *http.Request) (*http.Response, error) {
 	// Azure takes its API version in the query.
 	request.URL.User, request.URL.RawQuery = x.client.base.User, x.client.base.RawQuery

@@ -44,7 +44,7 @@ func (s *source) decode() (*Plan, error) {
 
 const idKey = `"id"`
 
-// roomForTasks goes by how often a text of this size says "id". Growing a list of large structs would double the peak memory of a big plan.
+// roomForTasks preallocates from a count of "id" keys. Growing the slice would double the peak memory of a big plan.
 func roomForTasks(ids, size int) []Task { return make([]Task, 0, min(ids, size/10, MaxTasks+1)) }
 
 // next is the offset of the coming token.
@@ -77,7 +77,7 @@ func (d *decoder) stop(err error) {
 	}
 }
 
-// open enters an object or a list, more reports whether it has another entry, and leaves it if not.
+// open enters an object or a list. more then reports whether it has another entry, and leaves it if not.
 func (d *decoder) open() {
 	if d.dec.StackDepth() > maxValueDepth {
 		d.stop(d.tooMuch("values nest more than %d deep", maxValueDepth))

@@ -104,7 +104,7 @@ func (ds Diagnostics) Sorted() Diagnostics {
 
 // Add records a problem at a place, and returns it so that notes can be added.
 func (ds *Diagnostics) Add(severity Severity, code string, at Place, format string, args ...any) *Diagnostic {
-	// Warnings get half of the room, so that they cannot crowd out an error.
+	// Warnings may fill only half of the list, so that they cannot crowd out an error.
 	if len(*ds) > MaxDiagnostics || severity == Warning && len(*ds) >= MaxDiagnostics/2 {
 		return &Diagnostic{}
 	}

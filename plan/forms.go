@@ -65,7 +65,8 @@ func (d *decoder) shortForm(target any, name string) bool {
 }
 
 func (d *decoder) readTask(t *Task) {
-	if d.tasks++; d.tasks > MaxTasks {
+	d.tasks++
+	if d.tasks > MaxTasks {
 		d.stop(d.tooMuch("the plan has more than %d tasks", MaxTasks))
 	}
 	outer, known := d.task, len(d.problems)
@@ -74,8 +75,10 @@ func (d *decoder) readTask(t *Task) {
 		t.at = place{d.src, d.next()}
 	}
 	d.object(reflect.ValueOf(t).Elem(), "a task")
-	if d.task = outer; t.ID == "" {
-		if d.nameless++; d.nameless > MaxDiagnostics {
+	d.task = outer
+	if t.ID == "" {
+		d.nameless++
+		if d.nameless > MaxDiagnostics {
 			d.stop(d.tooMuch(`more than %d tasks have no "id"`, MaxDiagnostics))
 		}
 	}

@@ -106,7 +106,7 @@ func Parse(data []byte, name string) (*Plan, error) {
 		src.json = src.text
 	}
 	p, err := src.decode()
-	// The reader of comments is ten times slower, so it sees only files that are not standard JSON.
+	// hujson, which allows comments, is ten times slower, so it sees only files that are not standard JSON.
 	if _, broken := errors.AsType[*jsontext.SyntacticError](err); broken && src.marks == nil {
 		if problems := src.stripComments(); problems != nil {
 			return nil, problems
@@ -155,7 +155,7 @@ func (s *source) stripComments() Diagnostics {
 	return s.refuse("syntax", at, fmt.Sprintf("not valid JSON: %.*s%s", longest, err, encodingHint(err.Error())))
 }
 
-// tooDeep returns the offset at which brackets nest past the limit, or -1. The reader of comments recurses with no limit of its own.
+// tooDeep returns the offset at which brackets nest past the limit, or -1. hujson has no such limit.
 func tooDeep(text string) int {
 	depth := 0
 	skipTo := func(i int, end string) int {

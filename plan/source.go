@@ -38,7 +38,7 @@ type place struct {
 	offset int
 }
 
-// Place is somewhere in a plan, for a diagnostic.
+// Place is a location in a plan, for a diagnostic.
 type Place struct {
 	from place
 	path []string
@@ -167,7 +167,7 @@ func (s *source) line(number int) string {
 	return s.text[starts[number-1] : starts[number]-1]
 }
 
-// refuse is the one diagnostic for a file that cannot be read any further.
+// refuse returns the single diagnostic of a file that cannot be parsed any further.
 func (s *source) refuse(code string, at mark, message string) Diagnostics {
 	return Diagnostics{{Severity: Error, Code: code, Message: message, File: s.name, Line: at.line, Column: at.column, Source: s.line(at.line)}}
 }

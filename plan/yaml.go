@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// perNode is what a node costs beside its text: its mark.
+// perNode is the memory that a node costs beside its text: the size of a mark.
 const perNode = 24
 
 // converter rewrites a YAML document as JSON, so that one decoder reads both formats.
@@ -92,7 +92,7 @@ func (c *converter) fail(code string, n *yaml.Node, format string, args ...any) 
 	}
 }
 
-// spend charges for one node, and reports whether to go on.
+// spend charges one node to the alias budget, and reports whether to go on.
 func (c *converter) spend(n *yaml.Node, depth int) bool {
 	if c.budget -= len(n.Value) + perNode; c.budget < 0 {
 		c.fail("limit", n, "aliases expand to more than %d MiB; use a matrix or an include for this much repetition", MaxAliasBytes>>20)

@@ -17,7 +17,7 @@ type missingLink struct {
 	id   string
 }
 
-// links checks how tasks name each other. outer finds the tasks that exist beside them.
+// links checks ids and dependencies. outer looks up the tasks that already exist outside the list.
 func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (dag.Index, *dag.Graph) {
 	index := dag.IndexOf(tasks)
 	find := func(id string) *plan.Task {
@@ -42,7 +42,7 @@ func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (da
 	}
 	for i := range tasks {
 		if t := &tasks[i]; t.Matrix != nil || len(t.Fallback) > 0 {
-			c.latentOf(t, find)
+			c.checkLatent(t, find)
 		}
 	}
 
@@ -61,7 +61,7 @@ func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (da
 	return index, g
 }
 
-func (c *checker) latentOf(t *plan.Task, find func(id string) *plan.Task) {
+func (c *checker) checkLatent(t *plan.Task, find func(id string) *plan.Task) {
 	if t.Matrix != nil {
 		fields.EachRef(t, func(field fields.Piece, ref refs.Ref) {
 			if source := find(ref.Name); field.Name == "matrix" && ref.Root == "tasks" && source != nil && source.Secret {
@@ -133,7 +133,7 @@ func (c *checker) cycle(tasks []plan.Task, cycle []int32) {
 	c.fail("cycle", at, "%s", DescribeCycle(idsOf(tasks, cycle)))
 }
 
-// DescribeCycle words a loop in which each id depends on the next, and the last on the first.
+// DescribeCycle describes a cycle in which each id depends on the next, and the last on the first.
 func DescribeCycle(ids []string) string {
 	const shown = 30
 	if hidden := len(ids) - shown; hidden > 1 {
@@ -142,7 +142,7 @@ func DescribeCycle(ids []string) string {
 	return fmt.Sprintf("dependency cycle: %s -> %s; each waits for the next, so remove one of these dependencies", strings.Join(ids, " -> "), ids[0])
 }
 
-// unreachable reports what lies behind the tasks that are stuck.
+// unreachable reports the dependents of tasks that can never start.
 func (c *checker) unreachable(tasks []plan.Task, g *dag.Graph, stuck []int32) {
 	const listed = 10
 	cause := make([]int32, g.Len()) // the stuck node, plus one

@@ -16,7 +16,7 @@ import (
 
 const (
 	maxIDBytes = 4096
-	// manyDependencies is where a model's task has usually been given ones that it does not need.
+	// manyDependencies is the count at which a model's task usually has needless ones.
 	manyDependencies = 5
 	doesNothing      = `does nothing; give it "run", or "group": true if it only names its dependencies`
 )

@@ -62,7 +62,7 @@ func (c *checker) scriptProblem(script string, isBash bool) (problem, code strin
 	if plainWords(script) {
 		return "", ""
 	}
-	if problem := valueAsCode(script); problem != "" {
+	if problem := referenceInScript(script); problem != "" {
 		return problem, "invalid_reference"
 	}
 	if strings.IndexByte(script, 0) >= 0 {
@@ -80,7 +80,7 @@ func (c *checker) scriptProblem(script string, isBash bool) (problem, code strin
 	return "", ""
 }
 
-// plainWords reports whether a script is too simple to be wrong, which spares the parser.
+// plainWords reports whether a script has no shell syntax at all, so that parsing can be skipped.
 func plainWords(script string) bool {
 	for _, c := range []byte(script) {
 		if letter := c|0x20 >= 'a' && c|0x20 <= 'z'; !letter && (c < '+' || c > ':') && c != ' ' && c != '_' && c != '=' {
@@ -91,8 +91,8 @@ func plainWords(script string) bool {
 	return !syntax.IsKeyword(first)
 }
 
-// valueAsCode finds one of our references in a script. Other tools' "${{ }}" may stand there as text.
-func valueAsCode(script string) string {
+// referenceInScript finds one of our references in a script. Other tools' "${{ }}" may stand there as text.
+func referenceInScript(script string) string {
 	for _, ref := range refs.In(script) {
 		if !slices.Contains([]string{"tasks", "params", "matrix", "args"}, ref.Root) {
 			continue
@@ -125,7 +125,7 @@ func (c *checker) argv(argv []string, at locator) {
 		case (strings.HasPrefix(previous, "-") || strings.HasPrefix(previous, "+")) && strings.HasSuffix(strings.ToLower(previous), "o"):
 			// the name of an option, as in -o pipefail
 		case takesScript:
-			if problem := valueAsCode(arg); problem != "" {
+			if problem := referenceInScript(arg); problem != "" {
 				c.fail("invalid_reference", at("run", strconv.Itoa(i)), "the argument of %s -c %s", shell, problem)
 			}
 			shell = ""

@@ -133,7 +133,7 @@ func (c *checker) warn(code string, at plan.Place, format string, args ...any) *
 	return c.problems.Add(plan.Warning, code, at, format, args...)
 }
 
-// suggest has a budget, because each search reads every candidate.
+// suggest returns a "did you mean" hint. Its total work is capped, because each search reads every candidate.
 func suggest[M ~map[string]V, V any](c *checker, word string, candidates M) string {
 	if c.suggestions += len(candidates); c.suggestions > plan.MaxTasks {
 		return ""

@@ -29,7 +29,8 @@ func main() {
 		err = cmp.Or(r.scaling(ctx, *wide), r.throughput(ctx, *quick, *rounds), r.large(ctx, *large))
 		r.close()
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -71,7 +72,8 @@ func (r *rig) throughput(ctx context.Context, tasks, rounds int) error {
 		ratios = append(ratios, rate(ours)/rate(bare))
 		fmt.Printf("  %d tasks: bare workflow %.0f a second, dagrun %.0f\n", tasks, rate(bare), rate(ours))
 	}
-	if slices.Sort(ratios); rounds > 0 {
+	slices.Sort(ratios)
+	if rounds > 0 {
 		fmt.Printf("throughput: %.2fx that of a bare workflow (median of %d; %.2f to %.2f)\n", ratios[rounds/2], rounds, ratios[0], ratios[rounds-1])
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"example.com/dagrun/validate"
 )
 
-// Rough sizes of model calls. The time is of one call, and stands in where a step has no estimate.
+// Rough sizes of a model call. callTime is used for a step that has no estimate.
 const (
 	bytesPerToken    = 4
 	promptOverhead   = 300

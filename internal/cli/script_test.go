@@ -37,6 +37,11 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, ar
 	"gone":     goneCommand,
 }
 
+// slowScripts take half a second or more, and are skipped under -short.
+var slowScripts = []string{
+	"exec-limits", "fault-deleted-state-folder", "fault-few-descriptors", "field-retry-check-fallback", "first-five-minutes", "resume",
+}
+
 // TestScripts runs testdata/script. A script sees none of the caller's environment but PATH.
 // A task in it can wait for a file with "await FILE".
 func TestScripts(t *testing.T) {
@@ -57,6 +62,9 @@ func TestScripts(t *testing.T) {
 			return os.Geteuid() == 0, nil
 		},
 		Setup: func(env *testscript.Env) error {
+			if testing.Short() && slices.Contains(slowScripts, strings.TrimPrefix(filepath.Base(env.WorkDir), "script-")) {
+				env.T().Skip("slow")
+			}
 			env.Setenv("PATH", env.Getenv("PATH")+string(os.PathListSeparator)+tools)
 			env.Setenv("HOME", filepath.Join(env.WorkDir, ".home"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")

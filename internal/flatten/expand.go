@@ -85,7 +85,7 @@ func ids(tasks []plan.Task) []string {
 	return list
 }
 
-// subtasksOf makes subtasks wait for what t waits for, and hands down what only an action can honour.
+// subtasksOf returns subtasks with t's dependencies and, except for groups, the fields that apply to an action.
 func subtasksOf(t *plan.Task, subtasks []plan.Task, gate string) []plan.Task {
 	out := make([]plan.Task, len(subtasks))
 	for i := range subtasks {
@@ -112,7 +112,7 @@ func sizeOf(t *plan.Task) float64 {
 	return size
 }
 
-// linksOf is how many dependencies t can come to, since every part of it has its own copy of them.
+// linksOf is how many dependencies t can expand to: each nested task gets its own copy of them.
 func linksOf(t *plan.Task) float64 {
 	nested := 0.0
 	for _, tasks := range [][]plan.Task{t.Subtasks, t.Fallback} {

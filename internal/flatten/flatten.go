@@ -42,7 +42,7 @@ type flattener struct {
 	overflow bool
 }
 
-// scope is where a list of tasks stands.
+// scope resolves the ids in one list of sibling tasks.
 type scope struct {
 	outer  *scope
 	prefix string
@@ -165,7 +165,7 @@ func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 	return t
 }
 
-// Inherit gives t these fields of parent, and what parent's Origin says of its surroundings.
+// Inherit gives t these fields of parent, and parent's include folder, matrix values and authorship.
 func Inherit(t, parent *plan.Task, inherited fields.Set) {
 	inherited.Inherit(t, parent)
 	if from := parent.From(); from.Home != "" || from.Given != nil || from.Matrix != nil || from.Model {

@@ -35,7 +35,7 @@ func folder(p *plan.Plan) string {
 	return p.Dir
 }
 
-// localise puts the file's given values and tool names into one of its tasks.
+// localise applies the include's parameter values and tool names to one of its tasks.
 func (file *includedFile) localise(t *plan.Task) {
 	if len(file.given) > 0 {
 		*t = *file.given.InTask(t)
@@ -90,13 +90,15 @@ func under(folder, path string) string {
 func (f *flattener) load(t *plan.Task, file *includedFile) *plan.Plan {
 	chain := []string{file.path}
 	for outer := file.outer; outer != nil; outer = outer.outer {
-		if chain = append(chain, outer.path); filepath.Clean(outer.path) == file.path {
+		chain = append(chain, outer.path)
+		if filepath.Clean(outer.path) == file.path {
 			slices.Reverse(chain)
 			f.fail("cycle", t.At("plan"), "plans include each other: %s", strings.Join(chain, " -> "))
 			return nil
 		}
 	}
-	if f.includes++; f.includes > plan.MaxIncludes {
+	f.includes++
+	if f.includes > plan.MaxIncludes {
 		f.limit(t.At("plan"), "the plan has more than %d includes", plan.MaxIncludes)
 		return nil
 	}
@@ -148,7 +150,7 @@ func (f *flattener) bindParams(from *plan.Task, p *plan.Plan, given map[string]p
 	}
 	open := file.open(p.Params)
 	for name, param := range open {
-		// What the included plan requires, the including one may have a default for.
+		// The including plan may have a default for a parameter that the included one requires.
 		param.Default = cmp.Or(param.Default, from.Params[name].Default, f.flat.Params[name].Default)
 		open[name] = param
 	}

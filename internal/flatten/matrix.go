@@ -134,8 +134,8 @@ func excludes(m *plan.Matrix, chosen map[string]string) bool {
 	})
 }
 
-// afterMatrixSources names as dependencies the tasks that t's matrix reads. The references
-// go with the matrix, and undo and cleanups need the order that they gave.
+// afterMatrixSources adds the tasks that t's matrix reads as dependencies. Expansion drops
+// those references, but undo and cleanups still need the order.
 func afterMatrixSources(t *plan.Task) *plan.Task {
 	task := *t
 	for _, id := range fields.Needs(&plan.Task{Matrix: t.Matrix}) {
@@ -146,7 +146,7 @@ func afterMatrixSources(t *plan.Task) *plan.Task {
 	return &task
 }
 
-// matrixParent is what stays of t once its combinations exist: all else belongs to them.
+// matrixParent returns the join that replaces t and waits for its combinations.
 func matrixParent(t *plan.Task, members []string) *plan.Task {
 	join, o := matrixFields.Copy(t), t.From()
 	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}

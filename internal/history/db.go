@@ -1,6 +1,5 @@
-// Package history remembers what outlives a run, in one SQLite file: durations,
-// fingerprints, cached plans, and what a model's plans and repairs came to.
-// It is only ever a help. When it cannot be used it warns once and acts as if it were empty.
+// Package history stores what outlives a run in one SQLite file: durations, fingerprints, cached plans, and the
+// outcomes of a model's plans and repairs. If the file cannot be used, it warns once and acts as if it were empty.
 package history
 
 import (
@@ -35,16 +34,16 @@ type Options struct {
 type DB struct {
 	path    string
 	options Options
-	// patience is how long to wait for another process to finish its transaction.
-	patience time.Duration
+	// busyTimeout is how long to wait for another process to finish its transaction.
+	busyTimeout time.Duration
 
 	mu   sync.Mutex
 	conn *sql.DB
 	// file is the one that conn has open. Another process may have set it aside since.
 	file fs.FileInfo
-	// learns says that the tables for models are known to exist.
-	learns bool
-	// off is why history is not used any more.
+	// hasModelTables means that the model tables are known to exist.
+	hasModelTables bool
+	// off is the error that disabled history.
 	off error
 }
 
@@ -57,10 +56,10 @@ func Open(dir string, options Options) *DB {
 		options.Warn = func(string) {}
 	}
 	path, err := filepath.Abs(filepath.Join(dir, fileName))
-	return &DB{path: path, options: options, patience: 5 * time.Second, off: err}
+	return &DB{path: path, options: options, busyTimeout: 5 * time.Second, off: err}
 }
 
-// Close ends the use of the DB. Everything has been written before.
+// Close closes the database. No write is pending.
 func (db *DB) Close() {
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -81,7 +80,7 @@ func (db *DB) write(need tables, changes func(*sql.Tx) error) error {
 	return db.use(need, true, func(conn *sql.DB) error { return transact(conn, changes) })
 }
 
-// exec makes a change of one statement to the tables for models. Its failure has been warned of, and matters to no caller.
+// exec runs one statement on the model tables. A failure is only warned of.
 func (db *DB) exec(statement string, args ...any) {
 	_ = db.write(modelTables, func(tx *sql.Tx) error {
 		_, err := tx.Exec(statement, args...)
@@ -144,11 +143,11 @@ func (db *DB) connect(need tables, create bool) error {
 			return err
 		}
 	}
-	if need == modelTables && !db.learns {
+	if need == modelTables && !db.hasModelTables {
 		if err := ensureModelTables(db.conn, create); err != nil {
 			return err
 		}
-		db.learns = true
+		db.hasModelTables = true
 	}
 	return nil
 }
@@ -169,7 +168,7 @@ func (db *DB) open(create bool) (err error) {
 	}
 	// The rollback journal makes a killed process harmless. Only a power loss needs fsync, and history is not worth the wait.
 	address := url.URL{Scheme: "file", Path: filepath.ToSlash(db.path), OmitHost: true,
-		RawQuery: "mode=" + mode + "&_txlock=immediate&_busy_timeout=" + strconv.FormatInt(db.patience.Milliseconds(), 10) + "&_synchronous=OFF"}
+		RawQuery: "mode=" + mode + "&_txlock=immediate&_busy_timeout=" + strconv.FormatInt(db.busyTimeout.Milliseconds(), 10) + "&_synchronous=OFF"}
 	if db.conn, err = sql.Open("sqlite", address.String()); err != nil {
 		return err
 	}
@@ -196,7 +195,7 @@ func (db *DB) disconnect() {
 	if db.conn != nil {
 		_ = db.conn.Close()
 	}
-	db.conn, db.learns = nil, false
+	db.conn, db.hasModelTables = nil, false
 }
 
 // replaced reports whether the file that was opened is no longer the one at the path.

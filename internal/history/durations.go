@@ -28,7 +28,7 @@ func (db *DB) Durations(scope string) map[string]time.Duration {
 	return durations
 }
 
-// SaveDurations moves what is remembered of each of these tasks half way to its new duration.
+// SaveDurations averages each task's stored duration with the measured one.
 func (db *DB) SaveDurations(scope string, measured map[string]time.Duration) {
 	if len(measured) == 0 {
 		return
@@ -67,18 +67,20 @@ func packDuration(blob []byte, id string, took time.Duration) []byte {
 	return binary.AppendUvarint(append(blob, id...), uint64(took))
 }
 
-// unpackDurations stops at the first entry that makes no sense.
+// unpackDurations stops at the first corrupt entry.
 func unpackDurations(blob []byte) iter.Seq2[string, time.Duration] {
 	return func(yield func(string, time.Duration) bool) {
 		text := string(blob) // one copy, which every id is a part of
 		for at := 0; at < len(blob); {
 			size, n := binary.Uvarint(blob[at:])
-			if at += n; n <= 0 || size > uint64(len(blob)-at) {
+			at += n
+			if n <= 0 || size > uint64(len(blob)-at) {
 				return
 			}
 			id := text[at : at+int(size)]
 			took, n := binary.Uvarint(blob[at+len(id):])
-			if at += len(id) + n; n <= 0 || time.Duration(took) < 0 || !yield(id, time.Duration(took)) {
+			at += len(id) + n
+			if n <= 0 || time.Duration(took) < 0 || !yield(id, time.Duration(took)) {
 				return
 			}
 		}

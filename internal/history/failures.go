@@ -16,14 +16,14 @@ import (
 )
 
 // Failure is one failure of a task. Action is the name of its tool, or its command.
-// Means says what a repair could use: that none helped says nothing of one with other means.
+// Means names the tools and permissions of a repair, so that a repair with other ones is counted apart.
 type Failure struct{ Action, Error, Tail, Means string }
 
 const (
-	// maxMisses is how many repairs in a row may fail to help before history stops backing them.
+	// maxMisses is how many repairs in a row may fail before history stops suggesting them.
 	maxMisses = 3
-	// hopelessFor is how long after the last of those no other is tried. The cause may have gone by then.
-	hopelessFor = 24 * time.Hour
+	// repairBackoff is how long no repair is tried after that. The cause may have gone by then.
+	repairBackoff = 24 * time.Hour
 )
 
 // incidental matches what differs between two cases of one failure. Its group keeps an exit or HTTP status, which tells failures apart.
@@ -122,7 +122,7 @@ func (db *DB) KnownRepair(signature string) (patch *plan.Patch, hopeless bool) {
 		return nil, false
 	}
 	if misses >= maxMisses {
-		return nil, helped == 0 && time.Since(time.Unix(lastTried, 0)).Abs() < hopelessFor
+		return nil, helped == 0 && time.Since(time.Unix(lastTried, 0)).Abs() < repairBackoff
 	}
 	if json.Unmarshal(text, &patch) != nil {
 		return nil, false

@@ -7,10 +7,10 @@ import (
 	"os"
 )
 
-// Fingerprint is the record of a task's last success, in a form that only its writer knows.
+// Fingerprint is the record of a task's last success. History does not interpret it.
 type Fingerprint struct {
 	Task, Record string
-	// Replaces, if set, is the record that must still be there for this one to be saved.
+	// Replaces, if set, makes the save a compare-and-swap against that record.
 	Replaces string
 }
 

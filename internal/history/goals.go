@@ -25,8 +25,8 @@ type Goal struct {
 }
 
 const (
-	// minLikeness is the share of their words that two goals must have in common.
-	minLikeness = 0.5
+	// minSimilarity is the share of their words that two goals must have in common.
+	minSimilarity = 0.5
 	// maxCandidates and maxQueryWords bound the work of one search.
 	maxCandidates = 200
 	maxQueryWords = 64
@@ -54,7 +54,7 @@ func (db *DB) Similar(goal string, limit int) []Goal {
 	type candidate struct {
 		Goal
 		id           int64
-		likeness     float64
+		similarity   float64
 		tools, tasks []byte
 	}
 	var found []candidate
@@ -63,14 +63,14 @@ func (db *DB) Similar(goal string, limit int) []Goal {
 	query := `"` + strings.Join(words[:min(len(words), maxQueryWords)], `" OR "`) + `"`
 	db.read(modelTables, func(conn *sql.DB) error {
 		return each(conn, []any{&c.id, &c.Text, &c.Detail, &c.Strategy, &c.Replans, &c.Tokens, &c.Took, &c.tools, &c.tasks}, func() {
-			if c.likeness = likeness(words, keywords(c.Text)); c.likeness >= minLikeness {
+			if c.similarity = similarity(words, keywords(c.Text)); c.similarity >= minSimilarity {
 				found = append(found, c)
 			}
 		}, `SELECT id, text, detail, strategy, replans, tokens, took, tools, tasks FROM goals
 			WHERE id IN (SELECT rowid FROM goal_words WHERE goal_words MATCH ? ORDER BY rank, rowid DESC LIMIT ?)`, query, maxCandidates)
 	})
 	slices.SortFunc(found, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.likeness, a.likeness), cmp.Compare(a.Replans, b.Replans), cmp.Compare(b.id, a.id))
+		return cmp.Or(cmp.Compare(b.similarity, a.similarity), cmp.Compare(a.Replans, b.Replans), cmp.Compare(b.id, a.id))
 	})
 	var best []Goal
 	for _, c := range found {
@@ -99,8 +99,8 @@ func keywords(text string) []string {
 	return slices.Compact(words)
 }
 
-// likeness is the Dice coefficient of two sorted sets. Unlike a search rank, it does not depend on what else is stored.
-func likeness(a, b []string) float64 {
+// similarity is the Dice coefficient of two sorted sets. Unlike a search rank, it does not depend on what else is stored.
+func similarity(a, b []string) float64 {
 	shared := 0
 	for _, word := range a {
 		if _, found := slices.BinarySearch(b, word); found {

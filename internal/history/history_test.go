@@ -143,7 +143,7 @@ func TestConcurrentRunsLoseNothing(t *testing.T) {
 	var runs sync.WaitGroup
 	for run := range 6 {
 		db := open(t, dir)
-		db.patience = time.Minute
+		db.busyTimeout = time.Minute
 		runs.Go(func() {
 			for i := range 5 {
 				db.SaveDurations("p", times{fmt.Sprint(run, i): 1})
@@ -172,7 +172,7 @@ func TestDropHoldsWhileTheDatabaseIsLocked(t *testing.T) {
 	open(t, dir).SaveFingerprints("p", []Fingerprint{{Task: "a", Record: "r"}})
 	holder := raw(t, dir, "BEGIN EXCLUSIVE")
 	db, warnings := openWarned(t, dir, false)
-	db.patience = time.Millisecond
+	db.busyTimeout = time.Millisecond
 	must.Pass(t, db.DropFingerprints("p", "a"))
 	wantWarning(t, warnings, "locked")
 	must.Get(holder.Exec("COMMIT"))

@@ -95,7 +95,7 @@ func TestRepairsAreRememberedAndGivenUp(t *testing.T) {
 		}
 		want("fixed", nil, false)
 		want("never", nil, true)
-		time.Sleep(hopelessFor)
+		time.Sleep(repairBackoff)
 		want("never", nil, false)
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// tally is what a listing needs of the first Bytes of a journal.
+// tally summarises the first Bytes bytes of a journal, for the list of runs.
 type tally struct {
 	Bytes   int64       `json:"bytes"`
 	Began   time.Time   `json:"began"`
@@ -41,7 +41,8 @@ func (t *tally) describe(start *scheduler.Start, p *plan.Plan) {
 }
 
 func (t *tally) apply(e *scheduler.Event) {
-	if t.Last = e.Time; t.Began.IsZero() {
+	t.Last = e.Time
+	if t.Began.IsZero() {
 		t.Began = e.Time
 	}
 	status := &t.Status
@@ -65,17 +66,16 @@ func (t *tally) apply(e *scheduler.Event) {
 	}
 }
 
-// index keeps a tally in a file beside the journal. It is only a shortcut,
-// which a reader rebuilds if it must, so a failure to write it is ignored.
+// index caches a tally in a file beside the journal. Readers can rebuild it, so write errors are ignored.
 type index struct {
 	tally
 	file *os.File
 }
 
-func openIndex(path string, sofar tally) index {
+func openIndex(path string, initial tally) index {
 	file, _ := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, privateFile)
-	x := index{tally: sofar, file: file}
-	if sofar.Bytes > 0 {
+	x := index{tally: initial, file: file}
+	if initial.Bytes > 0 {
 		x.save()
 	} else {
 		_ = file.Truncate(0)

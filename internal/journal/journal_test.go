@@ -222,7 +222,7 @@ func TestDeletedStateFolderIsPutBack(t *testing.T) {
 		if !deleted(s.RunDir(id)) {
 			t.Error("the run came back at once")
 		}
-		time.Sleep(patientTicks * syncEvery)
+		time.Sleep(deletionWaitTicks * syncEvery)
 		must.Pass(t, w.Append(new(completed("b", ""))))
 		if !must.Get(s.Read(id)).Task("b").Status.Done() {
 			t.Error("the run is not recorded any more")
@@ -312,7 +312,7 @@ func FuzzRead(f *testing.F) {
 		if len(must.Get(s.List(0))) != 1 {
 			t.Error("the run is not listed")
 		}
-		if _, err := r.fold(id); err != nil {
+		if _, err := r.replay(id); err != nil {
 			return
 		}
 		for line := range bytes.Lines(text[r.offset:]) {

@@ -11,7 +11,7 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// lenient lets any text be written. Replacing its bad bytes can make two names the same.
+// lenient allows invalid UTF-8, and the duplicate keys that replacing it can create.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // Encode appends an event to dst as one line of JSON, newline included.
@@ -52,8 +52,7 @@ func (l *line) version() int {
 	return head.Start.Version
 }
 
-// holdsRecord reports whether a line was once written whole, unlike what a crash leaves:
-// the start of a line, then perhaps NULs or stale bytes.
+// holdsRecord tells a corrupted record from a torn write, which is the start of a line, then perhaps NULs or stale bytes.
 func holdsRecord(text []byte) bool {
 	text = text[bytes.LastIndexByte(text, 0)+1:]
 	return bytes.HasSuffix(bytes.TrimSpace(text), []byte("}")) && bytes.Contains(text, []byte(`"run":"`))

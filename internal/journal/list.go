@@ -86,12 +86,12 @@ func (s Store) Prune(keep int, olderThan time.Duration, dryRun bool) ([]Entry, e
 }
 
 func (s Store) remove(runID string) error {
-	lock, err := s.own(runID)
+	lock, err := s.lockRun(runID)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	// The bulk goes while the run is still listed, so that an interrupted prune can be repeated.
+	// Delete the logs first, while the run is still listed, so that an interrupted prune can be repeated.
 	for _, name := range []string{logsFolder, undoFolder, journalFile, ""} {
 		if err := os.RemoveAll(s.runFile(runID, name)); err != nil {
 			return err

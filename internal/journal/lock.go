@@ -11,7 +11,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// pollEvery is how often a wait looks again at what another process holds or writes.
+// pollEvery is the interval for polling another process's lock or journal.
 const pollEvery = 25 * time.Millisecond
 
 func newLock(path string) *flock.Flock {
@@ -26,9 +26,8 @@ func (s Store) Alive(runID string) bool {
 	return err == nil && !free
 }
 
-// own takes a run's lock. A writer holds it exclusively and Alive only shares it,
-// so a refusal that no writer explains comes from a passing look, and is waited out.
-func (s Store) own(runID string) (*flock.Flock, error) {
+// lockRun takes a run's exclusive lock. Alive holds it shared for a moment, so a failure is retried unless a writer holds it.
+func (s Store) lockRun(runID string) (*flock.Flock, error) {
 	lock := newLock(s.runFile(runID, lockFile))
 	for range 5000 {
 		if got, err := lock.TryLock(); err != nil {

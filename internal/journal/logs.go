@@ -85,9 +85,9 @@ type logs struct {
 
 	mu   sync.Mutex
 	open map[logKey]*os.File
-	// spare is given up when the process has run out of descriptors.
+	// spare is a reserved descriptor, closed when the process runs out of them.
 	spare *os.File
-	// held is the output for which not even that was enough. It waits for a descriptor, or for a deleted folder to be put back.
+	// held buffers output until a descriptor is free, or a deleted folder has been restored.
 	held   map[logKey][]byte
 	closed bool
 }
@@ -149,7 +149,7 @@ func openToAppend(path string) (*os.File, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return file, err
 	}
-	// Not MkdirAll: a state folder that was deleted is put back as a whole.
+	// Not MkdirAll: only restore may recreate a deleted state folder.
 	if err := os.Mkdir(filepath.Dir(path), privateFolder); err != nil {
 		return nil, err
 	}
@@ -180,7 +180,7 @@ func (l *logs) end(key logKey) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	file := l.open[key]
-	if file == nil || deleted(file.Name()) { // then this is the only copy, until it is put back
+	if file == nil || deleted(file.Name()) { // a deleted log stays open until it is restored
 		return nil
 	}
 	delete(l.open, key)
@@ -195,8 +195,8 @@ func (l *logs) keepSpare() {
 	}
 }
 
-// catchUp writes the output that is held.
-func (l *logs) catchUp() error {
+// writeHeld writes the output that is held.
+func (l *logs) writeHeld() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key := range l.held {
@@ -209,7 +209,7 @@ func (l *logs) catchUp() error {
 }
 
 func (l *logs) close() error {
-	err := l.catchUp()
+	err := l.writeHeld()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.open) > 0 || l.spare != nil {

@@ -17,15 +17,15 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// Read folds a run's journal as it is now. The run may be alive.
-// If it ended before its first event was whole, the result has no Plan.
+// Read replays a run's journal as it is now. The run may be alive.
+// If it ended before its first event was complete, the result has no Plan.
 func (s Store) Read(runID string) (*Run, error) {
 	r, err := s.openReader(runID, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
 	defer r.file.Close()
-	return r.fold(runID)
+	return r.replay(runID)
 }
 
 // Events calls visit with each recorded event, and with follow goes on for as long as the run is alive.
@@ -46,7 +46,7 @@ func (s Store) Events(ctx context.Context, runID string, follow bool, visit func
 	})
 }
 
-// watch calls look until it wants no more, or has seen all that the run will ever write.
+// watch calls look repeatedly, until it returns false or the run has ended.
 func (s Store) watch(ctx context.Context, runID string, look func() (more bool, err error)) error {
 	for {
 		alive := s.Alive(runID)
@@ -74,7 +74,7 @@ func (s Store) openReader(runID string, flag int) (*reader, error) {
 	return &reader{file: file}, err
 }
 
-func (r *reader) fold(runID string) (*Run, error) {
+func (r *reader) replay(runID string) (*Run, error) {
 	run := &Run{ID: runID, Status: plan.InProgress}
 	if err := r.applyTo(run.Apply); err != nil {
 		return nil, err

@@ -8,8 +8,7 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// Run is what the events of a run add up to. The zero value is ready for Apply.
-// Resume and every view read this one fold.
+// Run is the state that results from replaying events. Resume and every view read it. The zero value is ready for Apply.
 type Run struct {
 	ID string
 	// Start is the set-up of the latest start or resume.
@@ -84,7 +83,7 @@ func (r *Run) Current() *plan.Plan {
 	return &p
 }
 
-// Apply folds in the next event.
+// Apply updates the run with its next event.
 func (r *Run) Apply(e *scheduler.Event) {
 	if e.Undo {
 		if r.Undo == nil {

@@ -55,8 +55,8 @@ func (s Store) runFile(runID, name string) string { return filepath.Join(s.RunDi
 // Prepare makes the state folder if it is missing.
 func (s Store) Prepare() error { return s.writeError(claim(s.Dir)) }
 
-// prepare makes the state folder and one of its parts. Each part hides itself
-// from git, because a state folder that is shared with other files cannot.
+// prepare makes the state folder and one subfolder. Each subfolder gets its own .gitignore,
+// because a state folder that also holds other files gets none.
 func (s Store) prepare(part string) error {
 	if err := s.Prepare(); err != nil {
 		return err
@@ -163,7 +163,7 @@ func (s Store) latestPath() string { return filepath.Join(s.Dir, runsFolder, lat
 // markLatest keeps a run first even if the clock, which gives ids their order, has been set back.
 // If it fails, the ids decide.
 func (s Store) markLatest(runID string) {
-	// Ids have one length, and to truncate would make some file systems write at once.
+	// No O_TRUNC: ids have one length, and truncating makes some file systems flush at once.
 	if file, err := os.OpenFile(s.latestPath(), os.O_CREATE|os.O_WRONLY, privateFile); err == nil {
 		_, _ = file.WriteString(runID)
 		_ = file.Close()

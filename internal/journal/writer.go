@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// syncEvery bounds what a power loss can take.
+	// syncEvery bounds how much a power loss can lose.
 	syncEvery = 250 * time.Millisecond
 	// bufferBytes is how much may wait for the next write.
 	bufferBytes = 64 << 10
@@ -24,7 +24,7 @@ type Writer struct {
 	store Store
 	runID string
 	logs  *logs
-	// To change these takes both mutexes.
+	// Changing lock or file needs both mutexes.
 	lock *flock.Flock
 	file *os.File
 
@@ -55,7 +55,7 @@ func (s Store) Create(runID string) (*Writer, error) {
 	if err := os.Mkdir(dir, privateFolder); err != nil {
 		return nil, s.writeError(err)
 	}
-	lock, err := s.own(runID)
+	lock, err := s.lockRun(runID)
 	if err != nil {
 		return nil, err
 	}
@@ -76,12 +76,12 @@ func (s Store) Reopen(runID string) (_ *Writer, _ *Run, err error) {
 	} else if err != nil {
 		return nil, nil, s.writeError(err)
 	}
-	lock, err := s.own(runID)
+	lock, err := s.lockRun(runID)
 	if err != nil {
 		_ = r.file.Close()
 		return nil, nil, err
 	}
-	run, err := r.fold(runID)
+	run, err := r.replay(runID)
 	if err == nil {
 		err = s.writeError(r.file.Truncate(r.offset))
 	}
@@ -92,10 +92,10 @@ func (s Store) Reopen(runID string) (_ *Writer, _ *Run, err error) {
 	return s.newWriter(runID, lock, r.file, tallyOf(run, r.offset), []string{dir, filepath.Dir(dir), s.Dir}), run, nil
 }
 
-func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, sofar tally, folders []string) *Writer {
+func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, initial tally, folders []string) *Writer {
 	w := &Writer{
 		store: s, runID: runID, lock: lock, file: file, folders: folders,
-		logs: newLogs(s, runID), index: openIndex(s.runFile(runID, entryFile), sofar),
+		logs: newLogs(s, runID), index: openIndex(s.runFile(runID, entryFile), initial),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	w.closeOnce = sync.OnceValue(w.close)
@@ -103,8 +103,7 @@ func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, sofar t
 	return w
 }
 
-// Append records an event. When it returns, the death of this process cannot lose the event,
-// unless losing it repeats no work.
+// Append records an event. It is written before Append returns, unless a crash that loses it would repeat no work.
 func (w *Writer) Append(e *scheduler.Event) error {
 	switch e.Type {
 	case scheduler.PlanDelta, scheduler.AnswerDelta:
@@ -125,7 +124,7 @@ func (w *Writer) Append(e *scheduler.Event) error {
 		return w.err
 	}
 	w.index.apply(e)
-	if !mayWait(e) || len(w.buffer) >= bufferBytes {
+	if !mayBuffer(e) || len(w.buffer) >= bufferBytes {
 		w.flush()
 	}
 	if e.Start != nil && w.err == nil {
@@ -134,7 +133,7 @@ func (w *Writer) Append(e *scheduler.Event) error {
 	return w.failLocked(logErr)
 }
 
-func mayWait(e *scheduler.Event) bool {
+func mayBuffer(e *scheduler.Event) bool {
 	switch e.Type {
 	case scheduler.TaskCompleted:
 		return e.Cached || e.Duration == 0 && e.Attempt == 0
@@ -181,13 +180,14 @@ func (w *Writer) sync() error {
 	w.mu.Lock()
 	w.flush()
 	unsynced := w.unsynced
-	if w.unsynced = false; unsynced && w.err == nil {
+	w.unsynced = false
+	if unsynced && w.err == nil {
 		w.index.save()
 	}
 	w.mu.Unlock()
 
 	if deleted(w.file.Name()) {
-		if err := w.putBack(); err != nil {
+		if err := w.restore(); err != nil {
 			return err
 		}
 		unsynced = true
@@ -205,7 +205,7 @@ func (w *Writer) sync() error {
 	return nil
 }
 
-// syncFolder fails only for want of a descriptor, since some file systems cannot sync a folder at all.
+// syncFolder fails only when descriptors run out, since some file systems cannot sync a folder at all.
 func (w *Writer) syncFolder(dir string) error {
 	folder, err := os.Open(dir)
 	if outOfFiles(err) {
@@ -232,12 +232,13 @@ func (w *Writer) tick() {
 		case <-w.stop:
 			return
 		case <-ticker.C:
-			// To write in a folder that is still being deleted would fail the task that deletes it.
-			if waited++; waited < patientTicks && w.beingDeleted() {
+			// Writing in a folder that is being deleted would fail the task that deletes it.
+			waited++
+			if waited < deletionWaitTicks && w.beingDeleted() {
 				continue
 			}
 			waited = 0
-			for _, err := range []error{w.sync(), w.logs.catchUp()} {
+			for _, err := range []error{w.sync(), w.logs.writeHeld()} {
 				if !outOfFiles(err) && !w.deletedAgain(err) { // the next tick tries again
 					_ = w.fail(err)
 				}

@@ -56,7 +56,7 @@ func (e *ExitError) Error() string {
 	return fmt.Sprintf("exit status %d", e.Code)
 }
 
-// check refuses what no process can be given. Its errors never quote a value, which may be secret.
+// check rejects what exec cannot pass to a process. Its errors never quote a value, which may be secret.
 func (c *Command) check() error {
 	const noNUL = "%s holds a NUL byte, which a process cannot be given; pass it in a file, or encode it"
 	hasNUL := func(s string) bool { return strings.IndexByte(s, 0) >= 0 }
@@ -82,7 +82,7 @@ func envName(entry string) string {
 	return name
 }
 
-// lastWins drops overridden entries, in place: of two with one name, most programs read the first.
+// lastWins keeps the last value of each variable, in place. Given duplicates, most programs would read the first.
 func lastWins(env []string) []string {
 	places := make(map[string]int, len(env))
 	kept := env[:0]

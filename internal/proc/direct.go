@@ -43,7 +43,7 @@ func literalWords(script string) []string {
 		return nil
 	}
 	if at := strings.IndexAny(script, `&|;<>('"`); at >= 0 && script[at] != '\'' && script[at] != '"' {
-		return nil // an operator before any quote, which spares most scripts the parse
+		return nil // an operator before any quote, so most scripts need no parsing
 	}
 	parser := parsers.Get().(*syntax.Parser)
 	defer parsers.Put(parser)

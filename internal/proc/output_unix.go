@@ -18,8 +18,8 @@ const (
 	// A pipe that is found full, at usualPipeBytes, is grown to largePipeBytes.
 	usualPipeBytes = 64 << 10
 	largePipeBytes = 1 << 20
-	// brief is how long a command may hold a thread.
-	brief = 20 * time.Millisecond
+	// blockingReadLimit is how long output is read on a blocked thread, before it moves to the network poller.
+	blockingReadLimit = 20 * time.Millisecond
 	// linger is how long a pipe may stay open after its command has ended, for the likes of `> >(tee log)`.
 	linger = 100 * time.Millisecond
 )
@@ -78,16 +78,15 @@ func (o *output) close() {
 	o.streams = nil
 }
 
-// copyBriefly reads on this thread, which is the cheapest way for a command that ends at once.
-// It reports whether the pipes ended in that time.
+// copyBriefly reads on this thread, which is cheapest for a short command. It reports whether all pipes reached EOF.
 func (o *output) copyBriefly() bool {
 	polled := make([]unix.PollFd, len(o.streams))
 	for i, s := range o.streams {
 		polled[i] = unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN}
 	}
 	open := len(polled)
-	for begun := time.Now(); open > 0 && time.Since(begun) < brief; {
-		if ready, _ := unix.Poll(polled, int(brief.Milliseconds())); ready <= 0 {
+	for begun := time.Now(); open > 0 && time.Since(begun) < blockingReadLimit; {
+		if ready, _ := unix.Poll(polled, int(blockingReadLimit.Milliseconds())); ready <= 0 {
 			continue
 		}
 		for i, s := range o.streams {
@@ -153,7 +152,7 @@ func (o *output) finish() error {
 	}
 	o.copying.Wait()
 	for _, s := range o.streams {
-		// A slow writer may have left a pipeful. Anything past that comes from the background.
+		// A slow writer may have left a full pipe. Anything beyond that comes from background processes.
 		for left := largePipeBytes; left > 0 && !s.ended; {
 			n := o.read(s)
 			if n == 0 {

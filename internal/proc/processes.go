@@ -30,13 +30,13 @@ type ProcessConfig struct {
 	TerminalOutput *os.File
 }
 
-// Processes runs commands, and sees to it that none outlives this process. It is safe for concurrent use.
+// Processes runs commands, and ensures that none outlives this process. It is safe for concurrent use.
 type Processes struct {
-	config ProcessConfig
-	system system
-	room   *room
-	killed chan struct{}
-	calls  sync.WaitGroup
+	config  ProcessConfig
+	system  system
+	limiter *limiter
+	killed  chan struct{}
+	calls   sync.WaitGroup
 
 	mu      sync.Mutex
 	cancels map[string]context.CancelCauseFunc // by mark; nil once killed
@@ -47,7 +47,7 @@ func NewProcesses(config ProcessConfig) *Processes {
 	config.Grace, config.TerminalOutput = cmp.Or(config.Grace, defaultGrace), cmp.Or(config.TerminalOutput, os.Stdout)
 	return &Processes{
 		config:  config,
-		room:    newRoom(maxCommands()),
+		limiter: newLimiter(maxCommands()),
 		killed:  make(chan struct{}),
 		cancels: map[string]context.CancelCauseFunc{},
 	}
@@ -78,12 +78,12 @@ func (p *Processes) Run(ctx context.Context, c Command) error {
 
 	l := &launch{Command: c, mark: mark, cancel: cancel}
 	defer l.removeScript()
-	return p.room.run(ctx, c.Requests != nil,
+	return p.limiter.run(ctx, c.Requests != nil,
 		func() error { return p.start(l) },
 		func() error { return p.wait(ctx, l) })
 }
 
-// launch is a Command on its way through Run.
+// launch is the state of one call of Run.
 type launch struct {
 	Command
 	mark       string
@@ -103,7 +103,7 @@ func (p *Processes) start(l *launch) (err error) {
 		argv := slices.Concat(l.Run.Argv, l.Args)
 		return p.startProgram(l, argv, lookPath(argv[0], l.Dir, l.Env))
 	}
-	// If a direct start fails, bash gives the script its meaning: status 127, say.
+	// If a direct start fails, fall back to bash, which gives the usual error, such as status 127.
 	if argv := l.directArgv(); argv != nil {
 		if path := lookPath(argv[0], l.Dir, l.Env); path != "" && p.spawn(l, argv, path) == nil {
 			return nil
@@ -133,7 +133,7 @@ func (p *Processes) startProgram(l *launch, argv []string, path string) error {
 	return l.explain(argv, path, err)
 }
 
-// setupError is a failure to start that is no fault of the command.
+// setupError is a failure of dagrun's own set-up, not of the command.
 type setupError struct{ error }
 
 func (e *setupError) Unwrap() error { return e.error }

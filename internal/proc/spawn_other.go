@@ -53,7 +53,7 @@ func lookPath(name, dir string, env []string) string {
 func (p *Processes) spawn(l *launch, argv []string, path string) error {
 	l.cmd = &exec.Cmd{Path: path, Args: argv, Dir: l.Dir, Env: l.Env, WaitDelay: time.Second}
 	turn := new(sync.Mutex)
-	l.cmd.Stdout, l.cmd.Stderr = inTurn{turn, l.Stdout, l.cancel}, inTurn{turn, l.Stderr, l.cancel}
+	l.cmd.Stdout, l.cmd.Stderr = lockedWriter{turn, l.Stdout, l.cancel}, lockedWriter{turn, l.Stderr, l.cancel}
 	if l.Terminal && l.Stdout == nil {
 		l.cmd.Stdout, l.cmd.Stderr = p.config.TerminalOutput, os.Stderr
 	}
@@ -80,13 +80,13 @@ func (p *Processes) wait(ctx context.Context, l *launch) error {
 	return err
 }
 
-type inTurn struct {
+type lockedWriter struct {
 	turn *sync.Mutex
 	to   io.Writer
 	fail func(error)
 }
 
-func (w inTurn) Write(data []byte) (int, error) {
+func (w lockedWriter) Write(data []byte) (int, error) {
 	if w.to == nil {
 		return len(data), nil
 	}

@@ -37,8 +37,8 @@ func maxCommands() int64 {
 	return max(1, files/16, (files-64)/4)
 }
 
-// lookPath returns the file that a command in dir would run for name, or "". It remembers nothing:
-// proving that no task has installed or shadowed the program since costs as much as looking again.
+// lookPath returns the file that a command in dir would run for name, or "".
+// It has no cache, because any task may install or shadow a program.
 func lookPath(name, dir string, env []string) string {
 	if strings.Contains(name, "/") {
 		return under(dir, name)
@@ -70,7 +70,8 @@ func (p *Processes) spawn(l *launch, argv []string, path string) (err error) {
 		return &setupError{err}
 	}
 	defer func() {
-		if l.output.closeWriteEnds(); err != nil {
+		l.output.closeWriteEnds()
+		if err != nil {
 			l.output.close()
 			p.system.release(l.slot)
 		}
@@ -178,7 +179,7 @@ func pollUntil(fd int, done func() bool) bool {
 	return err == nil && conn.Read(func(uintptr) bool { return done() }) == nil
 }
 
-// startShell starts one of dagrun's own scripts, in its own session and holding no folder.
+// startShell starts one of dagrun's own scripts in a new session, in / so that it keeps no folder busy.
 func startShell(script string, files ...uintptr) (pid int, err error) {
 	return forkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
 		Dir:   "/",

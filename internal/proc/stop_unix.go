@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	longestPause = 100 * time.Millisecond
-	// killPatience bounds the wait for processes that SIGKILL does not end: another user's, or one stuck in the kernel.
-	killPatience = 2 * time.Second
+	maxPollInterval = 100 * time.Millisecond
+	// killTimeout bounds the wait for processes that SIGKILL does not end: another user's, or one stuck in the kernel.
+	killTimeout = 2 * time.Second
 )
 
 // stop signals a command's tree once, and kills what is left of it after the grace period.
 func (p *Processes) stop(l *launch, cause error) {
 	t := newTree(l.pid, l.mark)
-	look := func() []*process { return t.members(p.system.census.take()) }
+	look := func() []*process { return t.members(p.system.snapshotCache.take()) }
 	select {
 	case <-p.killed:
 	default:
@@ -28,10 +28,11 @@ func (p *Processes) stop(l *launch, cause error) {
 			return
 		}
 	}
-	deadline := time.Now().Add(killPatience)
-	for pause := time.Millisecond; time.Now().Before(deadline); pause = min(2*pause, longestPause) {
+	deadline := time.Now().Add(killTimeout)
+	for pause := time.Millisecond; time.Now().Before(deadline); pause = min(2*pause, maxPollInterval) {
 		members := look()
-		if l.send(syscall.SIGKILL, members, 0); len(members) == 0 {
+		l.send(syscall.SIGKILL, members, 0)
+		if len(members) == 0 {
 			return
 		}
 		time.Sleep(pause)
@@ -41,11 +42,11 @@ func (p *Processes) stop(l *launch, cause error) {
 // askToStop reports whether the tree ended in time.
 func (p *Processes) askToStop(l *launch, signal syscall.Signal, look func() []*process) bool {
 	members := look()
-	var deaf []*process
+	var ignoring []*process
 	spared := 0
 	if signal == syscall.SIGINT {
 		// A shell makes what it starts with "&" ignore SIGINT. Such a process gets SIGTERM when its script has ended.
-		deaf = slices.DeleteFunc(slices.Clone(members), func(m *process) bool { return !m.ignoresInterrupt })
+		ignoring = slices.DeleteFunc(slices.Clone(members), func(m *process) bool { return !m.ignoresInterrupt })
 		if l.Terminal {
 			spared = foregroundGroup() // the terminal has sent it Ctrl-C itself
 		}
@@ -58,7 +59,7 @@ func (p *Processes) askToStop(l *launch, signal syscall.Signal, look func() []*p
 	}
 
 	graceOver := time.After(p.config.Grace)
-	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
+	for pause := time.Millisecond; ; pause = min(2*pause, maxPollInterval) {
 		select {
 		case <-p.killed:
 			return false
@@ -66,22 +67,23 @@ func (p *Processes) askToStop(l *launch, signal syscall.Signal, look func() []*p
 			return false
 		case <-time.After(pause):
 		}
-		if members = look(); len(members) == 0 {
+		members = look()
+		if len(members) == 0 {
 			return true
 		}
 		if !slices.ContainsFunc(members, func(m *process) bool { return m.pid == l.pid }) {
-			for _, d := range deaf {
+			for _, d := range ignoring {
 				if slices.ContainsFunc(members, func(m *process) bool { return m.pid == d.pid && m.start == d.start }) {
 					_ = syscall.Kill(d.pid, syscall.SIGTERM)
 				}
 			}
-			deaf = nil
+			ignoring = nil
 		}
 	}
 }
 
-// send signals each member once. It goes by whole groups, which also reaches a child that is
-// just being forked, except in this process's own session, where a group may hold strangers.
+// send signals each member once. It signals whole process groups, which also reaches a child that is
+// being forked, except in our own session, where a group may hold unrelated processes.
 func (l *launch) send(signal syscall.Signal, members []*process, sparedGroup int) {
 	ownSession, _ := unix.Getsid(0)
 	targets := map[int]bool{}

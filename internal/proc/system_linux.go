@@ -26,7 +26,7 @@ func openPidfd(pid int) int {
 	return fd
 }
 
-// listProcesses returns all or none.
+// listProcesses returns nil, not a partial list, when descriptors run out.
 func listProcesses() []*process {
 	entries, _ := os.ReadDir("/proc")
 	var processes []*process

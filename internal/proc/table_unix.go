@@ -23,7 +23,7 @@ var watchdogScript string
 // system is the table of running commands, and the watchdog that kills them if this process dies.
 // The watchdog reads the table only then, so keeping it costs no wake-ups.
 type system struct {
-	census census
+	snapshotCache snapshotCache
 
 	mu       sync.Mutex
 	null     *os.File
@@ -82,7 +82,7 @@ func (s *system) write(slot int, text string) error {
 	return nil
 }
 
-// open keeps what it got if it fails part way, and goes on from there next time.
+// open starts the watchdog. After a failure, the next call reuses the files that are already open.
 func (s *system) open(table string) (err error) {
 	if s.null == nil {
 		if s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
@@ -90,7 +90,8 @@ func (s *system) open(table string) (err error) {
 		}
 	}
 	if s.table == nil {
-		if s.named = table != ""; s.named {
+		s.named = table != ""
+		if s.named {
 			s.table, err = os.OpenFile(table, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 		} else if s.table, err = os.CreateTemp("", "dagrun-processes-*"); err == nil {
 			err = os.Remove(s.table.Name())
@@ -147,7 +148,7 @@ func Survivors(table, runID string) []int {
 		if all == nil {
 			all = takeSnapshot(0)
 		}
-		// The number may have gone to another process, so it counts only with a second sign.
+		// The pid may have been reused, so it counts only if the start time or the run id matches too.
 		ofRun := func(p *process) bool { return runID != "" && p.getenv(runIDVar) == runID }
 		leader := all.byPid[pid]
 		onTime := leader != nil && leader.startTime().Sub(time.Unix(seconds, 0)).Abs() < 2*time.Second

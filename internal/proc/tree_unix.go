@@ -32,8 +32,8 @@ type snapshot struct {
 	byPid               map[int]*process
 	byParent, bySession map[int][]*process
 	byMark              map[string][]*process
-	// blind says that the list could not be read, as when descriptors are short.
-	blind bool
+	// unreadable means that the process list could not be read, as when descriptors are short.
+	unreadable bool
 }
 
 // takeSnapshot looks for marks only in processes younger than ancestor, or in all if that is 0.
@@ -56,15 +56,15 @@ func takeSnapshot(ancestor int) *snapshot {
 	return all
 }
 
-// census lets thousands of commands that stop together share their snapshots.
-type census struct {
+// snapshotCache shares snapshots among the commands that stop at the same time.
+type snapshotCache struct {
 	mu    sync.Mutex
 	last  *snapshot
 	begun time.Time
 }
 
-// take returns a snapshot that was begun after the call was.
-func (c *census) take() *snapshot {
+// take returns a snapshot that is no older than this call.
+func (c *snapshotCache) take() *snapshot {
 	asked := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -86,7 +86,7 @@ type tree struct {
 func newTree(leader int, mark string) *tree { return &tree{leader: leader, mark: mark} }
 
 func (t *tree) members(all *snapshot) []*process {
-	if all.blind {
+	if all.unreadable {
 		return t.guess()
 	}
 	var members []*process
@@ -115,13 +115,14 @@ func (t *tree) members(all *snapshot) []*process {
 		add(all.bySession[pid]...)
 		visited++
 	}
-	if t.known = members; len(members) == 0 {
-		t.leader = 0 // its number is free for another process
+	t.known = members
+	if len(members) == 0 {
+		t.leader = 0 // its pid may now be reused
 	}
 	return members
 }
 
-// guess errs towards too many, so that a tree is never taken for gone because it could not be seen.
+// guess is the fallback without a process list. It overestimates, so that a live tree is never taken for gone.
 func (t *tree) guess() []*process {
 	group, err := unix.Getpgid(t.leader)
 	if t.leader == 0 || err != nil {

@@ -90,7 +90,7 @@ func Open(ctx context.Context, config Config) (*Box, error) {
 	return box, nil
 }
 
-// newBox returns all the tools that are sound, even beside an error.
+// newBox returns the valid tools even with an error.
 func newBox(config Config) (*Box, error) {
 	if config.Plan == nil {
 		config.Plan = &plan.Plan{}

@@ -16,7 +16,7 @@ import (
 // folder is where the file tools work.
 type folder struct {
 	dir, stateDir string
-	// code lists the files that say what runs. To write one would be to run a script unasked.
+	// code lists the plan files and tool scripts. Writing one would run code without approval.
 	code []string
 }
 
@@ -28,7 +28,7 @@ type place struct {
 	private  []fs.FileInfo
 }
 
-// open finds a path as a tool was given it. The caller closes the root.
+// open resolves and checks a tool's path argument. The caller closes the root.
 func (f folder) open(ctx context.Context, given string) (*place, error) {
 	dir, _ := ctx.Value(taskDir{}).(string)
 	named := resolve(dir, given)
@@ -40,7 +40,7 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 	if p.path, err = realPathBelow(top, named); err != nil {
 		return nil, fmt.Errorf("%s: %w", given, withoutPath(err))
 	}
-	// These are also known by identity, so that no second name leads to them.
+	// These are also compared by inode, so that a hard link or another spelling cannot reach them.
 	privatePaths := []string{filepath.Join(top, ".env"), filepath.Join(top, ".git")}
 	if stateDir, err := filepath.Abs(f.stateDir); f.stateDir != "" && err == nil {
 		p.stateDir, _ = realPathBelow(top, stateDir)
@@ -56,7 +56,8 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 	hidden := filepath.IsLocal(asNamed) && slices.ContainsFunc(strings.Split(asNamed, string(filepath.Separator)), private.IsName)
 	for path := p.path; !hidden; path = filepath.Dir(path) {
 		info, _ := os.Lstat(filepath.Join(top, path))
-		if hidden = p.hides(path, info); path == "." {
+		hidden = p.hides(path, info)
+		if path == "." {
 			break
 		}
 	}

@@ -23,7 +23,7 @@ func runFunc(ctx context.Context, f tool.Func, call Call) (err error) {
 	return deliver(call.Stdout, result, err)
 }
 
-// deliver writes a result even beside an error, which it may explain.
+// deliver writes the result even with an error, since it may explain the error.
 func deliver(to io.Writer, result string, err error) error {
 	if result != "" {
 		if _, writeErr := io.WriteString(to, result); err == nil {

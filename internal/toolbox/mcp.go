@@ -81,7 +81,7 @@ func (b *Box) startServers(ctx context.Context) error {
 	return nil
 }
 
-// addServerTool leaves ReadOnly off whatever the server hints, since a wrong hint would start a side effect unapproved.
+// addServerTool ignores the server's read-only hint, since a wrong one would start a side effect before approval.
 func (b *Box) addServerTool(s *server, t *mcp.Tool) (err error) {
 	spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
 	if t.InputSchema != nil {
@@ -124,7 +124,8 @@ func (s *server) connect(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if s.tools = append(s.tools, t); len(s.tools) > maxServerTools {
+		s.tools = append(s.tools, t)
+		if len(s.tools) > maxServerTools {
 			return fmt.Errorf("it lists more than %d tools", maxServerTools)
 		}
 	}
@@ -132,7 +133,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 }
 
 func (s *server) call(ctx context.Context, t *mcp.Tool, call Call) error {
-	// The SDK cannot give up a write to a server that has stopped reading, short of hanging up.
+	// The SDK cannot cancel a write to a server that has stopped reading, so close the pipes.
 	returned := make(chan struct{})
 	defer close(returned)
 	defer context.AfterFunc(ctx, func() {
@@ -180,14 +181,14 @@ func resultText(result *mcp.CallToolResult, promised bool) (string, error) {
 	return strings.Join(parts, "\n"), nil
 }
 
-// explain replaces the SDK's account of a broken connection with what became of the server.
+// explain replaces the SDK's connection error with the server's exit status and last output.
 func (s *server) explain(ctx context.Context, err error) error {
 	select {
 	case <-s.exited:
 		switch {
 		case s.exitErr == nil:
 			err = errors.New("the server has ended")
-		case !errors.Is(s.exitErr, io.ErrClosedPipe): // that would be our hanging up, for the reason in err
+		case !errors.Is(s.exitErr, io.ErrClosedPipe): // we closed the pipe ourselves, and err says why
 			err = fmt.Errorf("the server has ended: %w", s.exitErr)
 		}
 	default:
@@ -223,7 +224,7 @@ func (s *server) close() {
 	}
 }
 
-// tail keeps the last whole lines that were written to it: part of a line could be part of a secret, which no mask would know.
+// tail keeps the last whole lines written to it. A cut line could hold half a secret, which masking would miss.
 type tail struct {
 	mu   sync.Mutex
 	text []byte
@@ -233,7 +234,8 @@ type tail struct {
 func (t *tail) Write(data []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.text = append(t.text, data...); len(t.text) > stderrTailBytes {
+	t.text = append(t.text, data...)
+	if len(t.text) > stderrTailBytes {
 		t.text, t.cut = slices.Delete(t.text, 0, len(t.text)-stderrTailBytes), true
 	}
 	return len(data), nil

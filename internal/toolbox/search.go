@@ -66,7 +66,7 @@ func (r *findings) String() string {
 	return strings.Join(lines, "\n")
 }
 
-// found is a file that a walk has come to.
+// found is a file that a walk has reached.
 type found struct {
 	place
 	below string // its path from where the walk began

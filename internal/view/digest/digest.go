@@ -1,5 +1,5 @@
-// Package digest works out the facts that the terminal and the reports both tell of a run.
-// Its text is not escaped: each view does that for its own medium.
+// Package digest computes the facts about a run that the terminal and the reports share.
+// Its text is not escaped: each view does that itself.
 package digest
 
 import (
@@ -37,7 +37,7 @@ func Status(run *journal.Run, t *journal.Task) plan.Status {
 // Running reports whether a task has started and not ended.
 func Running(t *journal.Task) bool { return t.Status == plan.InProgress }
 
-// Note is the one thing most worth knowing about how a task went.
+// Note is the most useful remark on how a task went, such as its error.
 func Note(t *journal.Task) string {
 	switch {
 	case t.Error != "":
@@ -107,7 +107,7 @@ func Failures(run *journal.Run) (failed []*journal.Task) {
 	return append(failed, root...)
 }
 
-// Recovered reports whether a task that t is part of has got past t's failure.
+// Recovered reports whether a parent of t succeeded, or was optional, despite the failure of t.
 func Recovered(run *journal.Run, t *journal.Task) bool {
 	for range run.Tasks {
 		t = run.Task(t.Def.From().Owner)

@@ -10,7 +10,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// Repairs are the revisions that changed course, as opposed to those that only unrolled the plan.
+// Repairs are the revisions other than matrix expansions and further rounds.
 func Repairs(run *journal.Run) []journal.Revision {
 	return slices.DeleteFunc(slices.Clone(run.Revisions), func(r journal.Revision) bool {
 		return r.Patch.Cause == plan.CauseMatrix || r.Patch.Cause == plan.CauseRound
@@ -115,7 +115,7 @@ func listItem(t *plan.Task) (string, error) {
 	return strings.ReplaceAll(strings.TrimSuffix(string(text), "\n"), "\n", "\n  ") + "\n", err
 }
 
-// AsWritten returns copies of tasks without dagrun's own notes on them.
+// AsWritten returns copies of tasks without dagrun's internal fields.
 func AsWritten(tasks []plan.Task) []plan.Task {
 	tasks = slices.Clone(tasks)
 	for i := range tasks {

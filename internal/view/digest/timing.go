@@ -66,7 +66,7 @@ func Time(run *journal.Run) Timing {
 	return timing
 }
 
-// CriticalPath gives the ids on the heaviest chain, from the first that weighs something to the last.
+// CriticalPath returns the ids on the heaviest path, without the zero-weight tasks at either end.
 func CriticalPath(tasks []plan.Task, graph *dag.Graph, weight func(*plan.Task) float64) (ids []string, total float64) {
 	path, total := graph.CriticalPath(func(i int32) float64 { return weight(&tasks[i]) })
 	end := 0
@@ -85,8 +85,8 @@ func CriticalPath(tasks []plan.Task, graph *dag.Graph, weight func(*plan.Task) f
 	return ids[:end], total
 }
 
-// Clock returns a function from a moment of the run to the time that it had then been
-// going. Before the latest resume, that counts only the time in which some task ran.
+// Clock returns a function from a time to how long the run had been going by then.
+// Before the latest resume, only time in which some task ran is counted.
 func Clock(run *journal.Run) func(time.Time) time.Duration {
 	type stretch struct {
 		start, end time.Time

@@ -67,7 +67,7 @@ func newFigure(s Subject) *figure {
 	return f
 }
 
-// restrict keeps some nodes, and leads edges past the others.
+// restrict returns the subgraph of the kept nodes, with an edge for each path through removed ones.
 func restrict(whole *dag.Graph, kept []int32) *dag.Graph {
 	if len(kept) == whole.Len() {
 		return whole
@@ -122,7 +122,7 @@ func (n *node) caption() string {
 	return n.state()
 }
 
-// tone names the colour of a status.
+// tone is the CSS class of a status.
 type tone string
 
 func toneOf(status plan.Status) tone {

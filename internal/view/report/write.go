@@ -32,7 +32,7 @@ const (
 	maxLog    = 256 << 10
 )
 
-// logOf returns the cleaned end of a task's log. A log that cannot be read does not cost the whole report.
+// logOf returns the cleaned end of a task's log. An unreadable log gives a note, not an error.
 func logOf(run *journal.Run, t *journal.Task, open OpenLog) string {
 	if open == nil {
 		return cleanText(t.Tail)
@@ -57,7 +57,7 @@ func readEnd(open OpenLog, task string, limit int) (string, error) {
 		return "", err
 	}
 	defer log.Close()
-	end := &ending{limit: limit}
+	end := &tailBuffer{limit: limit}
 	size, err := io.Copy(end, log)
 	text := end.text[max(len(end.text)-limit, 0):]
 	if cut := size - int64(len(text)); cut > 0 {
@@ -66,13 +66,13 @@ func readEnd(open OpenLog, task string, limit int) (string, error) {
 	return string(text), err
 }
 
-// ending keeps at least the last limit bytes written to it.
-type ending struct {
+// tailBuffer keeps at least the last limit bytes written to it.
+type tailBuffer struct {
 	limit int
 	text  []byte
 }
 
-func (e *ending) Write(p []byte) (int, error) {
+func (e *tailBuffer) Write(p []byte) (int, error) {
 	if len(e.text) > 2*e.limit {
 		e.text = append(e.text[:0], e.text[len(e.text)-e.limit:]...)
 	}

@@ -41,7 +41,7 @@ func (v *View) Ask(ctx context.Context, q scheduler.Question) (bool, error) {
 	if err := body.writeTo(v.config.Stderr); err != nil {
 		return false, err
 	}
-	// What was typed before the question was on the screen is no answer to it.
+	// Discard type-ahead, which is not an answer to this question.
 	if err := discardInput(v.config.Stdin); err != nil {
 		return false, err
 	}
@@ -115,7 +115,7 @@ func (v *View) takeTerminal(ctx context.Context) (giveBack func(), err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.endAnswer()
-	// A pipe may well end at this terminal, but a program that reads events must go on getting them.
+	// A pipe may end at this terminal, so hold it too, unless a program reads JSON events from it.
 	if v.mode != JSON || v.out.terminal != nil {
 		v.out.hold()
 	}

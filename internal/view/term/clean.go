@@ -113,7 +113,7 @@ func plainPrefix(text string) int {
 	return len(text) - len(rest)
 }
 
-// textPrefix is plainPrefix for any script.
+// textPrefix is plainPrefix for all of Unicode.
 func textPrefix(text string) int {
 	for i, r := range text {
 		if isControl(r) || r == utf8.RuneError {
@@ -128,8 +128,8 @@ func isControl(r rune) bool {
 	return r < ' ' || r >= 0x7f && r <= 0x9f || r >= 0x2028 && r <= 0x202e || r >= 0x2066 && r <= 0x2069
 }
 
-// sequenceLength measures the escape sequence that starts text. Of one that does not
-// end on its line it counts only the escape, so that no text is swallowed.
+// sequenceLength returns the length of the escape sequence that starts text.
+// It is 1 for an unterminated sequence, so that no text is swallowed.
 func sequenceLength(text string) int {
 	text = text[:min(len(text), maxSequence)]
 	if len(text) < 2 {
@@ -162,8 +162,8 @@ func isColour(sequence string) bool {
 	return ok && strings.TrimLeft(parameters, "0123456789;:") == "m"
 }
 
-// visible spells out every character that would not show as itself. It is for
-// text that a person must judge, where to drop one would hide what will run.
+// visible escapes every unprintable character. It is for text that a person
+// approves, where dropping a character would hide what will run.
 func visible(text string) string {
 	var shown strings.Builder
 	for text != "" {

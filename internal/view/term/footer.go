@@ -53,7 +53,8 @@ func (f *footer) apply(e *scheduler.Event) {
 	case scheduler.PlanDelta:
 		f.drafts = append(f.drafts, e.Task+"  "+e.Text)
 	case scheduler.TaskStarted:
-		if begin(e.Reason); e.Attempt > 1 {
+		begin(e.Reason)
+		if e.Attempt > 1 {
 			note(fmt.Sprintf("attempt %d", e.Attempt))
 		}
 	case scheduler.TaskRetrying:
@@ -73,7 +74,8 @@ func (f *footer) apply(e *scheduler.Event) {
 			delete(f.active, e.Patch.Task)
 		}
 	case scheduler.TaskFailed:
-		if delete(f.active, e.Task); e.Recovery == "" {
+		delete(f.active, e.Task)
+		if e.Recovery == "" {
 			f.failed++
 		}
 	case scheduler.TaskCompleted, scheduler.TaskReplaced, scheduler.TaskSkipped, scheduler.TaskBlocked,

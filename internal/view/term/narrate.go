@@ -9,7 +9,7 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// narrate adds the lines, if any, that tell of an event.
+// narrate adds the lines, if any, that report an event.
 func (v *View) narrate(p *page, e *scheduler.Event) {
 	id := Clean(e.Task)
 	switch e.Type {
@@ -59,7 +59,7 @@ func (v *View) narrateTask(p *page, e *scheduler.Event, id string) {
 		p.line(p.paint(yellow, "↻"), id, fmt.Sprintf("attempt %d failed:", e.Attempt), Clean(e.Error),
 			p.paint(dim, "(again in "+e.Delay.String()+")"))
 	case scheduler.TaskFailed:
-		// The error of a failure that stands is told once, at the end.
+		// The error of an unrecovered failure is printed once, in the summary.
 		if next := recoveries[e.Recovery]; next == "" {
 			p.line(p.mark(plan.Failed), id, p.paint(red, "failed"), p.took(e))
 		} else {

@@ -22,7 +22,7 @@ func (v *View) output(e *scheduler.Event) {
 		return
 	}
 	to := v.out
-	// GitHub reads stdout and stderr apart, so a fold holds only what is on one of them.
+	// GitHub reads stdout and stderr separately, so a group must be on one stream.
 	if e.Stream == "stderr" && (!v.github || v.mode != Grouped) {
 		to = v.err
 	}

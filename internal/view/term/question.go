@@ -63,8 +63,8 @@ func (p *page) diff(patch *plan.Patch, before []*plan.Task) error {
 	return err
 }
 
-// verbatim shows every character of text behind a margin. It wraps long lines itself, behind
-// a margin of their own: left to the terminal, their ends could pass for lines of dagrun's.
+// verbatim shows every character of text behind a margin. It wraps long lines itself,
+// because a line wrapped by the terminal could imitate dagrun's own output.
 func (p *page) verbatim(margin string, colour ink, text string) {
 	columns, _ := p.size()
 	room := max(columns-displaywidth.String(margin)-1, 8)

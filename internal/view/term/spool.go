@@ -25,7 +25,7 @@ func (s *spool) add(p []byte) {
 		if err != nil {
 			return
 		}
-		// Nameless from the start, so that a crash leaves nothing behind.
+		// Unlinked at once, so that a crash leaves nothing behind.
 		_ = os.Remove(file.Name())
 		s.file = file
 	}

@@ -12,7 +12,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// ink is the parameter of a colour sequence.
+// ink is an ANSI colour or style code.
 type ink string
 
 const (
@@ -44,7 +44,7 @@ func styleOf(w io.Writer, getenv func(string) string) style {
 
 func isTerminal(file *os.File) bool { return file != nil && xterm.IsTerminal(int(file.Fd())) }
 
-// size is asked for at each use, which is all that a resize needs.
+// size queries the terminal each time, so a resize needs no signal handler.
 func (s style) size() (columns, rows int) {
 	if s.terminal != nil {
 		if columns, rows, err := xterm.GetSize(int(s.terminal.Fd())); err == nil && columns > 0 && rows > 0 {

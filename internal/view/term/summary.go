@@ -96,7 +96,7 @@ func (p *page) timing(run *journal.Run, t digest.Timing) {
 	p.fact("Critical path", Path(asItRan(run, t.Path))+" ("+elapsed(t.PathTime)+")")
 }
 
-// asItRan leaves out the tasks of a path that did no work, and puts a failed task before its stand-ins.
+// asItRan drops the tasks of a path that did no work, and puts a failed task before its replacements.
 func asItRan(run *journal.Run, path []string) []string {
 	attempts := func(id string) []journal.Attempt {
 		if t := run.Task(id); t != nil {

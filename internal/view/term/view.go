@@ -68,7 +68,7 @@ type View struct {
 	mode     Mode
 	github   bool
 	attended bool
-	// turn is held by whoever has the terminal: a question or an interactive task.
+	// turn is the lock on the terminal, held by a question or an interactive task.
 	turn chan struct{}
 
 	mu       sync.Mutex

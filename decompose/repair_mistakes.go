@@ -8,8 +8,8 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// untangle mends the slips in a repair that can have only one meaning, which saves a correction. The rules still judge the result.
-func untangle(patch *plan.Patch, incident *scheduler.Incident) {
+// fixMistakes fixes unambiguous mistakes in a repair, which saves a request. The policy still checks the result.
+func fixMistakes(patch *plan.Patch, incident *scheduler.Incident) {
 	if patch.Cause != plan.CauseRepair || len(patch.Tasks) == 0 || len(patch.Update) > 0 {
 		return
 	}
@@ -27,7 +27,7 @@ func untangle(patch *plan.Patch, incident *scheduler.Incident) {
 		t.Dependencies = slices.DeleteFunc(t.Dependencies, func(id string) bool { return id == patch.Task || id == t.ID })
 	}
 	// With several tasks, a reference to a reused id could mean either.
-	if len(patch.Tasks) == 1 && isSpent(patch.Tasks[0].ID, incident) {
+	if len(patch.Tasks) == 1 && isUsedID(patch.Tasks[0].ID, incident) {
 		patch.Tasks[0].ID += fmt.Sprint("_", len(incident.Earlier)+1)
 	}
 }
@@ -36,8 +36,8 @@ func repeats(t, failed *plan.Task) bool {
 	return t.Action() != "" && t.Action() == failed.Action() && len(t.Env) == 0 && t.Dir == ""
 }
 
-// isSpent reports whether an id is that of the failed task, or of one that an earlier repair added.
-func isSpent(id string, incident *scheduler.Incident) bool {
+// isUsedID reports whether an id is that of the failed task, or of one that an earlier repair added.
+func isUsedID(id string, incident *scheduler.Incident) bool {
 	return id == incident.Task.ID || slices.ContainsFunc(incident.Earlier, func(earlier *plan.Patch) bool {
 		return slices.ContainsFunc(earlier.Tasks, func(t plan.Task) bool { return t.ID == id })
 	})

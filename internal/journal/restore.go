@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 )
 
-// patientTicks is how long a state folder that is partly gone is taken to be on its way out.
-const patientTicks = 8
+// deletionWaitTicks is how many sync ticks to wait for a deletion of the state folder to finish.
+const deletionWaitTicks = 8
 
 func deleted(path string) bool {
 	_, err := os.Stat(path)
@@ -21,14 +21,14 @@ func (w *Writer) beingDeleted() bool {
 	return deleted(w.store.runFile(w.runID, journalFile)) && !deleted(w.store.Dir)
 }
 
-// deletedAgain reports whether err comes from a deletion that a later sync can make good.
+// deletedAgain reports whether err comes from a deletion that the next sync can repair.
 func (w *Writer) deletedAgain(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) && !deleted(filepath.Dir(w.store.Dir))
 }
 
-// putBack writes the run's folder again, from the files that are still open, after a task such
-// as "git clean -fdx" has deleted it. It does not bring back the folder that the state folder was in.
-func (w *Writer) putBack() error {
+// restore recreates the run's folder from the files that are still open, after a task such
+// as "git clean -fdx" has deleted it. It does not recreate the state folder's parent.
+func (w *Writer) restore() error {
 	s, dir := w.store, w.store.RunDir(w.runID)
 	if _, err := os.Stat(filepath.Dir(s.Dir)); err != nil {
 		return err
@@ -41,13 +41,13 @@ func (w *Writer) putBack() error {
 	if err := os.MkdirAll(dir, privateFolder); err != nil {
 		return err
 	}
-	if err := w.logs.putBack(); err != nil {
+	if err := w.logs.restore(); err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_ = w.lock.Unlock()
-	lock, err := s.own(w.runID)
+	lock, err := s.lockRun(w.runID)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (w *Writer) putBack() error {
 	return nil
 }
 
-func (l *logs) putBack() (err error) {
+func (l *logs) restore() (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key, file := range l.open {
