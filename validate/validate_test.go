@@ -187,3 +187,14 @@ func TestManyProblemsAreSummarised(t *testing.T) {
 		t.Errorf("%d diagnostics", len(ds))
 	}
 }
+
+func TestATimeoutNeedsSomethingToLimit(t *testing.T) {
+	r := check(t, `tasks:
+  - {id: a, when: x, timeout: 1m, subtasks: [{id: s, run: x}]}
+  - {id: b, confirm: Sure, timeout: 1m, subtasks: [{id: s, run: x}]}
+  - {id: c, group: true, when: x, timeout: 1m}
+  - {id: idle, group: true, timeout: 1m}`)
+	if got := summary(r); got != "5:29 error invalid_task idle" {
+		t.Error(got)
+	}
+}

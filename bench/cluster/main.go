@@ -54,7 +54,7 @@ func (r *rig) scaling(ctx context.Context, tasks int) error {
 	return nil
 }
 
-// busySlots keeps the server, and not the worker, the limit on tasks that do nothing.
+// busySlots is high enough that the server, not the worker, is the bottleneck.
 const busySlots = 32
 
 func (r *rig) throughput(ctx context.Context, tasks, rounds int) error {

@@ -20,7 +20,7 @@ import (
 // service is a Go tool with one text argument and no effect.
 type service struct{ name, description, argument string }
 
-// callLog notes the calls that were really made, so that a model's word is never taken for them.
+// callLog records the tool calls that were really made, whatever the model claims.
 type callLog struct {
 	latency time.Duration
 	mu      sync.Mutex
@@ -70,8 +70,8 @@ func (r goalResult) String() string {
 	return fmt.Sprintf("%d calls %5d tokens %5.1fs missing %q extra %d error %.150v", r.usage.Calls, r.usage.TotalTokens, r.seconds, r.missing, r.extra, r.err)
 }
 
-// pursue runs a goal through dagrun. It fails only when the server does; a fault of the model's is a result.
-func (l *callLog) pursue(ctx context.Context, goal string, want []string, opts dagrun.Options) (goalResult, error) {
+// runGoal runs a goal through dagrun. It fails only when the server does; a fault of the model's is a result.
+func (l *callLog) runGoal(ctx context.Context, goal string, want []string, opts dagrun.Options) (goalResult, error) {
 	opts.Environ = []string{}
 	start := time.Now()
 	result, err := dagrun.Run(ctx, goal, opts)

@@ -95,12 +95,11 @@ func reportLatency(stdout io.Writer, latency time.Duration, pairs [][2]goalResul
 	fmt.Fprintf(stdout, "Model-written goals of %d independent calls, %v each. A run counts if it made all of them and ended in an answer. Means over those.\n\n", ways, latency)
 	fmt.Fprintln(stdout, "| Method | Goals | Counted | Seconds | Model calls | Tokens |\n|---|---|---|---|---|---|")
 	for i, name := range methodNames {
-		var counted []goalResult
+		var all []goalResult
 		for _, pair := range pairs {
-			if answered(pair[i]) {
-				counted = append(counted, pair[i])
-			}
+			all = append(all, pair[i])
 		}
+		counted := where(all, answered)
 		seconds := mean(counted, func(r goalResult) float64 { return r.seconds })
 		fmt.Fprintf(stdout, "| %s | %d | %d | %.1f | %.1f | %.0f |\n", name, len(pairs), len(counted), seconds, mean(counted, modelCalls), mean(counted, allTokens))
 	}
@@ -122,7 +121,7 @@ func answerWithDagrun(ctx context.Context, config llm.Config, g wideGoal, log *c
 		}
 	}
 	r, err := inTempFolder(func(dir string) (goalResult, error) {
-		return log.pursue(ctx, g.text(), g.calls(), dagrun.Options{
+		return log.runGoal(ctx, g.text(), g.calls(), dagrun.Options{
 			Dir: dir, Model: config, Concurrency: ways, Tools: []tool.Func{log.tool(g.service).ReadOnly()}, OnEvent: observe,
 		})
 	})

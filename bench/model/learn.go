@@ -133,7 +133,7 @@ func measureLearning(ctx context.Context, config llm.Config, dir string, familie
 					opts.Tools = append(opts.Tools, log.tool(s))
 				}
 				goal, want := f.goal(i)
-				r, err := log.pursue(ctx, goal, want, opts)
+				r, err := log.runGoal(ctx, goal, want, opts)
 				if err != nil {
 					return results, fmt.Errorf("%q: %w", goal, err)
 				}

@@ -120,7 +120,7 @@ func (s sample) goal(specs []spec, random *rand.Rand) (goal, error) {
 	return g, nil
 }
 
-// spec finds the call's tool. A few names stand twice, and then the one that takes most of the arguments is meant.
+// spec finds the call's tool. Of two with one name, it picks the one that takes more of the arguments.
 func (c call) spec(specs []spec) (best spec, found bool) {
 	most := -1
 	for _, s := range specs {
@@ -174,7 +174,7 @@ func (s spec) tool() plan.Tool {
 	}
 }
 
-// encode is for values that came from JSON, and so can go back to it.
+// encode ignores errors, since its values were decoded from JSON.
 func encode(value any) jsontext.Value {
 	data, _ := json.Marshal(value, json.Deterministic(true))
 	return data

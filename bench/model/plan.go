@@ -80,8 +80,14 @@ func reportPlans(stdout io.Writer, part string, methods []string, results map[st
 	fmt.Fprintf(stdout, "NESTFUL, %s part. Means over all goals; one with no valid plan scores 0.\n\n", part)
 	fmt.Fprintln(stdout, "| Method | Goals | Valid plans | Named an invented tool | Node F1 | Edge F1 | Calls | Tokens | Seconds |\n|---|---|---|---|---|---|---|---|---|")
 	for _, name := range methods {
-		s := summarizePlans(results[name])
-		fmt.Fprintf(stdout, "| %s | %d | %d | %d | %.2f | %.2f | %.1f | %.0f | %.1f |\n", name, s.goals, s.valid, s.invented, s.nodeF1, s.edgeF1, s.calls, s.tokens, s.seconds)
+		all := results[name]
+		fmt.Fprintf(stdout, "| %s | %d | %d | %d | %.2f | %.2f | %.1f | %.0f | %.1f |\n", name, len(all),
+			len(where(all, func(r planResult) bool { return r.Problem == "" })),
+			len(where(all, func(r planResult) bool { return r.Invented })),
+			mean(all, func(r planResult) float64 { return r.NodeF1 }), mean(all, func(r planResult) float64 { return r.EdgeF1 }),
+			mean(all, func(r planResult) float64 { return float64(r.Calls) }),
+			mean(all, func(r planResult) float64 { return float64(r.Tokens) }),
+			mean(all, func(r planResult) float64 { return r.Seconds }))
 	}
 }
 

@@ -194,7 +194,8 @@ func repairWithDagrun(ctx context.Context, p *plan.Plan, opts dagrun.Options, r 
 	if result == nil {
 		return err
 	}
-	if r.Calls, r.Tokens = result.Usage.Calls, result.Usage.TotalTokens; result.Usage.CompletionTokens == 0 {
+	r.Calls, r.Tokens = result.Usage.Calls, result.Usage.TotalTokens
+	if result.Usage.CompletionTokens == 0 {
 		return fmt.Errorf("the model was never heard from: %q", r.Story)
 	}
 	return nil

@@ -71,6 +71,9 @@ func failsUntilRepaired(t *testing.T, c repairCase, try func(string) *repairResu
 }
 
 func TestEveryCaseFailsUntilRepaired(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	if count := eachCase(t, "", 0, failsUntilRepaired); count != 30 {
 		t.Errorf("there are %d cases", count)
 	}

@@ -7,7 +7,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// graph is a plan with each task reduced to its tool's name. A name counts as often as it stands.
+// graph is a plan with each task reduced to its tool's name. Repeated names are kept.
 type graph struct{ nodes, edges []string }
 
 func graphOf(tasks []plan.Task) graph {
@@ -67,28 +67,4 @@ func (r *planResult) score(want graph) {
 		got := graphOf(r.Tasks)
 		r.NodeF1, r.EdgeF1 = f1(got.nodes, want.nodes), f1(got.edges, want.edges)
 	}
-}
-
-// planSummary holds counts of goals, and means over all goals.
-type planSummary struct {
-	goals, valid, invented                 int
-	nodeF1, edgeF1, calls, tokens, seconds float64
-}
-
-func summarizePlans(results []planResult) planSummary {
-	s, n := planSummary{goals: len(results)}, float64(len(results))
-	for _, r := range results {
-		if r.Problem == "" {
-			s.valid++
-		}
-		if r.Invented {
-			s.invented++
-		}
-		s.nodeF1 += r.NodeF1 / n
-		s.edgeF1 += r.EdgeF1 / n
-		s.calls += float64(r.Calls) / n
-		s.tokens += float64(r.Tokens) / n
-		s.seconds += r.Seconds / n
-	}
-	return s
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func (b *bench) versus(title string, runs int, g graph, args func(runner) []string) error {
-	contenders, err := b.field(g, args)
+	contenders, err := b.contenders(g, args)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (b *bench) upToDate() error {
 		t.source = fmt.Sprintf("src/%d/%s.txt", i%50, t.id)
 		t.command = "cp " + t.source + " " + t.id
 	}
-	contenders, err := b.field(g, atJobs(4), "just") // it has no notion of up to date
+	contenders, err := b.contenders(g, atJobs(4), "just") // it has no notion of up to date
 	if err != nil {
 		return err
 	}
@@ -62,11 +62,11 @@ func (b *bench) upToDate() error {
 			return err
 		}
 	}
-	time.Sleep(3 * time.Second) // a file that was written just now cannot be judged by its times
+	time.Sleep(3 * time.Second) // the modification time of a file that is this new is not trusted
 	return compare("5,000 tasks, all up to date", 3*b.runs, contenders...)
 }
 
-// alone is dagrun with these arguments, in a new folder that holds the given files.
+// alone returns a dagrun command with these arguments, in a new folder that holds the given files.
 func (b *bench) alone(name string, files map[string]func(*bufio.Writer), args ...string) (c contender, err error) {
 	c = contender{name: name, argv: append([]string{b.dagrun}, args...)}
 	c.dir, err = b.folder()
@@ -78,8 +78,8 @@ func (b *bench) alone(name string, files map[string]func(*bufio.Writer), args ..
 	return c, err
 }
 
-func planOf(format string, args ...any) map[string]func(*bufio.Writer) {
-	return map[string]func(*bufio.Writer){"plan.yaml": func(w *bufio.Writer) { fmt.Fprintf(w, format, args...) }}
+func planOf(format string, args ...any) files {
+	return files{"plan.yaml": func(w *bufio.Writer) { fmt.Fprintf(w, format, args...) }}
 }
 
 func (b *bench) output() error {

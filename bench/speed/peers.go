@@ -159,8 +159,8 @@ func writeJustfile(w *bufio.Writer, g graph) {
 	}
 }
 
-// field writes a graph for dagrun and for each peer that is not left out, each in a folder of its own.
-func (b *bench) field(g graph, args func(runner) []string, without ...string) (contenders []contender, err error) {
+// contenders writes a graph for dagrun and for each peer that is not left out, each in a folder of its own.
+func (b *bench) contenders(g graph, args func(runner) []string, without ...string) (contenders []contender, err error) {
 	for _, r := range append([]runner{ours}, b.peers...) {
 		if slices.Contains(without, r.name) {
 			continue

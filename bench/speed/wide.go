@@ -129,7 +129,7 @@ func globPlan(b *bench, size int) (contender, error) {
 		all[fmt.Sprintf("src/%d/%d/%d.c", i/1000, i/50%20, i)] = func(w *bufio.Writer) { fmt.Fprintln(w, i) }
 	}
 	c, err := b.alone("", all, "exec")
-	time.Sleep(3 * time.Second) // a file that was written just now cannot be judged by its times
+	time.Sleep(3 * time.Second) // the modification time of a file that is this new is not trusted
 	return c, err
 }
 

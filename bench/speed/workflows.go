@@ -32,7 +32,7 @@ func (b *bench) workflows() error {
 		if err != nil {
 			return err
 		}
-		contenders, err := b.field(g, atJobs(workflowJobs), "just")
+		contenders, err := b.contenders(g, atJobs(workflowJobs), "just")
 		if err != nil {
 			return err
 		}

@@ -99,6 +99,9 @@ func types(t *testing.T, s Store, id string) (seen []scheduler.EventType) {
 }
 
 func TestCutAtEveryByte(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	s := newStore(t)
 	id, path, whole := sample(t, s)
 	tails := []string{"", strings.Repeat("\x00", 600), "\x00\x00\xfe\n\x01garbage\n{"}

@@ -81,6 +81,9 @@ func TestReadAndWrite(t *testing.T) {
 }
 
 func TestListAndSearch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	files := map[string]string{
 		"docs/a.md": "one\r\nTwo\n", "docs/b/c.md": "two", "docs/d.txt": "two\x00", "many.txt": strings.Repeat("row\n", maxMatches+1),

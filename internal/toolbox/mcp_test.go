@@ -101,6 +101,9 @@ func TestMCPServerCrashes(t *testing.T) {
 }
 
 func TestMCPServerStopsReading(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	box, out := openBox(t, Config{Plan: serverPlan()}), new(proctest.Transcript)
 	must.Pass(t, box.Call(t.Context(), Call{Name: "test.spawn", Stdout: out}))
@@ -125,6 +128,9 @@ func TestMCPServerDoesNotStart(t *testing.T) {
 }
 
 func TestMCPServerHangsAtStart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	defer func(limit time.Duration) { serverStartLimit = limit }(serverStartLimit)
 	serverStartLimit = 50 * time.Millisecond
 	table := filepath.Join(t.TempDir(), "table")
