@@ -121,16 +121,7 @@ func (d *decoder) anything() any {
 	case 't', 'f':
 		return d.raw().Kind() == 't'
 	case '0':
-		at, text := d.next(), d.text("args")
-		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return whole
-		}
-		number, err := strconv.ParseFloat(text, 64)
-		if err != nil {
-			d.invalid(at, "%s is too large a number; put it in quotes to pass it as text", text)
-			return nil
-		}
-		return number
+		return parseNumber(d.text("args"))
 	}
 	d.raw()
 	return nil

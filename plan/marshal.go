@@ -38,7 +38,7 @@ func yamlNode(dec *jsontext.Decoder) (*yaml.Node, error) {
 		node.Kind, node.Style = yaml.SequenceNode, yaml.FlowStyle
 	case '"':
 		node.SetString(token.String())
-		if strings.TrimLeft(node.Value, " \t\n") != node.Value || node.Value == "<<" {
+		if strings.TrimLeft(node.Value, " \t\n") != node.Value || node.Value == "<<" || isNumber(node.Value) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 		return node, nil
@@ -151,7 +151,7 @@ func (t *Task) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal
 // UnmarshalJSONFrom reads a recorded tool.
 func (t *Tool) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, t) }
 
-// UnmarshalJSONFrom reads arguments, and keeps whole numbers exact.
+// UnmarshalJSONFrom reads arguments, and keeps numbers exact.
 func (a *Args) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, a) }
 
 func unmarshal(dec *jsontext.Decoder, target any) error {

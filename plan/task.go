@@ -60,7 +60,8 @@ type Task struct {
 	at place
 }
 
-// Args are the arguments of a tool, as JSON values. Whole numbers are int64.
+// Args are the arguments of a tool, as JSON values. Whole numbers are int64 and others float64,
+// except that one which those types would change is a Number.
 type Args map[string]any
 
 // Command is a script, or an argv that runs with no shell.

@@ -143,7 +143,7 @@ func (c *converter) scalar(n *yaml.Node) {
 	switch tag := n.ShortTag(); {
 	case tag == "!!null":
 		c.out = append(c.out, "null"...)
-	case (tag == "!!int" || tag == "!!float" || tag == "!!bool") && jsontext.Value(n.Value).IsValid():
+	case tag == "!!bool" && jsontext.Value(n.Value).IsValid(), n.Style == 0 && isNumber(n.Value): // the parser calls 1e400 text
 		c.out = append(c.out, n.Value...)
 	default:
 		c.quote(n.Value)

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -24,19 +26,22 @@ type Func struct {
 
 // New makes a tool whose arguments are the fields of the struct T, named as encoding/json names them.
 // A field is required unless it is tagged omitempty or omitzero, and its "jsonschema" tag describes it.
+// In a field of type any, a number is a float64, unless that would change it: then it is an int64 or a plan.Number.
 func New[T any](name, description string, fn func(context.Context, T) (string, error)) Func {
 	f := NewRaw(name, plan.Tool{Description: description}, func(ctx context.Context, args plan.Args) (string, error) {
 		var typed T
 		text, err := json.Marshal(args)
 		if err == nil {
-			err = jsonv1.Unmarshal(text, &typed) // the rules that the schema was derived by
+			err = json.Unmarshal(text, &typed, jsonv1.DefaultOptionsV1(), exactNumbers) // v1 has the rules that the schema was derived by
 		}
 		if err != nil {
 			return "", fmt.Errorf("the arguments do not fit: %w", err)
 		}
 		return fn(ctx, typed)
 	})
-	schema, err := jsonschema.For[T](nil)
+	schema, err := jsonschema.For[T](&jsonschema.ForOptions{
+		TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[plan.Number](): {Type: "number"}},
+	})
 	switch {
 	case err != nil:
 		f.err = err
@@ -47,6 +52,24 @@ func New[T any](name, description string, fn func(context.Context, T) (string, e
 	}
 	return f
 }
+
+// maxExactFloat is where float64 begins to skip whole numbers.
+const maxExactFloat = 1 << 53
+
+var exactNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, target *any) error {
+	if dec.PeekKind() != '0' {
+		return errors.ErrUnsupported
+	}
+	text, err := dec.ReadValue()
+	if err != nil {
+		return err
+	}
+	*target, err = plan.ParseValue(string(text))
+	if whole, ok := (*target).(int64); ok && -maxExactFloat <= whole && whole <= maxExactFloat {
+		*target = float64(whole)
+	}
+	return err
+}))
 
 // NewRaw makes a tool from the Description, Parameters, Returns, Timeout and ReadOnly of spec.
 func NewRaw(name string, spec plan.Tool, fn func(context.Context, plan.Args) (string, error)) Func {

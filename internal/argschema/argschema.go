@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -19,24 +17,32 @@ import (
 
 // Schema is a tool's schema, compiled so that each argument can be checked alone.
 type Schema struct {
-	Root       *jsonschema.Schema
-	whole, one *jsonschema.Resolved
-	Err        error
+	Root *jsonschema.Schema
+	Err  error
+
+	written any                           // Root as JSON, with exact numbers
+	parts   map[string]*jsonschema.Schema // by JSON pointer
+	blank   *validator
 }
 
 // Compile reports a broken schema in Err.
 func Compile(raw jsontext.Value) *Schema {
-	s := &Schema{Root: &jsonschema.Schema{}}
+	s := &Schema{Root: &jsonschema.Schema{}, written: decodeExactly(string(raw)), parts: map[string]*jsonschema.Schema{}}
 	if len(raw) > 0 {
 		s.Err = s.Root.UnmarshalJSON(raw)
 	}
-	if s.Err == nil {
-		s.whole, s.Err = s.Root.Resolve(nil)
+	if s.Err != nil {
+		return s
 	}
-	if s.Err == nil {
-		r := s.Root.CloneSchemas()
-		s.one, s.Err = (&jsonschema.Schema{Schema: r.Schema, ID: r.ID, Defs: r.Defs, Definitions: r.Definitions, Properties: r.Properties}).Resolve(nil)
-	}
+	walk(s.Root, "", s.written, func(at *jsonschema.Schema, pointer string, written map[string]any) {
+		s.parts[pointer] = at
+		// The library has read these numbers as float64.
+		at.Enum, _ = written["enum"].([]any)
+		if at.Const != nil {
+			at.Const = new(written["const"])
+		}
+	})
+	s.blank, s.Err = s.newValidator(nil)
 	return s
 }
 
@@ -45,6 +51,14 @@ type Problem struct{ Key, Message string }
 
 // Problems checks args. It skips the pending ones, which hold a reference and are known only in the run.
 func (s *Schema) Problems(args plan.Args, pending func(value any) bool) []Problem {
+	filled := s.instance(s.withDefaults(args))
+	v := s.blank
+	if !v.general {
+		var err error
+		if v, err = s.newValidator(filled); err != nil {
+			return []Problem{{"", err.Error()}}
+		}
+	}
 	var found []Problem
 	for _, key := range s.Root.Required {
 		if _, given := args[key]; !given && (s.Root.Properties[key] == nil || s.Root.Properties[key].Default == nil) {
@@ -60,31 +74,22 @@ func (s *Schema) Problems(args plan.Args, pending func(value any) bool) []Proble
 		case pending(args[key]):
 			complete = false
 		default:
-			if err := s.one.Validate(instance(plan.Args{key: args[key]})); err != nil {
-				found = append(found, Problem{key, fmt.Sprintf("the argument %q does not fit: %v", key, innermost(err))})
+			if err := v.one.Validate(s.instance(plan.Args{key: args[key]})); err != nil {
+				found = append(found, Problem{key, fmt.Sprintf("the argument %q does not fit: %s", key, v.explain(err))})
 			}
 		}
 	}
 	if found == nil && complete {
-		if err := s.whole.Validate(instance(s.withDefaults(args))); err != nil {
-			found = append(found, Problem{"", innermost(err).Error()})
+		if err := v.whole.Validate(filled); err != nil {
+			found = append(found, Problem{"", v.explain(err)})
 		}
 	}
 	return found
 }
 
 // instance is args as the schema library wants them, whatever Go types a caller used.
-func instance(args plan.Args) map[string]any {
-	object := map[string]any{}
-	_ = json.Unmarshal([]byte(args.String()), &object)
-	return object
-}
-
-func innermost(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
+func (s *Schema) instance(args plan.Args) any {
+	return decodeExactly(plan.Args(s.convert(s.Root, map[string]any(args), false).(map[string]any)).String())
 }
 
 func (s *Schema) withDefaults(args plan.Args) plan.Args {
@@ -105,7 +110,7 @@ func Prepare(schema jsontext.Value, args plan.Args) (plan.Args, error) {
 	if s.Err != nil {
 		return nil, fmt.Errorf("the tool's parameters are not a JSON Schema: %w", s.Err)
 	}
-	args = s.withDefaults(convert(s.Root, map[string]any(args)).(map[string]any))
+	args = s.withDefaults(s.convert(s.Root, map[string]any(args), true).(map[string]any))
 	var messages []string
 	for _, problem := range s.Problems(args, func(any) bool { return false }) {
 		messages = append(messages, problem.Message)
@@ -114,37 +119,4 @@ func Prepare(schema jsontext.Value, args plan.Args) (plan.Args, error) {
 		return nil, errors.New(strings.Join(messages, "; "))
 	}
 	return args, nil
-}
-
-// Allows reports whether s accepts values of a JSON type.
-func Allows(s *jsonschema.Schema, kind string) bool {
-	return s == nil || s.Type == "" && s.Types == nil || s.Type == kind || slices.Contains(s.Types, kind)
-}
-
-func convert(s *jsonschema.Schema, value any) any {
-	if s == nil {
-		return value
-	}
-	switch value := value.(type) {
-	case string:
-		if parsed, err := plan.ParseValue(value); err == nil && !Allows(s, "string") {
-			return parsed
-		}
-	case []any:
-		list := slices.Clone(value)
-		for i := range list {
-			list[i] = convert(s.Items, list[i])
-		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for key, item := range value {
-			// A strict schema makes a model write null for an argument that it means to leave out.
-			if item != nil || Allows(s.Properties[key], "null") {
-				object[key] = convert(s.Properties[key], item)
-			}
-		}
-		return object
-	}
-	return value
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 
 	"github.com/expr-lang/expr"
@@ -38,6 +39,10 @@ func calculate(_ context.Context, args calculateArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// A large result is shown as approximate. Any other would pass for exact.
+	if n, _ := result.(float64); only.rounded != 0 && math.Abs(n) < 1<<53 {
+		return "", fmt.Errorf("%d would be rounded; write it as %[1]d.0 to accept that, or use a command such as bc", only.rounded)
+	}
 	switch result := result.(type) {
 	case float64:
 		return formatNumber(result)
@@ -60,13 +65,19 @@ func formatNumber(n float64) (string, error) {
 
 // arithmetic refuses loops, variables and text, so that the work is bounded by the length of
 // the expression. It makes every number a float, because integers would overflow unnoticed.
-type arithmetic struct{ err error }
+type arithmetic struct {
+	err     error
+	rounded int // a whole number in the expression that no float holds
+}
 
 func (a *arithmetic) Visit(node *ast.Node) {
 	switch n := (*node).(type) {
 	case *ast.FloatNode, *ast.BoolNode, *ast.IdentifierNode, *ast.UnaryNode, *ast.CallNode, *ast.ArrayNode, *ast.ConditionalNode:
 		return
 	case *ast.IntegerNode:
+		if _, accuracy := big.NewInt(int64(n.Value)).Float64(); accuracy != big.Exact {
+			a.rounded = n.Value
+		}
 		ast.Patch(node, &ast.FloatNode{Value: float64(n.Value)})
 		return
 	case *ast.BinaryNode:

@@ -39,6 +39,7 @@ type server struct {
 	name     string
 	session  *mcp.ClientSession
 	tools    []*mcp.Tool
+	schemas  map[string]toolSchemas
 	requests *os.File
 	replies  *io.PipeReader
 	stop     context.CancelFunc
@@ -82,16 +83,13 @@ func (b *Box) startServers(ctx context.Context) error {
 }
 
 // addServerTool ignores the server's read-only hint, since a wrong one would start a side effect before approval.
-func (b *Box) addServerTool(s *server, t *mcp.Tool) (err error) {
+func (b *Box) addServerTool(s *server, t *mcp.Tool) error {
 	spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
 	if t.InputSchema != nil {
-		spec.Parameters, err = json.Marshal(t.InputSchema)
+		spec.Parameters = s.schemas[t.Name].Input
 	}
-	if t.OutputSchema != nil && err == nil {
-		spec.Returns, err = json.Marshal(t.OutputSchema)
-	}
-	if err != nil {
-		return fmt.Errorf("MCP server %q gave a bad schema for %q: %w", s.name, t.Name, err)
+	if t.OutputSchema != nil {
+		spec.Returns = s.schemas[t.Name].Output
 	}
 	return b.add(s.name+"."+t.Name, entry{kindMCP, spec, func(ctx context.Context, call Call) error { return s.call(ctx, t, call) }})
 }
@@ -116,7 +114,7 @@ func (s *server) start(processes *proc.Processes, c proc.Command) (err error) {
 func (s *server) connect(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, s.hangUp)()
 	client := mcp.NewClient(&mcp.Implementation{Name: "dagrun", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	transport := &mcp.IOTransport{Reader: s.replies, Writer: s.requests, MaxLineLength: maxMessageBytes}
+	transport := recordSchemas(&mcp.IOTransport{Reader: s.replies, Writer: s.requests, MaxLineLength: maxMessageBytes})
 	if s.session, err = client.Connect(ctx, transport, nil); err != nil {
 		return err
 	}
@@ -129,6 +127,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 			return fmt.Errorf("it lists more than %d tools", maxServerTools)
 		}
 	}
+	s.schemas = transport.take()
 	return nil
 }
 

@@ -4,6 +4,7 @@ package toolbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,13 @@ type addArgs struct {
 	A int `json:"a"`
 	B int `json:"b"`
 }
+
+// echoSchema has a hostname as zod writes one, and Python's "int | None".
+const echoSchema = `{"type":"object","properties":{
+	"id":{"type":"integer","default":12345678901234567891},
+	"host":{"type":"string","pattern":"^(?=.{1,253}\\.?$)[a-z0-9.-]+$"},
+	"count":{"anyOf":[{"type":"integer"},{"type":"null"}]},
+	"data":{"type":"object"}}}`
 
 func serveMCP() error {
 	s := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
@@ -58,6 +66,10 @@ func serveMCP() error {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil, err
 		})
 	}
+	s.AddTool(&mcp.Tool{Name: "echo", InputSchema: json.RawMessage(echoSchema), OutputSchema: json.RawMessage(`{"type":"object"}`)},
+		func(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{StructuredContent: request.Params.Arguments}, nil
+		})
 	return s.Run(context.Background(), &mcp.StdioTransport{})
 }
 
@@ -91,6 +103,15 @@ func TestMCP(t *testing.T) {
 	if must.Pass(t, box.Close()); len(proctest.Alive(pids...)) > 0 {
 		t.Error("the server or its child outlived Close")
 	}
+}
+
+func TestMCPArguments(t *testing.T) {
+	t.Parallel()
+	box := openBox(t, Config{Plan: serverPlan()})
+	const data = `{"list":[1e400,0.1234567890123456789012,9007199254740993]}`
+	wantResult(t, box, "test.echo", plan.Args{"data": data}, `{"data":`+data+`,"id":12345678901234567891}`)
+	wantResult(t, box, "test.echo", plan.Args{"id": 1, "count": "5", "host": "db.test"}, `{"count":5,"host":"db.test","id":1}`)
+	wantFailure(t, box, "test.echo", plan.Args{"host": "no spaces"}, `"no spaces" does not match`)
 }
 
 func TestMCPServerCrashes(t *testing.T) {
