@@ -37,7 +37,7 @@ type Plan struct {
 	Pools    map[string]int    `json:"pools,omitempty" help:"Named limits on how many tasks run at once."`
 	Targets  []string          `json:"targets,omitempty" help:"What a bare exec runs. Default: every task."`
 	Tools    map[string]Tool   `json:"tools,omitempty" help:"Commands that a task or a model may call."`
-	Builtins []string          `json:"builtins,omitempty" help:"Built-in tools to turn on: read_file, write_file, list_files, search, http, calculate."`
+	Builtins []string          `json:"builtins,omitempty" help:"Built-in tools to turn on: read_file, write_file, edit_file, list_files, search, http, calculate."`
 	Hosts    []string          `json:"hosts,omitempty" help:"The only hosts that the http tool may reach."`
 	MCP      map[string]Server `json:"mcp,omitempty" help:"MCP servers. Their tools are named SERVER.TOOL."`
 	Tasks    []Task            `json:"tasks" help:"The work, in any order."`

@@ -15,7 +15,7 @@ import (
 )
 
 // builtins are the names that a plan's "builtins" may list.
-var builtins = []string{"read_file", "write_file", "list_files", "search", "http", "calculate"}
+var builtins = []string{"read_file", "write_file", "edit_file", "list_files", "search", "http", "calculate"}
 
 // header checks all of a plan but its tasks.
 func (c *checker) header() {

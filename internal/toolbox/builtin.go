@@ -2,6 +2,7 @@ package toolbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -17,6 +18,8 @@ import (
 // maxContentBytes bounds a file or a reply that a built-in tool returns.
 const maxContentBytes = 4 << 20
 
+var errTooLarge = errors.New("the most that a built-in tool reads at once; use a command for it")
+
 // taskDir is the context key of Call.Dir.
 type taskDir struct{}
 
@@ -26,9 +29,11 @@ func (b *Box) addBuiltin(name string) error {
 	var timeout time.Duration
 	switch name {
 	case "read_file":
-		f = tool.New(name, "Read a text file and return its content.", files.read).ReadOnly()
+		f = tool.New(name, "Read a text file: all of it, or numbered lines from start_line. Read a long file by lines.", files.read).ReadOnly()
 	case "write_file":
 		f = tool.New(name, "Create or replace a text file, and any folders above it.", files.write)
+	case "edit_file":
+		f = tool.New(name, "Replace one exact piece of a text file.", files.edit)
 	case "list_files":
 		f = tool.New(name, "List the files in a folder and below it, one path a line.", files.list).ReadOnly()
 	case "search":
@@ -56,7 +61,7 @@ func (b *Box) addBuiltin(name string) error {
 func readContent(r io.Reader, what string) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r, maxContentBytes+1))
 	if len(content) > maxContentBytes {
-		return nil, fmt.Errorf("%s is larger than %s, the most that a built-in tool reads; use a command for it", what, humanize.IBytes(maxContentBytes))
+		return nil, fmt.Errorf("%s is larger than %s, %w", what, humanize.IBytes(maxContentBytes), errTooLarge)
 	}
 	return content, err
 }

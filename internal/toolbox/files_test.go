@@ -22,7 +22,7 @@ func project(t *testing.T, files map[string]string) (*Box, string) {
 	proctest.WriteFiles(t, outer, map[string]string{"outside": "hidden", "project": "-> real", "real/plan.yaml": "tasks: []"})
 	dir := filepath.Join(outer, "project")
 	proctest.WriteFiles(t, dir, files)
-	p := &plan.Plan{Builtins: []string{"read_file", "write_file", "list_files", "search"}, File: filepath.Join(dir, "plan.yaml")}
+	p := &plan.Plan{Builtins: []string{"read_file", "write_file", "edit_file", "list_files", "search"}, File: filepath.Join(dir, "plan.yaml")}
 	return openBox(t, Config{Plan: p, Dir: dir, StateDir: filepath.Join(dir, "var/state")}), dir
 }
 
@@ -45,6 +45,8 @@ func TestFileToolsAreConfined(t *testing.T) {
 		for _, path := range paths {
 			wantFailure(t, box, "read_file", plan.Args{"path": path}, want)
 			wantFailure(t, box, "write_file", plan.Args{"path": path, "content": "x"}, want)
+			wantFailure(t, box, "read_file", plan.Args{"path": path, "start_line": 1}, want)
+			wantFailure(t, box, "edit_file", plan.Args{"path": path, "old_text": "hidden", "new_text": "x"}, want)
 			wantFailure(t, box, "list_files", plan.Args{"path": path}, want)
 			wantFailure(t, box, "search", plan.Args{"path": path, "pattern": "."}, want)
 		}
@@ -74,6 +76,7 @@ func TestReadAndWrite(t *testing.T) {
 	}
 	for path, want := range map[string]string{"plan.yaml": "it is a plan", "to-plan": "it is a plan", "new": "a folder", "locked": "read-only"} {
 		wantFailure(t, box, "write_file", plan.Args{"path": path, "content": ""}, want)
+		wantFailure(t, box, "edit_file", plan.Args{"path": path, "old_text": "tasks", "new_text": "x"}, want)
 	}
 	for path, want := range map[string]string{"large": "larger than 4.0 MiB", "binary": "not UTF-8", "pipe": "special file", "gone": "cannot read gone: no such file"} {
 		wantFailure(t, box, "read_file", plan.Args{"path": path}, want)
@@ -114,7 +117,7 @@ func TestWriteLeavesWhatRunsAlone(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	proctest.WriteFiles(t, dir, map[string]string{
-		"plan.yaml":  `{builtins: write_file, tools: {t: {run: [python3, -u, t.py, data.txt]}, u: {run: bash u.sh, dir: sub}}, tasks: [{id: a, plan: other.yaml}]}`,
+		"plan.yaml":  `{builtins: [write_file, edit_file], tools: {t: {run: [python3, -u, t.py, data.txt]}, u: {run: bash u.sh, dir: sub}}, tasks: [{id: a, plan: other.yaml}]}`,
 		"other.yaml": "tasks: [{id: b, run: x}]", "t.py": "", "sub/u.sh": "", "ops": "", "data.txt": "",
 	})
 	for name, mode := range map[string]os.FileMode{"ops": 0o755, "other.yaml": 0o644, "t.py": 0o644, "sub/u.sh": 0o644, "data.txt": 0o644} {
@@ -126,6 +129,7 @@ func TestWriteLeavesWhatRunsAlone(t *testing.T) {
 	box := openBox(t, Config{Plan: p})
 	for _, path := range []string{"other.yaml", "t.py", "sub/u.sh", "ops"} {
 		wantFailure(t, box, "write_file", plan.Args{"path": path, "content": "x"}, "which a tool may not change")
+		wantFailure(t, box, "edit_file", plan.Args{"path": path, "old_text": "b", "new_text": "x"}, "which a tool may not change")
 	}
 	wantResult(t, box, "write_file", plan.Args{"path": "data.txt", "content": "x"}, "wrote 1 bytes to data.txt")
 }
