@@ -40,7 +40,7 @@ type Config struct {
 	StateDir string
 	// ToolsFile is another plan file that Plan's tools came from. Like Plan.File, it cannot be written.
 	ToolsFile string
-	// Env is the whole environment of MCP servers, and of calls that bring none.
+	// Env is the whole environment of calls that bring none. MCP servers get it without the model's key.
 	Env []string
 	// Processes runs declared tools and MCP servers. Close it after the Box.
 	Processes *proc.Processes

@@ -21,6 +21,8 @@ func TestMain(m *testing.M) {
 	switch os.Getenv(roleVar) {
 	case "server":
 		err = serveMCP()
+	case "old server", "new server":
+		err = serveOneHandshake(os.Getenv(roleVar) == "old server")
 	case "client":
 		err = spawnAndWait()
 	default:

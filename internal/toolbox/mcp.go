@@ -13,10 +13,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
 
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/plan"
 )
@@ -29,6 +31,8 @@ const (
 	maxServerTools  = 10_000
 	maxMessageBytes = 2 * plan.MaxOutputBytes
 	stderrTailBytes = 2 << 10
+
+	lastVersionWithInitialize = "2025-11-25"
 )
 
 // serverStartLimit leaves time for a launcher such as npx to install the server.
@@ -59,10 +63,7 @@ func (b *Box) startServers(ctx context.Context) error {
 		s, spec := &server{name: name}, b.config.Plan.MCP[name]
 		b.servers = append(b.servers, s)
 		group.Go(func() error {
-			err := s.start(b.config.Processes, proc.Command{Run: spec.Run, Dir: b.config.Dir, Env: environ.With(b.config.Env, spec.Env)})
-			if err == nil {
-				err = s.connect(ctx)
-			}
+			err := s.open(ctx, b.config.Processes, proc.Command{Run: spec.Run, Dir: b.config.Dir, Env: environ.With(b.config.serverEnv(), spec.Env)})
 			if err != nil {
 				return fmt.Errorf("MCP server %q did not start: %w", name, s.explain(ctx, err))
 			}
@@ -82,6 +83,15 @@ func (b *Box) startServers(ctx context.Context) error {
 	return nil
 }
 
+// serverEnv is Env without the model's key, unless the plan itself sets that variable.
+func (c *Config) serverEnv() []string {
+	_, inEnv := c.Plan.Env[policy.ModelKey]
+	if _, isParam := c.Plan.Params[policy.ModelKey]; inEnv || isParam {
+		return c.Env
+	}
+	return slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool { return strings.HasPrefix(entry, policy.ModelKey+"=") })
+}
+
 // addServerTool ignores the server's read-only hint, since a wrong one would start a side effect before approval.
 func (b *Box) addServerTool(s *server, t *mcp.Tool) error {
 	spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
@@ -92,6 +102,22 @@ func (b *Box) addServerTool(s *server, t *mcp.Tool) error {
 		spec.Returns = s.schemas[t.Name].Output
 	}
 	return b.add(s.name+"."+t.Name, entry{kindMCP, spec, func(ctx context.Context, call Call) error { return s.call(ctx, t, call) }})
+}
+
+// open tries initialize before the newer server/discover. A server that knows only the newer refuses at once,
+// whereas older ones may ignore a request that they do not know, or stop answering altogether.
+func (s *server) open(ctx context.Context, processes *proc.Processes, c proc.Command) (err error) {
+	for _, version := range []string{lastVersionWithInitialize, ""} {
+		s.close()
+		if err = s.start(processes, c); err != nil {
+			return err
+		}
+		err = s.connect(ctx, version)
+		if _, refused := errors.AsType[*jsonrpc.Error](err); !refused || s.session != nil || ctx.Err() != nil {
+			break
+		}
+	}
+	return err
 }
 
 func (s *server) start(processes *proc.Processes, c proc.Command) (err error) {
@@ -111,11 +137,12 @@ func (s *server) start(processes *proc.Processes, c proc.Command) (err error) {
 	return nil
 }
 
-func (s *server) connect(ctx context.Context) (err error) {
+// connect uses the newest version of the protocol if none is given.
+func (s *server) connect(ctx context.Context, version string) (err error) {
 	defer context.AfterFunc(ctx, s.hangUp)()
 	client := mcp.NewClient(&mcp.Implementation{Name: "dagrun", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	transport := recordSchemas(&mcp.IOTransport{Reader: s.replies, Writer: s.requests, MaxLineLength: maxMessageBytes})
-	if s.session, err = client.Connect(ctx, transport, nil); err != nil {
+	if s.session, err = client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: version}); err != nil {
 		return err
 	}
 	for t, err := range s.session.Tools(ctx, nil) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,7 +44,7 @@ func serveMCP() error {
 		})
 	for name, fn := range map[string]func(context.Context) (string, error){
 		"env": func(context.Context) (string, error) {
-			text, err := exec.Command("printenv", "GREETING").Output()
+			text, err := exec.Command("sh", "-c", "echo $GREETING$OPENAI_API_KEY").Output()
 			return string(text), err
 		},
 		"fail": func(context.Context) (string, error) { return "", errors.New("out of paper") },
@@ -71,6 +72,37 @@ func serveMCP() error {
 			return &mcp.CallToolResult{StructuredContent: request.Params.Arguments}, nil
 		})
 	return s.Run(context.Background(), &mcp.StdioTransport{})
+}
+
+// serveOneHandshake knows only initialize, or only server/discover. Like Python's mcp 1.6.0, the old one never recovers from the other.
+func serveOneHandshake(old bool) error {
+	results := map[string]string{
+		"server/discover": `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`,
+		"tools/list":      `{"tools":[{"name":"hello","inputSchema":{"type":"object"}}]}`,
+		"tools/call":      `{"content":[{"type":"text","text":"hello"}]}`,
+	}
+	if old {
+		results["initialize"] = `{"protocolVersion":"2024-11-05","capabilities":{"tools":{}},"serverInfo":{"name":"old","version":"1"}}`
+	}
+	for requests := json.NewDecoder(os.Stdin); requests.More(); {
+		var request struct {
+			ID     json.RawMessage
+			Method string
+		}
+		switch err := requests.Decode(&request); {
+		case err != nil:
+			return err
+		case old && request.Method == "server/discover":
+			_, err := io.Copy(io.Discard, os.Stdin)
+			return err
+		case request.ID == nil:
+		case results[request.Method] == "":
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no such method"}}`+"\n", request.ID)
+		default:
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", request.ID, results[request.Method])
+		}
+	}
+	return nil
 }
 
 func serverPlan() *plan.Plan {
@@ -112,6 +144,37 @@ func TestMCPArguments(t *testing.T) {
 	wantResult(t, box, "test.echo", plan.Args{"data": data}, `{"data":`+data+`,"id":12345678901234567891}`)
 	wantResult(t, box, "test.echo", plan.Args{"id": 1, "count": "5", "host": "db.test"}, `{"count":5,"host":"db.test","id":1}`)
 	wantFailure(t, box, "test.echo", plan.Args{"host": "no spaces"}, `"no spaces" does not match`)
+}
+
+func TestMCPServersOfEitherHandshakeStart(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{"old server", "new server"} {
+		p := serverPlan()
+		p.MCP["test"].Env[roleVar] = role
+		wantResult(t, openBox(t, Config{Plan: p}), "test.hello", nil, "hello")
+	}
+}
+
+func TestMCPServerThatFailsIsStartedOnce(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	p := &plan.Plan{Dir: dir, MCP: map[string]plan.Server{"s": {Run: plan.Command{Script: "echo >>starts; read -r line; exit 2"}}}}
+	_, err := Open(t.Context(), Config{Plan: p, Env: os.Environ(), Processes: newProcesses(t)})
+	must.Fail(t, err, "exit status 2")
+	if starts, _ := os.ReadFile(filepath.Join(dir, "starts")); len(starts) != 1 {
+		t.Errorf("it was started %d times", len(starts))
+	}
+}
+
+func TestMCPServerGetsTheModelsKeyOnlyFromThePlan(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", " inherited")
+	p := serverPlan()
+	wantResult(t, openBox(t, Config{Plan: p}), "test.env", nil, "hello\n")
+	p.MCP["test"].Env["OPENAI_API_KEY"] = " own"
+	wantResult(t, openBox(t, Config{Plan: p}), "test.env", nil, "hello own\n")
+	p = serverPlan()
+	p.Params = map[string]plan.Param{"OPENAI_API_KEY": {}}
+	wantResult(t, openBox(t, Config{Plan: p}), "test.env", nil, "hello inherited\n")
 }
 
 func TestMCPServerCrashes(t *testing.T) {
