@@ -118,7 +118,7 @@ func (r *request) planner(environ []string, masker *secret.Masker) (*decompose.P
 	}
 	planner, err := runner.NewPlanner(llm.Config{
 		Model: m.Name, Models: m.Names, MaxCalls: calls, MaxTokens: tokens, MaxReplyTokens: m.MaxReply,
-		Timeout: time.Duration(m.Timeout), Temperature: m.Temperature,
+		Timeout: time.Duration(m.Timeout), Temperature: m.Temperature, ReasoningEffort: m.Effort, ToolsInPrompt: m.ToolsInPrompt,
 	}, environ, masker)
 	if err == nil {
 		planner.Prompts, planner.MaxSteps = m.Prompts, m.MaxSteps

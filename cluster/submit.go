@@ -151,6 +151,7 @@ func (o *Options) model() *model {
 	return &model{
 		Name: m.Model, Names: m.Models, Prompts: o.Prompts, MaxSteps: o.Planning.MaxSteps, Timeout: plan.Duration(m.Timeout), Temperature: m.Temperature,
 		MaxCalls: cmp.Or(m.MaxCalls, llm.DefaultMaxCalls), MaxTokens: cmp.Or(m.MaxTokens, llm.DefaultMaxTokens), MaxReply: m.MaxReplyTokens,
+		Effort: m.ReasoningEffort, ToolsInPrompt: m.ToolsInPrompt,
 	}
 }
 

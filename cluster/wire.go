@@ -61,15 +61,17 @@ type setup struct {
 
 // model is the submitter's part of the model's settings. The server and the key are the worker's.
 type model struct {
-	Name        string              `json:"name,omitzero"`
-	Names       map[llm.Role]string `json:"names,omitempty"`
-	Prompts     map[llm.Role]string `json:"prompts,omitempty"`
-	MaxCalls    int                 `json:"max_calls"`
-	MaxTokens   int                 `json:"max_tokens"`
-	MaxReply    int                 `json:"max_reply,omitzero"`
-	MaxSteps    int                 `json:"max_steps,omitzero"`
-	Timeout     plan.Duration       `json:"timeout,omitzero"`
-	Temperature *float64            `json:"temperature,omitzero"`
+	Name          string              `json:"name,omitzero"`
+	Names         map[llm.Role]string `json:"names,omitempty"`
+	Prompts       map[llm.Role]string `json:"prompts,omitempty"`
+	MaxCalls      int                 `json:"max_calls"`
+	MaxTokens     int                 `json:"max_tokens"`
+	MaxReply      int                 `json:"max_reply,omitzero"`
+	MaxSteps      int                 `json:"max_steps,omitzero"`
+	Timeout       plan.Duration       `json:"timeout,omitzero"`
+	Temperature   *float64            `json:"temperature,omitzero"`
+	Effort        string              `json:"effort,omitzero"`
+	ToolsInPrompt bool                `json:"tools_in_prompt,omitzero"`
 }
 
 // request is the input of an activity.

@@ -2,12 +2,15 @@ package decompose
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/modeltest"
+	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 )
 
@@ -95,4 +98,38 @@ func TestSchemaForManyToolsKeepsWithinLimits(t *testing.T) {
 	if properties > 5000 || enums != len(tools) {
 		t.Errorf("%d properties and %d enum values", properties, enums)
 	}
+}
+
+// sharesFirstKeys reports whether two objects of an anyOf in a schema start with the same key.
+func sharesFirstKeys(value any) bool {
+	node, _ := value.(map[string]any)
+	choices, _ := node["anyOf"].([]any)
+	seen := map[any]bool{}
+	for _, choice := range choices {
+		if keys, _ := choice.(map[string]any)["required"].([]any); len(keys) > 0 {
+			if seen[keys[0]] {
+				return true
+			}
+			seen[keys[0]] = true
+		}
+	}
+	return slices.ContainsFunc(slices.AppendSeq(choices, maps.Values(node)), sharesFirstKeys)
+}
+
+func TestSchemaStaysStrictWhereChoicesMayNotShareAFirstKey(t *testing.T) {
+	var last any
+	server := modeltest.New(t, func(r modeltest.Request) modeltest.Reply {
+		last = nil
+		if json.Unmarshal(r.Schema, &last) == nil && sharesFirstKeys(last) {
+			return modeltest.Fail(400, "Invalid schema: Objects provided via 'anyOf' must not share identical first keys.")
+		}
+		return modeltest.Text("{}")
+	})
+	m := menu{tools: testTools(), scripts: true, steps: true, outlines: true, phases: true}
+	request := llm.Request{Role: llm.Plan, Messages: []llm.Message{llm.User("Plan.")}, Schema: m.schema("plan", field{"task", defined("task")})}
+	must(plannerFor(t, server, Settings{}).Client.Complete(t.Context(), request))(t)
+	if made := len(server.Requests()); made != 2 {
+		t.Errorf("%d requests", made)
+	}
+	wantStrict(t, last)
 }

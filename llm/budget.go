@@ -17,6 +17,8 @@ var (
 	maxCallsOption  = option.New("Config.MaxCalls", callsFlag)
 	maxTokensOption = option.New("Config.MaxTokens", tokensFlag)
 	baseURLOption   = option.New("Config.BaseURL", "--base-url")
+	replyOption     = option.New("Config.MaxReplyTokens", "--max-reply-tokens")
+	timeoutOption   = option.New("Config.Timeout", "--model-timeout")
 	modelOption     = option.New("Config.Model", "--model")
 )
 

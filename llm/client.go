@@ -35,7 +35,7 @@ func Roles() []Role { return []Role{Plan, Step, Repair, Judge, Answer} }
 const (
 	DefaultMaxCalls       = 200
 	DefaultMaxTokens      = 1_000_000
-	DefaultMaxReplyTokens = 16_384
+	DefaultMaxReplyTokens = 32_768
 	DefaultTimeout        = 5 * time.Minute
 )
 
@@ -55,10 +55,16 @@ type Config struct {
 	MaxCalls, MaxTokens int
 	// MaxReplyTokens limits one reply, its hidden reasoning included.
 	MaxReplyTokens int
-	// Timeout limits one request, from connecting to the last byte.
+	// Timeout limits one request, from connecting to the last byte. The waits for a rate limit may add up to as much again.
 	Timeout time.Duration
 	// Temperature is left to the server when nil.
 	Temperature *float64
+	// ReasoningEffort, such as "low" or "high", is left to the server when empty.
+	ReasoningEffort string
+	// ToolsInPrompt is for a server that ignores tools without saying so. They are then called through JSON replies.
+	ToolsInPrompt bool
+	// Warn is told what the server made the client give up, and of long waits. It may be called concurrently. Default: Logger.Warn.
+	Warn func(text string)
 	// Mask is applied to all the text of every request.
 	Mask   func(string) string
 	Logger *slog.Logger
@@ -80,8 +86,10 @@ type Client struct {
 	http   *http.Client
 	budget *budget
 
-	mu       sync.Mutex
-	dialects map[string]dialect // by model
+	mu            sync.Mutex
+	modelDialects map[string]modelDialect
+	kindDialects  map[requestKind]kindDialect
+	warned        sync.Map
 }
 
 // New checks the configuration. It makes no request.
@@ -106,13 +114,17 @@ func New(config Config) (*Client, error) {
 	config.MaxReplyTokens = cmp.Or(config.MaxReplyTokens, DefaultMaxReplyTokens)
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Warn == nil {
+		config.Warn = func(text string) { config.Logger.Warn(text) }
+	}
 	return &Client{
 		config: config,
 		base:   base,
 		// A redirect would send the prompt to a server that the user did not name.
-		http:     &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
-		budget:   newBudget(cmp.Or(config.MaxCalls, DefaultMaxCalls), cmp.Or(config.MaxTokens, DefaultMaxTokens)),
-		dialects: map[string]dialect{},
+		http:          &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		budget:        newBudget(cmp.Or(config.MaxCalls, DefaultMaxCalls), cmp.Or(config.MaxTokens, DefaultMaxTokens)),
+		modelDialects: map[string]modelDialect{},
+		kindDialects:  map[requestKind]kindDialect{},
 	}, nil
 }
 
@@ -146,6 +158,12 @@ func (c *Client) Mask(text string) string {
 		text = strings.ReplaceAll(text, c.config.APIKey, "***")
 	}
 	return text
+}
+
+func (c *Client) warnOnce(key, text string) {
+	if _, warned := c.warned.LoadOrStore(key, true); !warned {
+		c.config.Warn(text)
+	}
 }
 
 // address is the base URL without the parts that may hold a credential.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/url"
 	"time"
 
@@ -15,13 +13,8 @@ import (
 	"example.com/dagrun/plan"
 )
 
-const (
-	maxRetries    = 3
-	firstBackoff  = 250 * time.Millisecond
-	maxRetryAfter = time.Minute
-	// smallContext is the smallest context window, in tokens, that servers commonly run with.
-	smallContext = 2048
-)
+// smallContext is the smallest context window, in tokens, that servers commonly run with.
+const smallContext = 2048
 
 // Complete returns the text of the model's reply, without any <think> block.
 // It retries transient errors, and drops request features that the server rejects.
@@ -31,62 +24,50 @@ func (c *Client) Complete(ctx context.Context, request Request) (string, error) 
 }
 
 func (c *Client) complete(ctx context.Context, request *Request) (Message, error) {
-	wire, promptTokens := c.encode(request)
-	dialect := c.dialectOf(wire.Model)
-	for retries := 0; ; {
-		var err error
-		if wire.ResponseFormat, err = c.responseFormat(request.Schema, dialect); err != nil {
+	kind, retries := c.kindOf(request), retrier{client: c}
+	known := c.dialectOf(kind)
+	dialect := known
+	var concessions []concession
+	var failure error
+	for {
+		x := &exchange{client: c, request: request, dialect: dialect}
+		wire, promptTokens, err := x.encode()
+		if err != nil {
 			return Message{}, err
 		}
-		x := &exchange{client: c, request: request, dialect: dialect}
 		if err = x.run(ctx, wire, promptTokens); err == nil {
-			c.remember(wire.Model, dialect)
+			if dialect != known { // or it might undo what a concurrent request has learnt
+				c.remember(kind, dialect)
+			}
+			c.announce(kind, concessions)
 			return x.reply(), nil
 		}
-		if ctx.Err() != nil {
+		_, spent := errors.AsType[*BudgetError](err)
+		switch {
+		case ctx.Err() != nil:
 			return Message{}, context.Cause(ctx)
-		}
-		if _, spent := errors.AsType[*BudgetError](err); spent || x.stopped || errors.Is(err, ErrTruncated) {
+		case spent && failure != nil:
+			return Message{}, fmt.Errorf("%w; the last try failed: %s", err, failure.Error())
+		case spent || x.stopped || errors.Is(err, ErrTruncated):
 			return Message{}, err
 		}
-		failure := fmt.Errorf("model server %s: %w", c.address(), err)
+		failure = fmt.Errorf("model server %s: %w", c.address(), err)
 		if x.text.Len() > 0 && request.OnText != nil {
 			if request.OnRestart == nil {
 				return Message{}, failure
 			}
 			request.OnRestart()
 		}
-		if dialect.downgrade(err, request) {
+		lost, changed := x.stepDown(err)
+		if changed {
 			c.config.Logger.InfoContext(ctx, "asking the model again without what its server refused", "error", err)
+			dialect, concessions = x.dialect, concede(concessions, lost, err)
 			continue
 		}
-		delay, transient := retryDelay(err, retries)
-		if !transient || retries == maxRetries {
-			return Message{}, failure
-		}
-		retries++
-		c.config.Logger.InfoContext(ctx, "retrying a model request", "error", err, "delay", delay)
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return Message{}, context.Cause(ctx)
+		if err := retries.wait(ctx, failure); err != nil {
+			return Message{}, err
 		}
 	}
-}
-
-// retryDelay returns how long to wait, and whether err is transient.
-// A timeout is not retried, because the server may still be working on the request.
-func retryDelay(err error, retries int) (time.Duration, bool) {
-	backoff := firstBackoff << retries
-	backoff -= rand.N(backoff / 4)
-	if server, ok := errors.AsType[*ServerError](err); ok {
-		if server.retryAfter > 0 {
-			backoff = server.retryAfter
-		}
-		return backoff, server.transient() && backoff <= maxRetryAfter
-	}
-	_, network := errors.AsType[*net.OpError](err)
-	return backoff, network || errors.Is(err, errBroken)
 }
 
 // run makes one request, within the budget and the timeout.
@@ -100,7 +81,7 @@ func (x *exchange) run(ctx context.Context, wire openai.ChatCompletionRequest, p
 	defer func() {
 		used := x.used(promptTokens)
 		c.budget.settle(role, promptTokens+replyTokens, used)
-		c.config.Logger.DebugContext(ctx, "model request", "role", role, "model", wire.Model, "took", time.Since(started),
+		c.config.Logger.DebugContext(ctx, "model request", "role", role, "model", c.ModelFor(role), "took", time.Since(started),
 			"prompt_tokens", used.PromptTokens, "completion_tokens", used.CompletionTokens, "finish", x.finish, "reply", c.Mask(x.text.String()))
 	}()
 	x.dialect.apply(&wire, replyTokens)
@@ -120,8 +101,8 @@ func (x *exchange) run(ctx context.Context, wire openai.ChatCompletionRequest, p
 		return err
 	}
 	if read := x.usage.PromptTokens; read >= smallContext && read < promptTokens/2 {
-		c.config.Logger.WarnContext(ctx, "the model's server seems to have cut the prompt short: give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)",
-			"sent_tokens", promptTokens, "read_tokens", read)
+		c.warnOnce("cut", fmt.Sprintf("the model's server seems to have cut the prompt short, to %d tokens of about %d: "+
+			"give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)", read, promptTokens))
 	}
 	switch {
 	case x.refusal != "" || x.finish == openai.FinishReasonContentFilter:
@@ -129,11 +110,14 @@ func (x *exchange) run(ctx context.Context, wire openai.ChatCompletionRequest, p
 	case x.finish == openai.FinishReasonLength && replyTokens < c.config.MaxReplyTokens:
 		return c.budget.outOfTokens()
 	case x.finish == openai.FinishReasonLength:
+		if x.text.Len() == 0 && len(x.calls) == 0 {
+			return fmt.Errorf("%w, before its reasoning had ended: raise %s", ErrTruncated, replyOption)
+		}
 		return ErrTruncated
 	case x.finish == "" || x.finish == "error":
 		return errBroken
 	}
-	return x.emit(x.thinking.rest())
+	return x.emit(x.markers.held + x.thinking.rest())
 }
 
 func (x *exchange) used(promptTokens int) plan.Usage {

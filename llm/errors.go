@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -38,7 +37,7 @@ func (e *ServerError) Error() string {
 	switch {
 	case e.Status == http.StatusUnauthorized:
 		return text + "; check OPENAI_API_KEY"
-	case e.Status == http.StatusNotFound, e.refused() && e.mentions("model is required", "model parameter"):
+	case e.Status == http.StatusNotFound, e.lacksModel():
 		return fmt.Sprintf("%s; check the model's name (DAGRUN_MODEL or %s) and the base URL, which usually ends in /v1", text, modelOption)
 	case e.Status/100 == 3:
 		return text + "; redirects are not followed, so give the final address as the base URL"
@@ -57,12 +56,37 @@ func (e *ServerError) refused() bool {
 }
 
 func (e *ServerError) overflow() bool {
-	return e.mentions("context_size", "context size", "context_length", "context length")
+	return e.mentions("context_size", "context size", "context_length", "context length", "context window", "prompt is too long")
+}
+
+// unexplained reports whether the server refused the request for what may be its form.
+func (e *ServerError) unexplained() bool {
+	return e.refused() && !e.overflow() && !e.lacksModel() && !e.mentions("api key", "api_key", "credit balance", "content_filter", "content_policy")
+}
+
+func (e *ServerError) lacksModel() bool {
+	return e.refused() && e.mentions("model is required", "model parameter")
+}
+
+func (e *ServerError) blamesTools() bool { return e.mentions("tool", "function") }
+
+func (e *ServerError) blamesEffort() bool {
+	return e.mentions("reasoning_effort", "reasoning effort", "reasoning.effort", "reasoningeffort", "support thinking")
+}
+
+// overRateLimit reports whether this one request is more than the account may use in a minute.
+func (e *ServerError) overRateLimit() bool {
+	return e.mentions("request too large") && e.mentions("tokens per min")
+}
+
+func (e *ServerError) rateLimited() bool {
+	return e.Status == http.StatusTooManyRequests || e.Status >= 500 && e.mentions("overloaded")
 }
 
 func (e *ServerError) transient() bool {
 	if e.Status == http.StatusTooManyRequests {
-		return !e.mentions("insufficient_quota", "spend_limit", "spend limit", "spending limit", "billing_hard_limit")
+		return !e.overRateLimit() &&
+			!e.mentions("insufficient_quota", "spend_limit", "spend limit", "spending limit", "billing_hard_limit", "perday", "per-day")
 	}
 	return e.Status == http.StatusRequestTimeout || e.Status == http.StatusConflict || e.Status >= 500
 }
@@ -71,51 +95,63 @@ const maxErrorRunes = 600
 
 // serverError returns the error that a response, or one event of a stream, holds; or nil.
 func (c *Client) serverError(response *http.Response, body []byte) error {
-	type envelope struct {
-		Error jsontext.Value `json:"error"`
-	}
-	var outer envelope
-	if list := []envelope(nil); json.Unmarshal(body, &outer) != nil && json.Unmarshal(body, &list) == nil && len(list) > 0 {
-		outer = list[0] // Gemini
-	}
 	status := response.StatusCode
-	if kind := outer.Error.Kind(); kind == '{' || kind == '"' {
-		body = outer.Error
-	} else if status/100 == 2 {
+	body, found := findError(body)
+	if !found && status/100 == 2 {
 		return nil
 	}
-	var inner struct {
-		Message string `json:"message"`
-		Code    any    `json:"code"`
-	}
-	// What fits neither form, such as a proxy's page, is shown as it came.
-	if json.Unmarshal(body, &inner) != nil {
-		_ = json.Unmarshal(body, &inner.Message)
-	}
+	message, code := readError(body)
 	if status/100 == 2 {
 		status = http.StatusBadGateway
-		if code, ok := inner.Code.(float64); ok && code >= 400 && code < 600 {
-			status = int(code)
+		if code >= 400 && code < 600 {
+			status = code
 		}
 	}
-	message := cmp.Or(inner.Message, strings.TrimSpace(string(body)), http.StatusText(status))
+	details := strings.ToLower(string(body))
 	return &ServerError{
 		Status:     status,
-		Message:    fmt.Sprintf("%.*s", maxErrorRunes, c.Mask(message)),
-		details:    strings.ToLower(string(body)),
-		retryAfter: retryAfter(response.Header),
+		Message:    fmt.Sprintf("%.*s", maxErrorRunes, c.Mask(cmp.Or(message, http.StatusText(status)))),
+		details:    details,
+		retryAfter: retryAfter(response.Header, details),
 	}
 }
 
-func retryAfter(header http.Header) time.Duration {
-	if ms, err := strconv.ParseFloat(header.Get("Retry-After-Ms"), 64); err == nil {
-		return time.Duration(ms * float64(time.Millisecond))
+// findError returns the "error" in a body, or else the body.
+func findError(body []byte) ([]byte, bool) {
+	type holder struct {
+		Error   jsontext.Value `json:"error"`
+		Choices []holder       `json:"choices"` // OpenRouter, when a provider fails in mid-reply
 	}
-	if seconds, err := strconv.ParseFloat(header.Get("Retry-After"), 64); err == nil {
-		return time.Duration(seconds * float64(time.Second))
+	var holders []holder // Gemini sends a list
+	if one := (holder{}); json.Unmarshal(body, &one) == nil {
+		holders = append([]holder{one}, one.Choices...)
+	} else {
+		_ = json.Unmarshal(body, &holders)
 	}
-	if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return time.Until(at)
+	for _, h := range holders {
+		if kind := h.Error.Kind(); kind == '{' || kind == '"' {
+			return h.Error, true
+		}
 	}
-	return 0
+	return body, false
+}
+
+// readError returns an error's message, followed by that of the provider behind a router. What is in no known form is shown as it came.
+func readError(body []byte) (message string, code int) {
+	var report struct {
+		Message  string `json:"message"`
+		Code     any    `json:"code"`
+		Metadata struct {
+			Raw jsontext.Value `json:"raw"`
+		} `json:"metadata"`
+	}
+	_ = json.Unmarshal(body, &report)
+	message = cmp.Or(report.Message, strings.TrimSpace(unquoted(body)))
+	if raw := unquoted(report.Metadata.Raw); raw != "" {
+		inner, _ := findError([]byte(raw))
+		provider, _ := readError(inner)
+		message += ": " + provider
+	}
+	number, _ := report.Code.(float64)
+	return message, int(number)
 }

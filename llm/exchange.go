@@ -7,7 +7,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/sashabaranov/go-openai"
 )
 
@@ -17,15 +16,18 @@ type exchange struct {
 	request *Request
 	dialect dialect
 
-	thinking   thinkFilter
-	text       strings.Builder
-	calls      []openai.ToolCall
-	signatures []jsontext.Value
-	refusal    string
-	finish     openai.FinishReason
-	usage      openai.Usage
-	received   int  // bytes that the model wrote, thoughts included
-	stopped    bool // by OnText
+	sent []Message
+
+	thinking thinkFilter
+	text     strings.Builder
+	calls    []openai.ToolCall
+	extra    extraFields
+	markers  markerFilter
+	refusal  string
+	finish   openai.FinishReason
+	usage    openai.Usage
+	received int  // bytes that the model wrote, thoughts included
+	stopped  bool // by OnText
 }
 
 func (x *exchange) send(ctx context.Context, wire openai.ChatCompletionRequest) error {
@@ -94,7 +96,11 @@ func (x *exchange) take(chunk openai.ChatCompletionStreamResponse) error {
 	for _, call := range delta.ToolCalls {
 		x.received += len(call.Function.Name) + len(call.Function.Arguments)
 	}
-	return x.emit(x.thinking.pass(delta.Content))
+	text := x.thinking.pass(delta.Content)
+	if x.dialect.markChoices && x.schema() != nil {
+		text = x.markers.pass(text)
+	}
+	return x.emit(text)
 }
 
 func (x *exchange) emit(text string) error {
@@ -109,6 +115,7 @@ func (x *exchange) emit(text string) error {
 
 func (x *exchange) reply() Message {
 	reply := Assistant(x.text.String())
-	reply.calls, reply.signatures = x.calls, x.signatures
+	reply.calls, reply.extra = x.calls, x.extra
+	reply.written = x.request.tools != nil && !x.sendsTools() && len(x.calls) == 0
 	return reply
 }

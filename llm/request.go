@@ -24,7 +24,7 @@ type Request struct {
 	// OnRestart is called when a broken stream begins again. Without it, one that has given text is not retried.
 	OnRestart func()
 
-	tools []openai.Tool
+	tools *toolset
 }
 
 // Schema is a JSON Schema that keeps to OpenAI's strict rules. Models write keys in its PropertyOrder.
@@ -32,15 +32,18 @@ type Request struct {
 type Schema struct {
 	Name string
 	Root *jsonschema.Schema
+
+	loose bool // it breaks the strict rules
 }
 
 // Message is one turn of a conversation.
 type Message struct {
 	role, text string
 	calls      []openai.ToolCall
-	// signatures holds, for each call, what Gemini needs to be sent back with it.
-	signatures []jsontext.Value
-	answers    string // the id of the call that a tool message answers
+	// written is set if the model could call tools only by writing the calls as text.
+	written bool
+	extra   extraFields
+	answers string // the id of the call that a tool message answers
 }
 
 // System is the instructions that open a conversation.
@@ -60,15 +63,28 @@ func (m Message) Prefaced(paragraph string) Message {
 	return m
 }
 
-// encode returns the masked request, and an estimate of its tokens.
-func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int) {
-	// Servers differ most in how they stream tool calls, so a request with tools is never streamed.
-	wire := openai.ChatCompletionRequest{Model: c.ModelFor(request.Role), Tools: request.tools, Stream: request.OnText != nil && request.tools == nil}
-	size := 0
-	for _, m := range request.Messages {
+// emptyText stands for no text. go-openai would leave the field out, which llama.cpp refuses.
+const emptyText = "(empty)"
+
+// encode returns the masked request, and an estimate of its tokens. The model's name is left to amend.
+func (x *exchange) encode() (wire openai.ChatCompletionRequest, tokens int, err error) {
+	c, tools, size := x.client, x.request.tools, 0
+	x.sent = spellOut(x.request.Messages, !x.sendsTools())
+	switch {
+	case tools == nil:
+		// Servers differ most in how they stream tool calls, so a request with tools is never streamed.
+		wire.Stream = x.request.OnText != nil
+	case x.sendsTools():
+		wire.Tools, size = tools.functions, len(tools.description())-len(envelopeRules)
+	case len(x.sent) > 0 && x.sent[0].role == openai.ChatMessageRoleSystem:
+		x.sent[0].text += "\n\n" + tools.description()
+	default:
+		x.sent = slices.Insert(x.sent, 0, System(tools.description()))
+	}
+	for _, m := range x.sent {
 		message := openai.ChatCompletionMessage{Role: m.role, Content: c.Mask(m.text), ToolCallID: m.answers}
 		if m.text == "" && len(m.calls) == 0 {
-			message.Content = "(empty)" // go-openai would leave the field out, which llama.cpp refuses
+			message.Content = emptyText
 		}
 		for _, call := range m.calls {
 			call.Function.Arguments = c.Mask(call.Function.Arguments)
@@ -78,11 +94,9 @@ func (c *Client) encode(request *Request) (openai.ChatCompletionRequest, int) {
 		wire.Messages = append(wire.Messages, message)
 		size += len(message.Content)
 	}
-	for _, tool := range request.tools {
-		parameters, _ := tool.Function.Parameters.(jsontext.Value)
-		size += len(tool.Function.Name) + len(tool.Function.Description) + len(parameters)
-	}
-	return wire, estimateTokens(size)
+	wire.ReasoningEffort = x.effort()
+	wire.ResponseFormat, err = c.responseFormat(x.schema(), x.dialect)
+	return wire, estimateTokens(size), err
 }
 
 // responseFormat returns the strictest format that the server accepts.
@@ -93,41 +107,53 @@ func (c *Client) responseFormat(schema *Schema, d dialect) (*openai.ChatCompleti
 	case d.format == anyJSON:
 		return &openai.ChatCompletionResponseFormat{Type: openai.ChatCompletionResponseFormatTypeJSONObject}, nil
 	}
-	root := schema.Root
+	root := schema.Root.CloneSchemas()
 	if d.noBounds {
-		root = root.CloneSchemas()
 		dropBounds(root)
+	}
+	if d.markChoices {
+		markChoices(root)
 	}
 	data, err := json.Marshal(root)
 	if err != nil {
 		return nil, err
 	}
-	masked, err := c.maskSchema(data)
+	masked, err := c.maskJSON(data)
 	return &openai.ChatCompletionResponseFormat{
 		Type:       openai.ChatCompletionResponseFormatTypeJSONSchema,
-		JSONSchema: &openai.ChatCompletionResponseFormatJSONSchema{Name: schema.Name, Schema: masked, Strict: true},
+		JSONSchema: &openai.ChatCompletionResponseFormatJSONSchema{Name: schema.Name, Schema: masked, Strict: !schema.loose},
 	}, err
 }
 
-func dropBounds(s *jsonschema.Schema) {
+// dropBounds reports whether there were any.
+func dropBounds(root *jsonschema.Schema) (dropped bool) {
+	eachSchema(root, func(s *jsonschema.Schema) {
+		dropped = dropped || s.MaxItems != nil || s.Pattern != ""
+		s.MaxItems, s.Pattern = nil, ""
+	})
+	return dropped
+}
+
+// eachSchema visits the parts of a strict schema, and then s itself.
+func eachSchema(s *jsonschema.Schema, visit func(*jsonschema.Schema)) {
 	if s == nil {
 		return
 	}
-	s.MaxItems, s.Pattern = nil, ""
 	for _, inner := range slices.Concat(slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.Defs)), s.AnyOf) {
-		dropBounds(inner)
+		eachSchema(inner, visit)
 	}
-	dropBounds(s.Items)
+	eachSchema(s.Items, visit)
+	visit(s)
 }
 
-// maskSchema masks the strings of a schema, keeping the order of its keys.
-func (c *Client) maskSchema(schema []byte) (jsontext.Value, error) {
+// maskJSON masks the strings of a value, keeping the order of its keys.
+func (c *Client) maskJSON(value []byte) (jsontext.Value, error) {
 	var masked bytes.Buffer
-	decoder, encoder := jsontext.NewDecoder(bytes.NewReader(schema)), jsontext.NewEncoder(&masked, jsontext.AllowDuplicateNames(true))
+	decoder, encoder := jsontext.NewDecoder(bytes.NewReader(value)), jsontext.NewEncoder(&masked, jsontext.AllowDuplicateNames(true))
 	for {
 		token, err := decoder.ReadToken()
 		if errors.Is(err, io.EOF) {
-			return masked.Bytes(), nil
+			return bytes.TrimSpace(masked.Bytes()), nil
 		}
 		if err != nil {
 			return nil, err

@@ -17,8 +17,8 @@ func TestRequestForm(t *testing.T) {
 	}{
 		"no temperature unless asked": {Config{}, `"strict":true`, "temperature"},
 		"temperature zero":            {Config{Temperature: new(0.0)}, `"temperature":0`, "stream_options"},
-		"the limit that Ollama obeys": {Config{Model: "llama3"}, `"max_tokens":16384`, "max_completion_tokens"},
-		"reasoning models":            {Config{Model: "o3", Temperature: new(0.5)}, `"max_completion_tokens":16384`, `"max_tokens"`},
+		"the limit that Ollama obeys": {Config{Model: "llama3"}, `"max_tokens":32768`, "max_completion_tokens"},
+		"reasoning models":            {Config{Model: "o3", Temperature: new(0.5)}, `"max_completion_tokens":32768`, `"max_tokens"`},
 		"properties keep their order": {Config{}, `{"tool":{"type":"string"},"args":`, "json_object"},
 	} {
 		client, server := scripted(t, test.config, modeltest.Text("hello"))
@@ -41,6 +41,9 @@ func TestRefusedFeatureIsGivenUpAndRemembered(t *testing.T) {
 		{400, "`temperature` is deprecated for this model", "temperature"},
 		{400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", `"max_tokens"`},
 		{400, "This model's maximum context length is 4096 tokens. However, you requested 16400 tokens (16 in the messages, 16384 in the completion).", `_tokens"`},
+		{400, "max_tokens is too large: 32768. This model supports at most 16384 completion tokens.", `_tokens"`},
+		{429, "Request too large for this model on tokens per min (TPM): Limit 30000, Requested 32790.", `_tokens"`},
+		{400, "Unrecognized request argument supplied: reasoning_effort", "reasoning_effort"},
 		{422, "Extra inputs are not permitted: stream_options", "stream_options"},
 		{400, "Unsupported value: 'stream' does not support true with this model", `"stream":true`},
 	} {
@@ -50,7 +53,7 @@ func TestRefusedFeatureIsGivenUpAndRemembered(t *testing.T) {
 			}
 			return modeltest.Text("hello")
 		})
-		client := connect(t, server.URL, Config{Temperature: new(0.2)})
+		client := connect(t, server.URL, Config{Temperature: new(0.2), ReasoningEffort: "low"})
 		var seen strings.Builder
 		request := streamed(&seen)
 		request.Schema = structured().Schema

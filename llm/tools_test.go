@@ -61,7 +61,7 @@ func TestSignatureAndMissingIDGoBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	body := server.Requests()[1].Body
-	if !strings.Contains(body, `"extra_content":{"google":{"thought_signature":"sig"}}`) || strings.Count(body, "call_0_0") != 2 || strings.Contains(body, "hunter2") {
+	if !strings.Contains(body, `"extra_content":{"google":{"thought_signature":"sig"}}`) || strings.Count(body, "call_1_0") != 2 || strings.Contains(body, "hunter2") {
 		t.Errorf("sent %s", body)
 	}
 }
@@ -90,5 +90,62 @@ func TestFunctionNames(t *testing.T) {
 		if !legal.MatchString(name) {
 			t.Errorf("%q is not legal", name)
 		}
+	}
+}
+
+func TestLastRoundForcesTheAnswer(t *testing.T) {
+	const call = `{"tool_calls":[{"name":"look","arguments":"{}"},{"name":"look","arguments":null}],"answer":null}`
+	for _, inPrompt := range []bool{false, true} {
+		server := modeltest.New(t, func(r modeltest.Request) modeltest.Reply {
+			switch {
+			case r.Tools != nil:
+				return modeltest.Calls(modeltest.Call{Name: "look"}, modeltest.Call{Name: "look"})
+			case strings.Contains(string(r.Schema), "tool_calls"):
+				return modeltest.Text(call)
+			}
+			return modeltest.Text(finalAnswer)
+		})
+		box := lookBox()
+		box.Answer = structured().Schema
+		text, _, err := connect(t, server.URL, Config{ToolsInPrompt: inPrompt}).Converse(t.Context(), Repair, question().Messages, box)
+		requests := server.Requests()
+		last := requests[len(requests)-1]
+		if text != finalAnswer || err != nil || len(requests) != box.Rounds+1 || strings.Count(last.Text(), "saw {}") != 2*box.Rounds {
+			t.Fatalf("got %q, %v after %d requests, ending with %s", text, err, len(requests), last.Body)
+		}
+		if last.Kind != "plan" || !strings.Contains(last.Body, `"strict":true`) || !strings.HasSuffix(last.Last().Content, askToFinish) {
+			t.Errorf("the last request is %s", last.Body)
+		}
+		for i, m := range last.Messages {
+			if m.Role != []string{"user", "assistant"}[i%2] {
+				t.Errorf("message %d is the %s's", i, m.Role)
+			}
+		}
+	}
+}
+
+func TestReplyWithNoCallIsTheAnswer(t *testing.T) {
+	for reply, want := range map[string]string{
+		finalAnswer:                              finalAnswer,
+		`{"answer":"a key of its own","n":1}`:    `{"answer":"a key of its own","n":1}`,
+		`{"answer":` + finalAnswer + `}`:         finalAnswer,
+		`{"tool_calls":[],"answer":"{\"a\":1}"}`: `{"a":1}`,
+	} {
+		client, _ := scripted(t, Config{ToolsInPrompt: true}, modeltest.Text(reply))
+		box := lookBox()
+		box.Answer = structured().Schema
+		if text, _, err := client.Converse(t.Context(), Repair, question().Messages, box); text != want || err != nil {
+			t.Errorf("%s: got %q, %v", reply, text, err)
+		}
+	}
+}
+
+func TestProseIsAskedAboutOnce(t *testing.T) {
+	client, server := scripted(t, Config{}, modeltest.Text("Fixed it."), modeltest.Text("Really."))
+	box := lookBox()
+	box.Answer = structured().Schema
+	text, _, err := client.Converse(t.Context(), Repair, question().Messages, box)
+	if text != "Really." || err != nil || !strings.Contains(string(server.Requests()[1].Schema), `{"tool":{"type":"string"}`) {
+		t.Errorf("got %q, %v after %s", text, err, server.Requests()[1].Body)
 	}
 }

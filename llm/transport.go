@@ -46,24 +46,14 @@ func wantsStream(request *http.Request) bool {
 	return request.Header.Get("Accept") == "text/event-stream"
 }
 
-type rawObject = map[string]jsontext.Value
-
-type signedCall struct {
-	Signature jsontext.Value `json:"extra_content,omitzero"`
-	Rest      rawObject      `json:",embed"`
-}
-
-type signedMessage struct {
-	Calls []signedCall `json:"tool_calls,omitempty"`
-	Rest  rawObject    `json:",embed"`
-}
-
-// amend adds the temperature, which go-openai leaves out when it is 0, and the signatures of tool calls.
+// amend adds the server's own fields of earlier replies, and the temperature, which go-openai leaves out when it is 0.
+// It adds the model too: given a name that it knows, go-openai would refuse requests that the server should judge.
 func (x *exchange) amend(request *http.Request) (*http.Request, error) {
 	var body struct {
-		Rest        rawObject       `json:",embed"`
-		Temperature *float64        `json:"temperature,omitzero"`
-		Messages    []signedMessage `json:"messages"`
+		Rest        rawObject    `json:",embed"`
+		Model       string       `json:"model"`
+		Temperature *float64     `json:"temperature,omitzero"`
+		Messages    []rawMessage `json:"messages"`
 	}
 	if err := json.UnmarshalRead(request.Body, &body, jsontext.AllowDuplicateNames(true)); err != nil {
 		return nil, err
@@ -71,9 +61,10 @@ func (x *exchange) amend(request *http.Request) (*http.Request, error) {
 	if !x.dialect.noTemperature {
 		body.Temperature = x.client.config.Temperature
 	}
-	for i, message := range x.request.Messages {
-		for j, signature := range message.signatures {
-			body.Messages[i].Calls[j].Signature = signature
+	body.Model = x.client.ModelFor(x.request.Role)
+	for i, message := range x.sent {
+		if err := x.echo(message, &body.Messages[i]); err != nil {
+			return nil, err
 		}
 	}
 	data, err := json.Marshal(body, json.Deterministic(true), jsontext.AllowDuplicateNames(true))
@@ -118,24 +109,8 @@ func (x *exchange) normalize(response *http.Response, stream bool) (io.Reader, e
 		chunk, err := jsonv1.Marshal(asChunk(whole))
 		return bytes.NewReader(event(chunk)), err
 	}
-	x.signatures = signatures(data, len(whole.Choices[0].Message.ToolCalls))
+	x.extra = readExtraFields(data)
 	return bytes.NewReader(data), nil
-}
-
-func signatures(response []byte, calls int) []jsontext.Value {
-	var signed struct {
-		Choices []struct {
-			Message signedMessage `json:"message"`
-		} `json:"choices"`
-	}
-	if calls == 0 || json.Unmarshal(response, &signed) != nil || len(signed.Choices[0].Message.Calls) != calls {
-		return nil
-	}
-	var found []jsontext.Value
-	for _, call := range signed.Choices[0].Message.Calls {
-		found = append(found, call.Signature)
-	}
-	return found
 }
 
 // startsAsEvents looks at the body, since servers are careless with Content-Type.

@@ -131,10 +131,14 @@ func (f *Flags) AddModel(command *cobra.Command) {
 	flags.StringVar(&f.tools, "tools", "", "offer the model the tools of this plan `FILE`")
 	flags.IntVar(&o.Model.MaxCalls, "max-calls", llm.DefaultMaxCalls, "at most `N` model calls")
 	flags.IntVar(&o.Model.MaxTokens, "max-tokens", llm.DefaultMaxTokens, "at most `N` tokens, prompts included")
+	flags.IntVar(&o.Model.MaxReplyTokens, "max-reply-tokens", llm.DefaultMaxReplyTokens, "at most `N` tokens in one reply, reasoning included")
 	flags.IntVar(&o.Planning.MaxSteps, "max-steps", decompose.DefaultMaxSteps, "at most `N` tool rounds in one model step")
 	flags.Var(duration{&o.Model.Timeout}, "model-timeout", "limit on one model call (default: 5m)")
 	flags.Float64Var(&f.temperature, "temperature", 0, "sampling temperature `X` (default: the server's)")
+	flags.StringVar(&o.Model.ReasoningEffort, "reasoning-effort", "", "how hard the model thinks: a `LEVEL` such as low or high (default: the server's)")
+	flags.BoolVar(&o.Model.ToolsInPrompt, "tools-in-prompt", false, "describe tools in the prompt, for a server that silently ignores them")
 	flags.BoolVar(&o.NoLearn, "no-learn", false, "neither use nor add to what history knows")
+	choices(command, "reasoning-effort", "none", "minimal", "low", "medium", "high", "xhigh", "max")
 }
 
 // addPlanning registers how a model plans and splits.
@@ -153,7 +157,7 @@ func (f *Flags) addPlanning(command *cobra.Command) {
 // Options checks the flags, and returns what they say.
 func (f *Flags) Options() (dagrun.Options, error) {
 	o, flags := f.options, f.command.Flags()
-	for _, name := range []string{"concurrency", "max-calls", "max-tokens", "max-steps", "depth", "max-tasks", "max-subtasks", "max-rounds"} {
+	for _, name := range []string{"concurrency", "max-calls", "max-tokens", "max-reply-tokens", "max-steps", "depth", "max-tasks", "max-subtasks", "max-rounds"} {
 		if n, err := flags.GetInt(name); err == nil && flags.Changed(name) && n < 1 {
 			return o, Usage("--%s is %d; it must be at least 1", name, n)
 		}

@@ -142,5 +142,9 @@ func parse(r *http.Request) (Request, error) {
 		request.Kind = Step
 		request.Tools = append(request.Tools, tool.Function.Name)
 	}
+	// A request with tools has no schema to name it. Only a repair's instructions ask for a decision.
+	if request.Tools != nil && strings.Contains(request.Messages[0].Content, `"decision"`) {
+		request.Kind = Repair
+	}
 	return request, nil
 }
