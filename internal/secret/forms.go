@@ -56,6 +56,7 @@ func eachQuoted(value string, yield func(string)) {
 		// A terminal, or a tool such as ssh -t, turns line feeds into CRLF.
 		yield(strings.ReplaceAll(value, "\n", "\r\n"))
 	}
+	eachShellQuoted(value, yield)
 	inGo := strconv.Quote(value)
 	yield(inGo[1 : len(inGo)-1])
 	quoted, _ := jsontext.AppendQuote(nil, value) // invalid UTF-8 is replaced, as other encoders do

@@ -11,24 +11,58 @@ import (
 // opener begins a label. With an empty label it stands for itself.
 const opener = mask + "("
 
-// label is NAME for the first value added under a name, then NAME#2 and so on.
-func label(name string, nth int) string {
-	if nth == 1 {
-		return url.QueryEscape(name)
-	}
-	return url.QueryEscape(name) + "#" + strconv.Itoa(nth)
+// label is written NAME for the first value added under a name, then NAME#2 and so on. NAME/1 is a password inside that value.
+type label struct {
+	name string
+	nth  int
+	part int // counts from 1 in the value's parts; 0 is the whole value
 }
 
-func parseLabel(label string) (name string, nth int, ok bool) {
-	escaped, number, numbered := strings.Cut(label, "#")
+func (l label) String() string {
+	if l.name == "" {
+		return ""
+	}
+	text := url.QueryEscape(l.name)
+	if l.nth > 1 {
+		text += "#" + strconv.Itoa(l.nth)
+	}
+	if l.part > 0 {
+		text += "/" + strconv.Itoa(l.part)
+	}
+	return text
+}
+
+func parseLabel(text string) (l label, ok bool) {
+	text, part, hasPart := strings.Cut(text, "/")
+	escaped, number, numbered := strings.Cut(text, "#")
 	name, err := url.QueryUnescape(escaped)
-	if nth = 1; numbered && err == nil {
-		nth, err = strconv.Atoi(number)
+	l = label{name: name, nth: 1}
+	if numbered && err == nil {
+		l.nth, err = strconv.Atoi(number)
 	}
-	return name, nth, err == nil && nth > 0
+	if hasPart && err == nil {
+		l.part, err = strconv.Atoi(part)
+	}
+	return l, err == nil && l.nth > 0 && l.part >= 0
 }
 
-// Seal is Mask, except that the whole, plain value of a named secret becomes "***(NAME)", which Unseal restores.
+func (m *Masker) lookUp(l label) (text string, known bool) {
+	if l.nth < 1 || l.nth > len(m.values[l.name]) {
+		return "", false
+	}
+	value := m.values[l.name][l.nth-1]
+	if l.part == 0 {
+		return value, true
+	}
+	inside := parts(value)
+	if l.part < 0 || l.part > len(inside) {
+		return "", false
+	}
+	return inside[l.part-1].text, true
+}
+
+// Seal is Mask, except that the plain text of a named secret, or of a password in it, becomes "***(NAME)",
+// which Unseal restores.
 func (m *Masker) Seal(text string) string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -68,20 +102,22 @@ func (m *Masker) Unseal(text string) (restored string, missing []string) {
 	var out strings.Builder
 	for {
 		before, rest, _ := strings.Cut(text, opener)
-		label, after, closed := strings.Cut(rest, ")")
+		written, after, closed := strings.Cut(rest, ")")
 		if !closed {
 			return out.String() + text, missing
 		}
 		out.WriteString(before)
-		switch name, nth, ok := parseLabel(label); {
-		case label == "":
+		l, ok := parseLabel(written)
+		value, known := m.lookUp(l)
+		switch {
+		case written == "":
 			out.WriteString(opener)
-		case ok && nth <= len(m.values[name]):
-			out.WriteString(m.values[name][nth-1])
+		case ok && known:
+			out.WriteString(value)
 		default:
-			out.WriteString(opener + label + ")")
-			if ok && !slices.Contains(missing, name) {
-				missing = append(missing, name)
+			out.WriteString(opener + written + ")")
+			if ok && !slices.Contains(missing, l.name) {
+				missing = append(missing, l.name)
 			}
 		}
 		text = after

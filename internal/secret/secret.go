@@ -15,29 +15,49 @@ type Masker struct {
 	mu     sync.RWMutex
 	index  index
 	values map[string][]string // by name, in the order added
-	labels map[string]string   // by value
+	labels map[string]string   // by masked text; empty for a secret with no name
 }
 
-// Add masks value however short it is, and the forms that it takes when it is quoted or encoded.
+// Add masks value however short it is, the Passwords in it, and the forms that these take when quoted or encoded.
 // Line breaks around the value are no part of it.
-func (m *Masker) Add(name, value string) {
+func (m *Masker) Add(name, value string) { m.add(name, value, true) }
+
+// AddPasswords masks the Passwords in value, and leaves the rest of it, such as the host, readable.
+func (m *Masker) AddPasswords(name, value string) { m.add(name, value, false) }
+
+func (m *Masker) add(name, value string, whole bool) {
 	value = strings.Trim(value, "\r\n")
-	if value == "" {
+	inside := parts(value)
+	if value == "" || !whole && len(inside) == 0 {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.Contains(m.values[name], value) {
-		return
-	}
 	if m.values == nil {
 		m.values, m.labels = map[string][]string{}, map[string]string{}
 	}
-	m.values[name] = append(m.values[name], value)
-	if m.labels[value] == "" && name != "" {
-		m.labels[value] = label(name, len(m.values[name]))
+	if !slices.Contains(m.values[name], value) {
+		m.values[name] = append(m.values[name], value)
 	}
-	eachForm(value, m.index.add)
+	nth := slices.Index(m.values[name], value) + 1
+	if whole {
+		m.hide(value, label{name, nth, 0})
+	}
+	for i, p := range inside {
+		if p.masked {
+			m.hide(p.text, label{name, nth, i + 1})
+		}
+	}
+}
+
+func (m *Masker) hide(text string, l label) {
+	known, indexed := m.labels[text]
+	if !indexed {
+		eachForm(text, m.index.add)
+	}
+	if known == "" {
+		m.labels[text] = l.String()
+	}
 }
 
 // Empty reports whether there is nothing to mask.

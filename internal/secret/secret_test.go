@@ -69,6 +69,11 @@ func TestAddEnv(t *testing.T) {
 	for name, want := range map[string]bool{
 		"GITHUB_TOKEN": true, "npm_config_authToken": true, "AWS_SECRET_ACCESS_KEY": true, "PGPASSWORD": true, "OPENAI_API_KEY": true,
 		"DB_PASS": true, "MYSQL_PWD": true, "TOKEN_2": true, "API_TOKENS": true, "SECRET_KEY_BASE": true,
+		"STRIPE_KEY": true, "OPENAI_KEY": true, "COSMOS_PRIMARY_KEY": true, "REDIS_AUTH": true, "npm_config__auth": true,
+		"SLACK_WEBHOOK_URL": true, "DISCORD_WEBHOOK": true, "DOCKER_AUTH_CONFIG": true,
+		"SORT_KEY": false, "PUBLIC_KEY": false, "NEXT_PUBLIC_MAPS_KEY": false, "PRIMARY_KEY": false, "S3_KEY": false, "KEY": false,
+		"SONAR_PROJECT_KEY": false, "XAUTHORITY": false, "GIT_AUTHOR_NAME": false, "AUTH_URL": false, "WEBHOOK_PORT": false,
+		"DB_DSN": false, "DB_CONNECTION_STRING": false,
 		"TOKENIZERS_PARALLELISM": false, "MAX_TOKENS": false, "TOKEN_FILE": false, "PWD": false, "OLDPWD": false,
 		"CACHE_KEY": false, "SSH_AUTH_SOCK": false, "SSH_ASKPASS": false, "SECRET_NAME": false, "PATH": false, "_": false,
 	} {
