@@ -18,16 +18,16 @@ func Exec(ctx context.Context, p *plan.Plan, opts Options) (*Result, error) {
 
 // Resume continues a run that failed, was stopped or crashed. runID may be the start or the end of an id, or "" for the latest.
 //
-// It uses the recorded plan, parameters, targets and patches, and repeats no completed task. It inherits no
-// permission: a yes, a model and AllowShell must be given again. Errors are as for [Exec].
+// It uses the recorded plan, parameters, targets and patches. A completed task is repeated only if what it ran on
+// has changed: see Options.Redo. It inherits no permission: a yes, a model and AllowShell must be given again. Errors are as for [Exec].
 func Resume(ctx context.Context, runID string, opts Options) (*Result, error) {
-	return engine.Resume(ctx, runID, engine.Options(opts))
+	return engine.Resume(ctx, engine.Which{ID: runID}, engine.Options(opts))
 }
 
 // Undo runs the recorded "undo" of every task of a run whose action started, dependents first. It asks
 // through Confirm unless Yes is set. An undo that fails can be called again, and repeats no step that succeeded.
 func Undo(ctx context.Context, runID string, opts Options) (*Result, error) {
-	return engine.Undo(ctx, runID, engine.Options(opts))
+	return engine.Undo(ctx, engine.Which{ID: runID}, engine.Options(opts))
 }
 
 // Run has a model plan for a goal, runs the plan with repairs, and ends with an answer drawn from the results.

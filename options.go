@@ -62,9 +62,13 @@ type Options struct {
 	// NoAnswer skips Run's closing answer, NoCache plans afresh, and NoLearn ignores what history knows.
 	NoAnswer, NoCache, NoLearn bool
 
-	// Reload makes Resume take the edits to the plan file. Rerun names tasks to do again, though
-	// they are "once" or have completed, and Skip names unfinished ones, or steps of an Undo, to go on without.
-	Reload      bool
+	// Reload makes Resume take the edits to the plan file.
+	Reload bool
+	// Redo lets Resume repeat the completed tasks whose inputs have changed, and Keep lets it go on without. With neither, it asks Confirm.
+	// DespiteNewer lets Resume or Undo go on though a newer run has since done the same tasks.
+	Redo, Keep, DespiteNewer bool
+	// Rerun names tasks for Resume to do again, though they are "once" or have completed; and for Exec, "once" tasks whose
+	// last outcome is unknown. Skip names unfinished tasks, or steps of an Undo, to go on without.
 	Rerun, Skip []string
 
 	// OnEvent is called for each event, masked, one at a time. The run waits for it.

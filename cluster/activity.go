@@ -98,7 +98,7 @@ func (w *worker) perform(ctx context.Context, s *session, r *request, emit func(
 		return used
 	}
 	fork := shared.Fork(emit, planner)
-	defer fork.Fresh.Close()
+	defer fork.Fresh.Flush()
 	fork.Work(ctx, job, out)
 	if planner == nil {
 		return used

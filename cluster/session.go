@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
@@ -62,10 +63,14 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 	redact.AddSecrets(&s.masker, &plan.Plan{Secrets: run.Declared}, nil, w.Environ)
 	s.masker.Add(KeyVariable, w.key)
 	s.open = sync.OnceValues(func() (*runner.Runner, error) {
+		scope := w.store.Scope(w.Dir, filepath.Join(w.Dir, cmp.Or(run.File, "-")))
 		return runner.New(context.WithoutCancel(w.abandoned), runner.Config{
-			RunID: run.Run, Plan: header, Dir: w.Dir, Scope: filepath.Join(w.Dir, cmp.Or(run.File, "-")),
-			Environ: w.Environ, Params: fields.RewriteMap(run.Params, unarmour), Env: fields.RewriteMap(run.Env, unarmour),
+			RunID: run.Run, Plan: header, Dir: w.Dir, Scope: scope, Environ: w.Environ, Env: fields.RewriteMap(run.Env, unarmour),
 			Store: w.store, History: w.history, Masker: &s.masker, Grace: w.Grace, Funcs: w.Tools, Force: run.Force,
+			Fresh: fresh.New(fresh.Config{
+				DB: w.history, Store: w.store, Scope: scope, Dir: w.Dir, Environ: w.Environ, Masker: &s.masker,
+				EnvInputs: header.EnvInputs, Secrets: header.Secrets, Tools: fields.ToolsWithParams(header.Tools, fields.RewriteMap(run.Params, unarmour)),
+			}),
 			// Temporal recorded the job's start before it handed the job over.
 			Ready: func(bool) error { return nil },
 		})

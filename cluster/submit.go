@@ -19,6 +19,7 @@ import (
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runid"
 	"example.com/dagrun/internal/runner"
@@ -100,19 +101,22 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	}
 	local := engine.Options(opts.Options)
 	report, cfg := engine.Validate(p, local), local.Config()
+	cfg.Params = local.ParamsFor(report.Plan)
 	cfg.Tools, cfg.Attended = toolbox.Describe(report.Plan, opts.Tools), !opts.Unattended
 	core, err := scheduler.NewCore(report, cfg, nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	cfg.Params, cfg.Args = fields.RewriteMap(cfg.Params, armour), fields.RewriteList(cfg.Args, armour)
+	cfg.Records, cfg.Seed = true, record.Of(runid.New())
 	s := &submission{
 		Setup: setupOf(report.Plan, core, opts.Force), Plan: report.Plan, Config: cfg, Model: opts.model(),
 		Unattended: opts.Unattended, Yes: opts.Yes, YesTo: opts.YesTo, Timeout: plan.Duration(opts.Timeout),
 		LostAfter: plan.Duration(cmp.Or(opts.LostAfter, DefaultLostAfter)), SegmentEvents: cmp.Or(opts.SegmentEvents, defaultSegmentEvents),
 	}
 	queues, problems := survey(core, key != "")
-	if problems = append(problems, local.StrayAnswers(report)...); !cfg.Agent {
+	problems = slices.Concat(problems, local.StrayAnswers(report), local.IgnoredVariables(report.Plan, core.Pending, core.Started().Start.Params))
+	if !cfg.Agent {
 		problems = append(problems, runner.UnownedSteps(core.Pending)...)
 	}
 	exposed, err := s.findSecrets(report, opts)
@@ -158,7 +162,7 @@ func (o *Options) model() *model {
 func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
 	s := setup{
 		Run: runid.New(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour), Force: force,
-		Header: &plan.Plan{Secrets: p.Secrets, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP},
+		Header: &plan.Plan{Secrets: p.Secrets, EnvInputs: p.EnvInputs, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP},
 	}
 	if p.File != "" {
 		s.File = filepath.Base(p.File)
@@ -199,16 +203,23 @@ func (s *submission) findSecrets(report *validate.Report, opts *Options) (names 
 	if err != nil {
 		return nil, err
 	}
-	whole := strings.Join(slices.Concat([]string{string(text)}, opts.Args, slices.Collect(maps.Values(opts.Params))), "\n")
+	written := strings.Join(slices.Concat([]string{string(text)}, opts.Args, slices.Collect(maps.Values(opts.Params))), "\n")
 	seen := map[string]bool{}
-	redact.EachSecret(report.Plan, opts.Params, environ.OrInherited(opts.Environ), func(label, value string) {
+	redact.EachSecret(report.Plan, opts.Params, environ.OrInherited(opts.Environ), func(label, value string, whole bool) {
 		if seen[value] {
 			return
 		}
 		seen[value] = true
 		var masker secret.Masker
-		if masker.Add("", value); masker.Contains(whole) {
-			s.Secrets, names = append(s.Secrets, armour(value)), append(names, label[strings.LastIndex(label, ".")+1:])
+		texts := []string{value}
+		if !whole {
+			texts = secret.Passwords(value)
+		}
+		for _, text := range texts {
+			masker.Add("", text)
+		}
+		if masker.Contains(written) {
+			s.Secrets, names = append(s.Secrets, fields.RewriteList(texts, armour)...), append(names, label[strings.LastIndex(label, ".")+1:])
 		}
 	})
 	return names, nil

@@ -86,9 +86,9 @@ type request struct {
 
 // rewriteJob applies edit to the texts of a job that may hold the output of a task.
 func rewriteJob(job scheduler.Job, edit func(string) string) scheduler.Job {
-	job.Task, job.Upstream = fields.RewriteTask(job.Task, edit), slices.Clone(job.Upstream)
-	for i, t := range job.Upstream {
-		job.Upstream[i] = fields.RewriteTask(t, edit)
+	job.Task, job.Producers = fields.RewriteTask(job.Task, edit), slices.Clone(job.Producers)
+	for i, t := range job.Producers {
+		job.Producers[i] = fields.RewriteTask(t, edit)
 	}
 	return job
 }

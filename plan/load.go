@@ -197,14 +197,17 @@ func (p *Plan) Files() (names []string) {
 
 // Digest changes when the file of a flat plan, or any file that it includes, does.
 // It is empty for a plan that came from no file.
-func (p *Plan) Digest() string {
+// With names from Files, it covers only those.
+func (p *Plan) Digest(only ...string) string {
 	if len(p.sources) == 0 {
 		return ""
 	}
 	sum := sha256.New()
 	for _, src := range p.sources {
-		_, _ = io.WriteString(sum, src.text)
-		sum.Write([]byte{0})
+		if only == nil || slices.Contains(only, src.name) {
+			_, _ = io.WriteString(sum, src.text)
+			sum.Write([]byte{0})
+		}
 	}
 	return hex.EncodeToString(sum.Sum(nil))
 }

@@ -29,19 +29,20 @@ const (
 
 // Plan is a set of tasks and what they share.
 type Plan struct {
-	Version  int               `json:"version,omitzero" help:"Format version. Always 1."`
-	Goal     string            `json:"goal,omitzero" help:"What the plan is for, in words."`
-	Params   map[string]Param  `json:"params,omitempty" help:"Values given with --set. Each reaches tasks as an environment variable."`
-	Secrets  []string          `json:"secrets,omitempty" help:"Environment variables that must be set, and are masked."`
-	Env      map[string]string `json:"env,omitempty" help:"Environment of every task."`
-	Pools    map[string]int    `json:"pools,omitempty" help:"Named limits on how many tasks run at once."`
-	Targets  []string          `json:"targets,omitempty" help:"What a bare exec runs. Default: every task."`
-	Tools    map[string]Tool   `json:"tools,omitempty" help:"Commands that a task or a model may call."`
-	Builtins []string          `json:"builtins,omitempty" help:"Built-in tools to turn on: read_file, write_file, edit_file, list_files, search, http, calculate."`
-	Hosts    []string          `json:"hosts,omitempty" help:"The only hosts that the http tool may reach."`
-	MCP      map[string]Server `json:"mcp,omitempty" help:"MCP servers. Their tools are named SERVER.TOOL."`
-	Tasks    []Task            `json:"tasks" help:"The work, in any order."`
-	Extra    Extra             `json:",embed"`
+	Version   int               `json:"version,omitzero" help:"Format version. Always 1."`
+	Goal      string            `json:"goal,omitzero" help:"What the plan is for, in words."`
+	Params    map[string]Param  `json:"params,omitempty" help:"Values given with --set. Each reaches tasks as an environment variable."`
+	Secrets   []string          `json:"secrets,omitempty" help:"Environment variables that must be set, and are masked."`
+	Env       map[string]string `json:"env,omitempty" help:"Environment of every task."`
+	EnvInputs []string          `json:"env_inputs,omitempty" help:"Inherited variables that count as inputs of every task. Globs are allowed."`
+	Pools     map[string]int    `json:"pools,omitempty" help:"Named limits on how many tasks run at once."`
+	Targets   []string          `json:"targets,omitempty" help:"What a bare exec runs. Default: every task."`
+	Tools     map[string]Tool   `json:"tools,omitempty" help:"Commands that a task or a model may call."`
+	Builtins  []string          `json:"builtins,omitempty" help:"Built-in tools to turn on: read_file, write_file, edit_file, list_files, search, http, calculate."`
+	Hosts     []string          `json:"hosts,omitempty" help:"The only hosts that the http tool may reach."`
+	MCP       map[string]Server `json:"mcp,omitempty" help:"MCP servers. Their tools are named SERVER.TOOL."`
+	Tasks     []Task            `json:"tasks" help:"The work, in any order."`
+	Extra     Extra             `json:",embed"`
 
 	// File is the path that Load read the plan from.
 	File string `json:"-"`
@@ -68,6 +69,7 @@ type Extra map[string]jsontext.Value
 type Param struct {
 	Description string   `json:"description,omitzero" help:"What the value means."`
 	Default     *string  `json:"default,omitzero" help:"The value when none is given. Without it the parameter is required."`
+	FromEnv     bool     `json:"from_env,omitzero" help:"Take the variable of this name when no value is given."`
 	Enum        []string `json:"enum,omitempty" help:"The only values allowed."`
 	Extra       Extra    `json:",embed"`
 }

@@ -33,6 +33,7 @@ type Task struct {
 	Confirm   string   `json:"confirm,omitzero" help:"A question to answer before it starts."`
 	Sources   []string `json:"sources,omitempty" help:"Globs of the files that it reads."`
 	Generates []string `json:"generates,omitempty" help:"Globs of the files that it writes."`
+	EnvInputs []string `json:"env_inputs,omitempty" help:"Inherited variables that count as its inputs. Globs are allowed."`
 	Timeout   Duration `json:"timeout,omitzero" help:"Limit on each attempt."`
 	Retry     *Retry   `json:"retry,omitzero" help:"Further attempts after a failure."`
 	Check     *Check   `json:"check,omitzero" help:"A script that must pass after the action."`
@@ -51,6 +52,8 @@ type Task struct {
 	Always      bool `json:"always,omitzero" help:"Runs once its dependencies have settled, however they ended."`
 	Once        bool `json:"once,omitzero" help:"Must not happen twice."`
 	Secret      bool `json:"secret,omitzero" help:"Its output is masked and never stored."`
+	Stateless   bool `json:"stateless,omitzero" help:"It leaves nothing behind that its dependents build on, so repeating it does not make them run again."`
+	Cutoff      bool `json:"cutoff,omitzero" help:"Its dependents depend only on its output and generated files, not on its inputs."`
 	Interactive bool `json:"interactive,omitzero" help:"Owns the terminal while it runs."`
 
 	// Origin is set by dagrun, and is refused in a plan file. Read it through From.
@@ -111,6 +114,8 @@ type Origin struct {
 	Members []string `json:"members,omitempty"`
 	// Owner is the task that this one is a part of, or stands in for.
 	Owner string `json:"owner,omitzero"`
+	// Reads are the tasks that its matrix read. The references went with the matrix, and the order must stay.
+	Reads []string `json:"reads,omitempty"`
 	// Fixes are the tasks that a repair put before this one.
 	Fixes []string `json:"fixes,omitempty"`
 	// Gate is the task that holds the owner's "when" and "confirm". If it is skipped, so is this one.

@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"time"
 
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
 
@@ -26,6 +27,17 @@ type Config struct {
 	Durations map[string]time.Duration `json:"-"`
 	// Prior is what earlier parts of this run have done.
 	Prior map[string]Prior `json:"prior,omitempty"`
+	// Executions are theirs too, oldest first. Repeats says what to do with a success that no longer holds.
+	Executions []*record.Execution `json:"executions,omitempty"`
+	Repeats    Repeats             `json:"repeats,omitzero"`
+
+	// Records says that the driver makes and checks records of success. Seed makes the ids of executions unique.
+	Records bool        `json:"records,omitzero"`
+	Seed    record.Hash `json:"seed,omitzero"`
+	// Locks says that the driver does JobLock and JobUnlock.
+	Locks bool `json:"locks,omitzero"`
+	// Capture, if set, is called with each new execution, to add and save what only this machine knows of it.
+	Capture func(*record.Execution) `json:"-"`
 
 	// Replan lets a model repair failures, Monitor judge results, and Agent do steps.
 	Replan  bool `json:"replan,omitzero"`
@@ -45,8 +57,10 @@ type Config struct {
 	UndoOnFailure bool `json:"undo_on_failure,omitzero"`
 	// KeepOutputs asks for the whole output of every task, not only of those that are read.
 	KeepOutputs bool `json:"keep_outputs,omitzero"`
-	// Undo marks a run that takes back another.
-	Undo bool `json:"-"`
+	// Undo marks a run that takes back another. Each of its tasks TakesBack an execution, after the records of Forget are dropped.
+	Undo      bool                         `json:"-"`
+	TakesBack map[string]*record.Execution `json:"-"`
+	Forget    []string                     `json:"-"`
 	// DryRun is for a run that does no work, in which outputs may be unknown.
 	DryRun bool `json:"-"`
 	// HoldsSecret, if set, keeps secrets out of the ids that a fan-out makes, where nothing could mask them.
@@ -61,17 +75,6 @@ const (
 
 // DefaultConcurrency is the CPU count, and at least 4, since many tasks wait more than they compute.
 func DefaultConcurrency() int { return max(runtime.NumCPU(), 4) }
-
-// Prior is what an earlier part of a run did with a task.
-type Prior struct {
-	// Status is how it ended. Empty means that it is to be done (again).
-	Status   plan.Status `json:"status,omitzero"`
-	Output   string      `json:"output,omitzero"`
-	Withheld Withheld    `json:"withheld,omitzero"`
-	// Started says that its action began, and CleanupDue that its cleanup has yet to run.
-	Started    bool `json:"started,omitzero"`
-	CleanupDue bool `json:"cleanup_due,omitzero"`
-}
 
 // FailureMode says what else runs after a failure that is not repaired.
 type FailureMode string

@@ -35,9 +35,16 @@ type Core struct {
 	// side holds jobs that take no slot, and out counts all jobs that a driver has.
 	side []Job
 	out  int
-	// cleanups holds the nodes whose cleanup is due, dependencies first. stale is the
-	// same for those that a crashed run left behind, which come before anything else.
-	cleanups, stale []int32
+	// holders are the nodes that have their locks, and go before the ready ones.
+	holders []int32
+
+	// executions are the starts of tasks with an undo or a cleanup, and starts counts every start.
+	executions []*execution
+	starts     int
+	// cleanups are due, dependencies first. overdue are those that a crash left, which come before anything else.
+	cleanups, overdue []*execution
+	// contributions is by node, and nil without Config.Records.
+	contributions []contribution
 
 	repairs  repairs
 	failures []*TaskError
@@ -80,7 +87,11 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	if err := c.selectTasks(g); err != nil {
 		return nil, err
 	}
-	c.restore(g)
+	for i := int32(0); len(cfg.Prior) > 0 && i < int32(len(nodes)); i++ {
+		if nodes[i].inRun() {
+			c.restore(i)
+		}
+	}
 	if err := c.bindParams(); err != nil {
 		return nil, err
 	}
@@ -89,6 +100,12 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 		if nodes[i].inRun() {
 			c.enroll(i)
 		}
+	}
+	if cfg.Records {
+		c.contributions = make([]contribution, len(nodes), cap(nodes))
+	}
+	if len(cfg.Prior)+len(cfg.Executions) > 0 {
+		c.loadExecutions(g.Order())
 	}
 	c.planned = c.total
 	return c, nil
@@ -109,38 +126,6 @@ func (cfg *Config) check() error {
 		return nil
 	}
 	return plan.Diagnostics{{Severity: plan.Error, Code: "usage", Message: problem}}
-}
-
-func (c *Core) restore(g *dag.Graph) {
-	if len(c.cfg.Prior) == 0 {
-		return
-	}
-	for _, i := range g.Order() {
-		n := &c.nodes[i]
-		prior, ok := c.cfg.Prior[n.task.ID]
-		if !ok || !n.inRun() {
-			continue
-		}
-		if prior.Started {
-			n.progress = started
-		}
-		if prior.Status == "" {
-			if prior.CleanupDue && n.task.Cleanup != "" {
-				c.stale = append(c.stale, i)
-			}
-			continue
-		}
-		n.restored, n.status, n.output = true, prior.Status, prior.Output
-		if prior.Status == plan.Completed {
-			n.progress = max(n.progress, reached)
-		}
-		if prior.CleanupDue {
-			n.edit().cleanupDue = true
-		}
-		if prior.Withheld != "" {
-			n.edit().withheld = prior.Withheld
-		}
-	}
 }
 
 // enroll counts a node in, and makes it wait for its dependencies.

@@ -1,9 +1,7 @@
 package scheduler
 
 import (
-	"context"
-	"errors"
-
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
@@ -18,25 +16,31 @@ func (c *Core) Next(job *Job) bool {
 				return false
 			}
 		}
-		if len(c.stale) == 0 {
+		prelude := len(c.overdue)+len(c.cfg.Forget) > 0
+		if !prelude {
 			c.admitArrivals()
 		}
-		made := false
+		made := true
 		switch {
 		case len(c.side) > 0:
-			*job, c.side, made = c.side[0], c.side[1:], true
-		case len(c.stale) == 0 && c.hasTurn():
+			*job, c.side = c.side[0], c.side[1:]
+		case len(c.holders) > 0:
+			made = c.startLocked(job)
+		case !prelude && c.hasTurn():
 			made = c.start(c.ready.pop(), job)
 		case c.out > 0:
 			return false
-		case len(c.stale) > 0:
-			made = c.cleanup(c.stale[len(c.stale)-1], job)
+		case len(c.cfg.Forget) > 0:
+			*job = Job{Kind: JobRecord, Task: &plan.Task{}, Forget: c.cfg.Forget}
+		case len(c.overdue) > 0:
+			c.cleanup(c.overdue[0], job)
 		case c.cfg.UndoOnFailure && !c.undone && c.status() == plan.Failed:
 			c.beginUndo()
+			made = false
 		case len(c.cleanups) > 0:
-			made = c.cleanup(c.cleanups[len(c.cleanups)-1], job)
+			c.cleanup(c.cleanups[len(c.cleanups)-1], job)
 		default:
-			c.finished = true
+			c.finished, made = true, false
 		}
 		if made {
 			c.out++
@@ -72,40 +76,60 @@ func (c *Core) Done() bool { return c.finished }
 func (c *Core) start(e entry, job *Job) bool {
 	i := e.node
 	n := &c.nodes[i]
-	t := n.task
-	var pool *pool
-	if t.Pool != "" {
-		pool = c.pool(t.Pool)
-		if n.step == stepAttempt && pool.free == 0 {
+	guarded := c.guarded(n)
+	if name := n.task.Pool; name != "" {
+		pool := c.pool(name)
+		if guarded && pool.free == 0 {
 			pool.parked.push(e)
 			return false
 		}
-		defer c.unpark(pool)
+		if guarded {
+			pool.free--
+		}
+		c.unpark(pool)
 	}
+	n.move(busy)
+	if guarded && c.cfg.Locks {
+		*job = Job{Kind: JobLock, Task: n.task, Slot: c.slots.take(), node: i}
+		return true
+	}
+	return c.makeJob(i, job)
+}
+
+func (c *Core) makeJob(i int32, job *Job) bool {
+	n := &c.nodes[i]
+	t := n.task
 	filled, err := c.fill(i)
-	if err != nil && !c.cfg.DryRun {
+	switch {
+	case err == nil:
+	case c.cfg.DryRun || n.step == stepRecheck:
+		filled = c.fillExcept(i, func(refs.Ref) bool { return false })
+		filled.Matrix = t.Matrix
+	default:
+		if c.guarded(n) {
+			c.release(i)
+		}
 		c.fail(i, &Outcome{Err: err})
 		return false
 	}
-	n.move(busy)
-	*job = Job{Kind: JobAttempt, Task: filled, Unfilled: err != nil, Secrets: c.secretFields(i), node: i}
+	*job = Job{Task: filled, Unfilled: err != nil, Secrets: c.secretFields(i), Locked: n.locked, node: i}
 	if n.step == stepConfirm {
 		job.Kind, job.Question = JobAsk, &Question{Task: t.ID, Text: filled.Confirm, Owners: c.owners(i)}
 		return true
 	}
 	job.Slot = c.slots.take()
 	job.Keep = c.cfg.KeepOutputs || t.Secret || c.isRead(i)
-	if len(t.Sources) > 0 {
-		job.Upstream = c.upstream(i)
+	if c.cfg.Records {
+		c.describeInputs(i, job)
 	}
-	if n.step == stepProbe {
+	switch n.step {
+	case stepRecheck:
+		job.Kind, job.Record, job.Output = JobRecheck, n.info().success, known(n.output, n.info().withheld)
+	case stepProbe:
 		job.Kind = JobProbe
-		return true
+	default:
+		c.startAttempt(job)
 	}
-	if pool != nil {
-		pool.free--
-	}
-	c.startAttempt(job)
 	return true
 }
 
@@ -116,8 +140,17 @@ func (c *Core) startAttempt(job *Job) {
 		job.Incident = c.incident(i, "")
 		job.Incident.Task = job.Task
 	}
+	job.Kind, job.Deferred, job.TakesBack = JobAttempt, c.cfg.Monitor && n.task.Expect != "", c.cfg.TakesBack[n.task.ID]
+	if c.cfg.Records || !n.plain {
+		job.Execution = c.nextExecution()
+	}
 	if n.kind == action {
 		n.progress = started
+		if !n.plain {
+			c.noteStart(i, job.Execution)
+		}
+	} else {
+		job.Output = known(c.joinOutput(i))
 	}
 	n.attempts++
 	n.status, job.Attempt = plan.InProgress, int(n.attempts)
@@ -133,32 +166,9 @@ func (c *Core) owners(i int32) (ids []string) {
 	return ids
 }
 
-func (c *Core) cleanup(i int32, job *Job) bool {
-	c.report(i, &Event{Type: CleanupStarted})
-	filled, err := c.fill(i)
-	if err != nil && !c.cfg.DryRun {
-		c.cleaned(i, &Outcome{Err: err})
-		return false
+func known(output string, withheld Withheld) *string {
+	if withheld != "" {
+		return nil
 	}
-	*job = Job{Kind: JobCleanup, Task: filled, Secrets: c.secretFields(i), Slot: c.slots.take(), node: i}
-	return true
-}
-
-func (c *Core) cleaned(i int32, out *Outcome) {
-	e := Event{Type: CleanupFinished, Duration: out.Took}
-	if out.Err != nil {
-		e.Error, e.Tail = out.Err.Error(), out.Tail
-	}
-	if errors.Is(out.Err, context.Canceled) {
-		e.Reason = CleanupStillDue
-	}
-	c.report(i, &e)
-	if len(c.stale) > 0 { // what a crashed run left may be gone already, so this one need not succeed
-		c.stale = c.stale[:len(c.stale)-1]
-		return
-	}
-	c.cleanups = c.cleanups[:len(c.cleanups)-1]
-	if out.Err != nil {
-		c.failures = append(c.failures, &TaskError{Task: c.nodes[i].task.ID, Err: out.Err, Tail: out.Tail, Cleanup: true})
-	}
+	return &output
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
 
@@ -35,6 +36,8 @@ const (
 	TaskSkipped   EventType = "task.skipped"   // Reason
 	TaskBlocked   EventType = "task.blocked"   // Cause
 	TaskCancelled EventType = "task.cancelled" // Reason
+	TaskInvalid   EventType = "task.invalid"   // it had ended, and is done again; Reason
+	TaskRecorded  EventType = "task.recorded"  // Execution
 	TaskJudged    EventType = "task.judged"    // Verdict
 
 	CleanupStarted  EventType = "cleanup.started"
@@ -94,6 +97,15 @@ type Event struct {
 	OutputBytes []byte   `json:"output_base64,omitempty"`
 	Withheld    Withheld `json:"withheld,omitzero"`
 
+	// Record is what the end of a task rests on. Execution is what its undo and cleanup will use.
+	Record    *record.Success   `json:"record,omitzero"`
+	Execution *record.Execution `json:"execution,omitzero"`
+	// Unjudged says that the verdict on its "expect" is still due, and Requested that a person had it skipped.
+	Unjudged  bool `json:"unjudged,omitzero"`
+	Requested bool `json:"requested,omitzero"`
+	// Stopped is the state of the project's files when a run ended without success.
+	Stopped *record.Stop `json:"stopped,omitzero"`
+
 	// Stream is "stdout" or "stderr". In task.output, Text is one or more whole lines,
 	// each ending in a newline, except for the last piece of a stream or a piece of a huge line.
 	Stream string `json:"stream,omitzero"`
@@ -134,6 +146,11 @@ type Start struct {
 	Params  map[string]string `json:"params,omitempty"`
 	Targets []string          `json:"targets,omitempty"`
 	Args    []string          `json:"args,omitempty"`
+	// Files has the digest of each of them, by its path from Dir.
+	Files map[string]string `json:"files,omitempty"`
+	// Scope names the plan in the state folder, wherever that is moved. Parent is the run whose task started this one.
+	Scope  string `json:"scope,omitzero"`
+	Parent string `json:"parent,omitzero"`
 	// Selected lists the tasks of the run. Nil means every task of the plan.
 	Selected    []string `json:"selected,omitzero"`
 	Parallel    bool     `json:"parallel,omitzero"`

@@ -40,6 +40,9 @@ func (c *Core) fail(i int32, out *Outcome) {
 		}
 	}
 	e := &Event{Type: TaskFailed, Attempt: int(n.attempts), Error: out.Err.Error(), Tail: out.Tail, Duration: out.Took, Recovery: recovery}
+	if recovery == RecoverOptional || recovery == RecoverOwner {
+		e.Record = info.success
+	}
 	switch recovery {
 	case RecoverRound:
 		c.setStatus(i, plan.Failed, e)

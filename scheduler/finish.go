@@ -27,15 +27,22 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 	if out.Halt {
 		c.stop(Draining, out.Err)
 	}
+	if (job.Kind == JobProbe || job.Kind == JobAttempt) && c.guarded(&c.nodes[i]) {
+		c.release(i)
+	}
 	switch job.Kind {
 	case JobProbe:
 		c.probed(job, out)
 	case JobAttempt:
-		if name := c.nodes[i].task.Pool; name != "" {
-			c.pool(name).free++
-			c.unpark(c.pool(name))
-		}
 		c.attempted(job, out)
+	case JobRecheck:
+		c.rechecked(i, out)
+	case JobLock:
+		c.locked(job, out)
+	case JobUnlock:
+		c.leavePool(i)
+	case JobRecord:
+		c.cfg.Forget = nil
 	case JobWait:
 		if out.Err != nil {
 			c.abandon(i, stopHold)
@@ -43,9 +50,12 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 			c.enqueue(i)
 		}
 	case JobAsk:
-		if job.Question.Patch != nil {
+		switch q := job.Question; {
+		case q.Patch != nil:
 			c.answered(out)
-		} else {
+		case q.Stale != nil:
+			c.chosen(i, q.Stale[0], out)
+		default:
 			c.confirmed(i, out)
 		}
 	case JobRepair:
@@ -53,13 +63,17 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 	case JobJudge:
 		c.judged(i, out)
 	case JobCleanup:
-		c.cleaned(i, out)
+		c.cleaned(out)
 	}
 }
 
 func (c *Core) probed(job *Job, out *Outcome) {
 	i := job.node
-	switch n := &c.nodes[i]; {
+	n := &c.nodes[i]
+	if out.Record != nil {
+		n.edit().success = out.Record
+	}
+	switch {
 	case out.Err != nil && c.interrupted(job, out):
 		c.abandon(i, stopHold)
 	case out.Err != nil:
@@ -69,7 +83,7 @@ func (c *Core) probed(job *Job, out *Outcome) {
 	case out.Cached:
 		c.succeed(i, out)
 	default:
-		if out.Reason != "" {
+		if out.Reason != "" && n.info().reason == "" {
 			n.edit().reason = out.Reason
 		}
 		n.step = stepConfirm
@@ -97,6 +111,14 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	i := job.node
 	n := &c.nodes[i]
 	retry := n.task.Retry
+	if out.Record != nil && n.task.From().Join != plan.JoinReplaced { // that keeps the record of the attempt which failed
+		n.edit().success = out.Record
+	}
+	if n.kind == action {
+		c.noteEnd(i, out)
+	} else if out.Err != nil && n.kind == join && !c.interrupted(job, out) {
+		c.forget(i, n.task.From().Members...)
+	}
 	switch {
 	case out.Err == nil:
 		c.succeed(i, out)
@@ -126,5 +148,12 @@ func (c *Core) retry(job *Job, out *Outcome) {
 		c.enqueue(i)
 	} else {
 		c.side = append(c.side, Job{Kind: JobWait, Task: n.task, Delay: delay, node: i})
+	}
+}
+
+// forget has the records of tasks dropped, because what they did has been found wanting.
+func (c *Core) forget(i int32, ids ...string) {
+	if c.cfg.Records {
+		c.side = append(c.side, Job{Kind: JobRecord, Task: c.nodes[i].task, Forget: ids, node: i})
 	}
 }

@@ -1,9 +1,11 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
 
@@ -64,6 +66,9 @@ func (c *Core) settle(i int32, h hold) {
 	n := &c.nodes[i]
 	n.move(settled)
 	n.hold = h
+	if c.cfg.Records && len(n.dependents) > 0 {
+		c.contributions[i] = c.contribute(i)
+	}
 	c.anyHeld = c.anyHeld || h.held
 	for _, next := range n.dependents {
 		if d := &c.nodes[next]; d.inRun() {
@@ -89,14 +94,14 @@ func (c *Core) arrive(i int32) {
 	if n.kind != action {
 		c.inheritProgress(i)
 	}
+	if len(c.cfg.Prior) > 0 {
+		c.noteDisturbance(i)
+	}
 	found := c.obstacles(i)
 	_, behindFailure := found.blocking.failure()
 	switch {
 	case n.restored:
-		if n.info().cleanupDue {
-			c.cleanups = append(c.cleanups, i)
-		}
-		c.settle(i, firstFailure(c.inherited(i), found.caught))
+		c.revisit(i, found)
 	case found.caught.held && !behindFailure:
 		culprit, _ := found.caught.failure()
 		part := &c.nodes[culprit]
@@ -147,7 +152,7 @@ func (c *Core) proceed(i int32) {
 	if n.kind == join {
 		n.step = stepAttempt
 	}
-	if n.step == stepProbe && t.When == "" && len(t.Sources)+len(t.Generates) == 0 {
+	if n.step == stepProbe && t.When == "" && len(t.Sources)+len(t.Generates) == 0 && (!c.cfg.Records || n.kind == action || t.Confirm == "") {
 		n.step = stepConfirm
 	}
 	if n.step == stepConfirm && t.Confirm == "" {
@@ -167,7 +172,9 @@ func (c *Core) enqueue(i int32) {
 	}
 	n := &c.nodes[i]
 	n.move(ready)
-	n.status = plan.Ready
+	if !n.restored {
+		n.status = plan.Ready
+	}
 	c.ready.push(entry{n.rank, n.wave, n.level, i})
 }
 
@@ -199,13 +206,15 @@ func (c *Core) isAlways(i int32) bool {
 func (c *Core) mayStart(i int32) bool { return c.mode == Running || c.isAlways(i) }
 
 func (c *Core) skip(i int32, reason string) {
-	c.end(i, plan.Skipped, &Event{Type: TaskSkipped, Reason: reason})
+	c.end(i, plan.Skipped, &Event{Type: TaskSkipped, Reason: reason, Record: c.nodes[i].info().success})
 	c.settle(i, c.inherited(i))
 }
 
 // abandon ends a node that will not get its turn.
 func (c *Core) abandon(i int32, h hold) {
 	switch info := c.nodes[i].info(); {
+	case c.nodes[i].restored: // its earlier end stands, unchecked
+		c.keepCleanup(i)
 	case info.err != nil: // it had failed, and its repair came to nothing
 		if h == stopHold && c.mode < Aborting {
 			h = failureOf(i)
@@ -238,14 +247,23 @@ func (c *Core) succeed(i int32, out *Outcome) {
 	if n.kind != action {
 		out.Output, out.Withheld = c.joinOutput(i)
 	}
-	if c.cfg.Monitor && c.mode == Running && !out.Cached && (n.task.Expect != "" || n.kind == action && slices.ContainsFunc(n.dependents, c.inRun)) {
-		n.move(busy)
-		n.edit().unjudged = new(*out)
-		c.side = append(c.side, Job{Kind: JobJudge, Task: n.task, Incident: c.incident(i, plan.CauseMonitor), node: i})
-		return
+	if c.cfg.Monitor {
+		expects := n.task.Expect != "" && (!out.Cached || !cmp.Or(out.Record, &record.Success{}).Judged)
+		if c.mode == Running && (expects || n.kind == action && !out.Cached && slices.ContainsFunc(n.dependents, c.inRun)) {
+			c.judge(i, out)
+			return
+		}
+		out.unjudged = expects
 	}
 	c.complete(i, out)
 	c.settle(i, c.inherited(i))
+}
+
+func (c *Core) judge(i int32, out *Outcome) {
+	n := &c.nodes[i]
+	n.move(busy)
+	n.edit().unjudged = new(*out)
+	c.side = append(c.side, Job{Kind: JobJudge, Task: n.task, Incident: c.incident(i, plan.CauseMonitor), node: i})
 }
 
 func (c *Core) complete(i int32, out *Outcome) {
@@ -261,14 +279,15 @@ func (c *Core) complete(i int32, out *Outcome) {
 	status, eventType := plan.Completed, TaskCompleted
 	if n.task.From().Join == plan.JoinReplaced {
 		status, eventType = plan.Replaced, TaskReplaced
-	} else if n.task.Cleanup != "" {
-		c.cleanups = append(c.cleanups, i)
+	} else if !n.plain && takesBack(n.task) {
+		c.armCleanup(i, out)
 	}
 	if c.emit == nil {
 		c.end(i, status, nil)
 		return
 	}
 	e := Event{Type: eventType, Attempt: int(n.attempts), Duration: out.Took, Cached: out.Cached, Output: out.Output, Withheld: out.Withheld}
+	e.Record, e.Unjudged = n.info().success, out.unjudged
 	if n.task.Secret {
 		e.Output, e.Withheld = "", WithheldSecret
 	}

@@ -3,17 +3,22 @@ package scheduler
 import (
 	"time"
 
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
 
 // JobKind says what a driver is to do with a Job.
 type JobKind string
 
-// The kinds of job. Only the first three take up a slot.
+// The kinds of job. Only the first five take up a slot.
 const (
 	JobProbe   JobKind = "probe"   // run "when", and see whether the task is up to date
 	JobAttempt JobKind = "attempt" // run the action, then the check
 	JobCleanup JobKind = "cleanup" // run the cleanup script
+	JobRecheck JobKind = "recheck" // with Config.Records: give a Reason if Record no longer holds
+	JobLock    JobKind = "lock"    // with Config.Locks: wait until no other run has the task's pool or its "once"
+	JobUnlock  JobKind = "unlock"  // give those up
+	JobRecord  JobKind = "record"  // with Config.Records: save Record, and drop the records of Forget
 	JobWait    JobKind = "wait"    // let Delay pass
 	JobAsk     JobKind = "ask"     // put Question to a person
 	JobRepair  JobKind = "repair"  // get a patch for Incident
@@ -34,15 +39,33 @@ type Job struct {
 	Keep bool `json:"keep,omitzero"`
 	// Secrets are the fields of secret outputs that were put into Task. They must be masked however short they are.
 	Secrets []string `json:"secrets,omitempty"`
-	// Unfilled says that, in a dry run, Task still holds references to outputs that are not known.
+	// Unfilled says that, in a dry run or a recheck, Task still holds references to outputs that are not known.
 	Unfilled bool `json:"unfilled,omitzero"`
 	// Undo marks a step of an undo.
 	Undo bool `json:"undo,omitzero"`
 	// StopsAt is the mode of the run at which the driver interrupts the job, after letting it go on for Grace.
 	StopsAt Mode          `json:"-"`
 	Grace   time.Duration `json:"-"`
-	// Upstream holds the dependencies that generate files, for a task that can be up to date.
-	Upstream []*plan.Task `json:"upstream,omitempty"`
+
+	// Execution identifies an attempt. TakesBack is the earlier one that a cleanup or a step of an undo is for.
+	Execution record.Hash       `json:"execution,omitzero"`
+	TakesBack *record.Execution `json:"takes_back,omitzero"`
+	// Upstream is what the dependencies contribute to the task's inputs, and Producers are those of them that generate files.
+	Upstream  []record.Upstream `json:"upstream,omitempty"`
+	Producers []*plan.Task      `json:"producers,omitempty"`
+	// Hashed, if set, is Task without the values that do not count as inputs.
+	Hashed *plan.Task `json:"hashed,omitzero"`
+	// Volatile says why the task cannot be up to date. Deferred says that its record is saved only after a verdict.
+	Volatile string          `json:"volatile,omitzero"`
+	Deferred bool            `json:"deferred,omitzero"`
+	Record   *record.Success `json:"record,omitzero"`
+	// Forget names tasks. The parts of each are meant too.
+	Forget []string `json:"forget,omitempty"`
+	// Output is the task's, where it is known already: for the check of one with no action, and beside Record.
+	Output *string `json:"output,omitzero"`
+	// Locked says that a JobLock came before this job.
+	Locked bool `json:"locked,omitzero"`
+
 	// Incident is the context for a model: of a repair, a verdict or a model step.
 	Incident *Incident `json:"incident,omitzero"`
 	Question *Question `json:"question,omitzero"`
@@ -61,6 +84,11 @@ type Outcome struct {
 	Tail     string   `json:"tail,omitzero"`
 	// Unknown says that the action may have had its effect, so nothing may do it again or take its place.
 	Unknown bool `json:"unknown,omitzero"`
+	// NotRun says that a cleanup could not even be started, and so stays due.
+	NotRun bool `json:"not_run,omitzero"`
+	// Record is what the outcome rests on, and Place is as in record.Execution.
+	Record *record.Success `json:"record,omitzero"`
+	Place  string          `json:"place,omitzero"`
 	// Took is how long the job ran.
 	Took plan.Duration `json:"took,omitzero"`
 	// Skip and Cached are a probe's findings. With neither, Reason says why the task must run.
@@ -71,15 +99,21 @@ type Outcome struct {
 	Yes     bool        `json:"yes,omitzero"`
 	Patch   *plan.Patch `json:"patch,omitzero"`
 	Verdict *Verdict    `json:"verdict,omitzero"`
+
+	// unjudged says that a verdict on it was due, and was not given.
+	unjudged bool
 }
 
 // Question is something that only a person may decide.
-// It is a task's "confirm" when Text is set, and otherwise an approval of a model's work.
+// It is a task's "confirm" when Text is set, a choice to repeat tasks when Stale is, and otherwise an approval of a model's work.
 type Question struct {
 	Task string `json:"task,omitzero"`
 	Text string `json:"text,omitzero"`
 	// Owners are the tasks that Task is part of, nearest first. A yes for one of them covers it.
 	Owners []string `json:"owners,omitempty"`
+
+	// Stale are tasks that completed, and whose inputs have changed since. A yes repeats them.
+	Stale []Stale `json:"stale,omitempty"`
 
 	// Reasons say why approval is needed. One of Patch, Plan and Tool says for what.
 	Reasons []string    `json:"reasons,omitempty"`
@@ -89,6 +123,14 @@ type Question struct {
 	Plan   *plan.Plan   `json:"plan,omitzero"`
 	Tool   string       `json:"tool,omitzero"`
 	Args   plan.Args    `json:"args,omitempty"`
+}
+
+// Stale is a completed task whose success no longer holds.
+type Stale struct {
+	Task   string `json:"task"`
+	Reason string `json:"reason"`
+	// Once says that it must not happen twice.
+	Once bool `json:"once,omitzero"`
 }
 
 // Incident is the part of a run that a model may see.

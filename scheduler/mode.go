@@ -55,13 +55,15 @@ func (c *Core) stop(mode Mode, reason error) {
 
 // setStop says when a job is to be interrupted. It is the one cancellation policy, which every driver obeys.
 func (c *Core) setStop(job *Job) {
-	always := job.Kind != JobRepair && job.Kind != JobJudge && (job.Task.Always || job.Task.Origin != nil) && c.isAlways(job.node)
+	always := (job.Task.Always || job.Task.Origin != nil) && job.Kind != JobRepair && job.Kind != JobJudge && job.Kind != JobCleanup && c.isAlways(job.node)
 	switch {
+	case job.Kind == JobUnlock, job.Kind == JobRecord:
+		job.StopsAt = never
 	case job.Kind == JobCleanup, always && c.mode == Cancelled:
 		job.StopsAt, job.Grace = Cancelled, max(windDownTime, time.Duration(job.Task.Timeout))
 	case always:
 		job.StopsAt = Cancelled
-	case job.Kind == JobWait, job.Kind == JobAsk, job.Kind == JobRepair: // these only lead up to more work
+	case job.Kind == JobWait, job.Kind == JobAsk, job.Kind == JobRepair, job.Kind == JobLock: // these only lead up to more work
 		job.StopsAt = Draining
 	default:
 		job.StopsAt = Aborting

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
 
@@ -29,13 +30,16 @@ type node struct {
 	state    state
 	step     step
 	progress progress
+	trust    Trust
 
-	restored bool // it ended in an earlier part of the run
-	target   bool // it was asked for
-	plain    bool // see fields.IsPlain
-	hasRefs  bool // it must be filled in
-	isRead   bool // another task needs its output
-	cached   bool // it was up to date
+	restored  bool // it ended in an earlier part of the run
+	disturbed bool // it, or a task before it, is done again in this part
+	locked    bool // a driver holds its locks
+	target    bool // it was asked for
+	plain     bool // see fields.IsPlain
+	hasRefs   bool // it must be filled in
+	isRead    bool // another task needs its output
+	cached    bool // it was up to date
 }
 
 // kind is what a node stands for.
@@ -105,6 +109,8 @@ const (
 	stepProbe step = iota
 	stepConfirm
 	stepAttempt
+	// stepRecheck comes first for a node that ended in an earlier part of the run.
+	stepRecheck
 )
 
 // progress is how far a node got. A join or a group gets as far as its members.
@@ -150,8 +156,9 @@ type detail struct {
 	lastRound []string
 	// reported says that its failure is among the run's.
 	reported bool
-	// cleanupDue says that an earlier part of the run left its cleanup to be run.
-	cleanupDue bool
+	// success is what its end rests on, and execution its latest start if it has an undo or a cleanup.
+	success   *record.Success
+	execution *execution
 }
 
 var noDetail detail

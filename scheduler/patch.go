@@ -48,6 +48,8 @@ func (c *Core) applyOwn(i int32, patch *plan.Patch) {
 	c.apply(i, patch)
 }
 
+var standInFields = fields.For(fields.ToStandIn)
+
 // attach ties a patch's new tasks to the task that they are for. They come after what it came
 // after; and those that take its place are held to its question, its pool and its secrecy.
 func (c *Core) attach(i int32, patch *plan.Patch) {
@@ -75,7 +77,7 @@ func (c *Core) attach(i int32, patch *plan.Patch) {
 			t.Confirm = strings.TrimSpace(question + " " + t.Confirm)
 		}
 		if t.HasAction() {
-			t.Secret = t.Secret || anchor.Secret
+			standInFields.Inherit(t, anchor)
 			if anchor.Pool != "" && (patch.Author == plan.Model || t.Pool == "") {
 				t.Pool = anchor.Pool
 			}
@@ -118,6 +120,12 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 		c.added[t.ID] = int32(len(c.nodes))
 		c.nodes = append(c.nodes, node{rank: anchor.rank + float32(weight), wave: anchor.wave, level: anchor.level, state: waiting})
 		c.nodes[len(c.nodes)-1].define(t)
+		if c.cfg.Records {
+			c.contributions = append(c.contributions, contribution{})
+		}
+		if patch.Cause == plan.CauseMatrix {
+			c.restore(int32(len(c.nodes) - 1))
+		}
 		if patch.Author == plan.Model {
 			c.nodes[len(c.nodes)-1].edit().lineage = c.lineage(i)
 		}

@@ -4,16 +4,19 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/validate"
 )
 
-// Reversal is the run that takes back another: the "undo" of each task whose action started, dependents first.
+// Reversal is the run that takes back another: the "undo" of each execution, dependents first.
 type Reversal struct {
 	Plan   *plan.Plan
 	Config Config
-	// Steps are the ids of the tasks to be undone.
+	// Steps are the ids of its tasks. A task that ran with several sets of values has a step for each: "ID", "ID (2)" and so on.
 	Steps []string
 	// Repeated are the "secret" tasks that run again, because a step needs their output.
 	Repeated []string
@@ -24,65 +27,107 @@ func (r *Reversal) NewCore(emit func(Event)) (*Core, error) {
 	return NewCore(validate.Plan(r.Plan, validate.Options{AnyTool: true}), r.Config, emit)
 }
 
-// Reverse returns the reversal of what the run has started, or nil if there is nothing to undo.
+// Reverse returns the reversal of what the run has started. It has no Steps if there is nothing to undo.
 func (c *Core) Reverse() *Reversal {
-	r := reverser{c: c, prior: map[string]Prior{}, sourced: map[string]bool{}}
-	var steps []string
+	executions := c.toUndo()
+	reversed := &plan.Plan{Flat: true, Goal: c.plan.Goal, File: c.plan.File, Dir: c.plan.Dir, Secrets: c.plan.Secrets, EnvInputs: c.plan.EnvInputs, Pools: c.plan.Pools, Builtins: c.plan.Builtins, Hosts: c.plan.Hosts}
+	reversed.Tools = fields.ToolsWithParams(c.plan.Tools, c.Params())
+	r := &Reversal{Plan: reversed, Config: Config{
+		Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Undo: true, Locks: c.cfg.Locks, DryRun: c.cfg.DryRun,
+		Prior: map[string]Prior{}, TakesBack: map[string]*record.Execution{},
+	}}
+	if c.cfg.Records {
+		r.Config.Forget = c.builtOn(executions)
+	}
+	count, regular := map[string]int{}, true
+	for _, e := range executions {
+		id := e.Task.ID
+		i, known := c.lookup(id)
+		count[id]++
+		if count[id] > 1 {
+			id = fmt.Sprintf("%s (%d)", id, count[id])
+		}
+		regular = regular && known && c.inRun(i) && id == e.Task.ID
+		step := plan.Task{
+			ID: id, Description: e.Task.Description, Run: plan.Command{Script: e.Task.Undo}, Shell: e.Task.Shell,
+			Secrets: e.Task.Secrets, Queue: e.Task.Queue, Timeout: e.Task.Timeout,
+		}
+		if _, declared := c.plan.Pools[e.Task.Pool]; declared {
+			step.Pool = e.Task.Pool
+		}
+		r.Config.TakesBack[id] = e.takeBack()
+		r.Steps, reversed.Tasks = append(r.Steps, id), append(reversed.Tasks, step)
+		r.Repeated = fields.Union(r.Repeated, maputil.SortedKeys(r.Config.TakesBack[id].Sources))
+	}
+	if regular {
+		reversed.Tasks = c.inReverseOrder(reversed.Tasks)
+		return r
+	}
+	// The graph says nothing of a task that ran twice or has left it. To go back through time is always right.
+	for i := 1; i < len(reversed.Tasks); i++ {
+		reversed.Tasks[i].Dependencies = r.Steps[i-1 : i]
+	}
+	return r
+}
+
+// toUndo returns the executions that need an undo, latest first. One that covers earlier ones takes the place of the earliest.
+func (c *Core) toUndo() (list []*execution) {
+	previous := map[string]int{}
+	for _, e := range slices.SortedFunc(slices.Values(c.executions), func(a, b *execution) int { return a.order - b.order }) {
+		if e.Task.Undo == "" || e.Idle {
+			continue
+		}
+		if at, known := previous[e.Task.ID]; known && e.Covers(&list[at].Execution) {
+			list[at] = e
+		} else {
+			previous[e.Task.ID], list = len(list), append(list, e)
+		}
+	}
+	slices.Reverse(list)
+	return list
+}
+
+// builtOn returns the tasks that are no longer up to date once these executions are undone:
+// their own, and those behind them that have no files to show whether their work is still there.
+func (c *Core) builtOn(executions []*execution) (ids []string) {
+	var undone []int32
+	for _, e := range executions {
+		ids = append(ids, e.Task.ID)
+		if i, known := c.lookup(e.Task.ID); known {
+			undone = append(undone, i)
+		}
+	}
+	for _, i := range dag.Reach(len(c.nodes), func(i int32) []int32 { return c.nodes[i].dependents }, undone...) {
+		if t := c.nodes[i].task; len(t.Generates) == 0 && (len(t.Sources) > 0 || t.Matrix != nil) {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
+}
+
+// inReverseOrder makes steps wait for those of their dependents. Hidden tasks carry the order through nodes that have no step.
+func (c *Core) inReverseOrder(steps []plan.Task) (tasks []plan.Task) {
+	index := dag.IndexOf(steps)
 	for i := range int32(len(c.nodes)) {
 		n := &c.nodes[i]
 		if !n.inRun() {
 			continue
 		}
 		step := hidden(n.task.ID)
-		if n.task.Undo != "" && c.began(i) {
-			step, steps = r.step(n.task), append(steps, n.task.ID)
+		if at, undone := index[n.task.ID]; undone {
+			step = steps[at]
 		}
-		step.Dependencies = r.followers(i)
+		step.Dependencies = c.followers(i)
 		// Stand-ins ran after the task that they stand in for, so they are undone before it.
 		if origin := n.task.From(); origin.Join == plan.JoinReplaced {
 			place := hidden(placeOf(n.task.ID))
 			place.Dependencies, step.Dependencies = step.Dependencies, slices.Concat(origin.Members, []string{place.ID})
-			r.tasks = append(r.tasks, place)
+			tasks = append(tasks, place)
 		}
-		r.tasks = append(r.tasks, step)
+		tasks = append(tasks, step)
 	}
-	if steps == nil {
-		return nil
-	}
-	reversed := *c.plan
-	reversed.Targets, reversed.Tasks = nil, r.tasks
-	params := c.Params()
-	for i := range r.tasks {
-		for name := range r.tasks[i].Params {
-			if value, given := c.cfg.Params[name]; given {
-				params[name] = value
-			}
-		}
-	}
-	return &Reversal{&reversed, Config{Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Undo: true, Params: params, Prior: r.prior}, steps, r.repeated}
+	return tasks
 }
-
-// began reports whether a task's action started, or that of a task that is part of it.
-func (c *Core) began(i int32) bool {
-	n := &c.nodes[i]
-	if n.progress == started || n.task.From().Join == plan.JoinReplaced {
-		return n.progress == started
-	}
-	return n.task.Group && n.status == plan.Completed ||
-		slices.ContainsFunc(n.task.From().Members, func(id string) bool { return c.began(c.at(id)) })
-}
-
-type reverser struct {
-	c        *Core
-	tasks    []plan.Task
-	prior    map[string]Prior
-	sourced  map[string]bool
-	repeated []string
-}
-
-var undoFields = fields.KeepFor(fields.ToUndo)
-
-const sourcePrefix = "(output) "
 
 func hidden(id string) plan.Task {
 	return plan.Task{ID: id, Group: true, Origin: &plan.Origin{Hidden: true}}
@@ -91,11 +136,11 @@ func hidden(id string) plan.Task {
 func placeOf(id string) string { return "(after) " + id }
 
 // followers are the ids of what must be undone before i.
-func (r *reverser) followers(i int32) (ids []string) {
-	t := r.c.nodes[i].task
-	for _, next := range r.c.nodes[i].dependents {
-		switch follower := r.c.nodes[next].task; {
-		case !r.c.inRun(next):
+func (c *Core) followers(i int32) (ids []string) {
+	t := c.nodes[i].task
+	for _, next := range c.nodes[i].dependents {
+		switch follower := c.nodes[next].task; {
+		case !c.inRun(next):
 		case follower.From().Join == plan.JoinReplaced && slices.Contains(follower.From().Members, t.ID):
 			ids = append(ids, placeOf(follower.ID))
 		default:
@@ -105,47 +150,11 @@ func (r *reverser) followers(i int32) (ids []string) {
 	return ids
 }
 
-// step runs a task's "undo" in the task's own surroundings.
-func (r *reverser) step(t *plan.Task) plan.Task {
-	step := r.detach(undoFields.Copy(t), t.From())
-	step.ID, step.Run.Script = t.ID, t.Undo
-	return step
-}
-
-// detach points a task's references at sources in the reversed plan.
-func (r *reverser) detach(t *plan.Task, from *plan.Origin) plan.Task {
-	t.ID, t.Origin = "", &plan.Origin{Model: from.Model, Confined: from.Confined, Home: from.Home, Matrix: from.Matrix}
-	return fields.Rename(t, r.source)
-}
-
-// source adds a task that gives the recorded result of id. A secret was not recorded, so a "secret" task
-// is done again, as in a resume, unless its "once" or "undo" shows that it does more than fetch.
-func (r *reverser) source(id string) string {
-	name := sourcePrefix + id
-	if id == "" || r.sourced[id] {
-		return name
-	}
-	r.sourced[id] = true
-	n := &r.c.nodes[r.c.at(id)]
-	source := hidden(name)
-	if t := n.task; n.info().withheld == WithheldSecret && t.Secret && t.HasAction() && !t.Once && t.Undo == "" && !t.IsStep() {
-		r.repeated = append(r.repeated, id)
-		again := *n.task
-		again.Dependencies, again.After, again.Fallback, again.Undo = nil, nil, nil, ""
-		source = r.detach(&again, n.task.From())
-		source.ID = name
-	} else {
-		r.prior[name] = Prior{Status: n.status, Output: n.output, Withheld: n.info().withheld}
-	}
-	r.tasks = append(r.tasks, source)
-	return name
-}
-
 // beginUndo starts the undo of a failed run, before its cleanups give up what the undo may need.
 func (c *Core) beginUndo() {
 	c.undone = true
 	reversal := c.Reverse()
-	if reversal == nil {
+	if len(reversal.Steps) == 0 {
 		return
 	}
 	c.undo, c.undoErr = reversal.NewCore(c.emit)
@@ -159,7 +168,7 @@ func (c *Core) beginUndo() {
 // nextOfUndo is Next while the undo is under way. It closes an undo that has ended.
 func (c *Core) nextOfUndo(job *Job) bool {
 	if c.undo.Next(job) {
-		job.StopsAt = Cancelled
+		job.StopsAt = max(job.StopsAt, Cancelled)
 		if c.mode > c.undo.mode && c.mode == Cancelled { // the run timed out, and a rollback cut short is worse than a slow one
 			job.StopsAt = never
 		}

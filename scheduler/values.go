@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -12,84 +11,8 @@ import (
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/refs"
-	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 )
-
-// bindParams checks the given parameters, and demands those that the tasks to be run need.
-func (c *Core) bindParams() error {
-	var problems plan.Diagnostics
-	declared, judged := map[string]bool{}, map[string]bool{}
-	demand := func(t *plan.Task, params map[string]plan.Param, at func(...string) plan.Place) {
-		for _, name := range maputil.SortedKeys(params) {
-			value, err := c.param(t, name)
-			if err == nil {
-				err = params[name].Allows(name, value)
-			}
-			if err != nil && !judged[name] {
-				judged[name] = true
-				problems.Add(plan.Error, "invalid_param", at("params", name).Key(), "%v", err)
-			}
-		}
-	}
-	demand(&plan.Task{}, c.plan.Params, c.plan.At)
-	for i := range c.nodes {
-		if c.nodes[i].plain {
-			continue
-		}
-		c.nodes[i].task.Walk(func(t *plan.Task) {
-			if t.Params == nil {
-				return
-			}
-			for name := range t.Params {
-				declared[name] = true
-			}
-			if c.nodes[i].inRun() && !c.nodes[i].restored {
-				demand(t, t.Params, t.At)
-			}
-		})
-	}
-	for name := range c.plan.Params {
-		declared[name] = true
-	}
-	for _, name := range maputil.SortedKeys(c.cfg.Params) {
-		if !declared[name] {
-			problems.Add(plan.Error, "invalid_param", plan.Place{}, `the plan has no parameter %q%s; declare it under "params"`, name, spell.Suggest(name, maputil.SortedKeys(declared)))
-		}
-	}
-	if problems != nil {
-		return problems
-	}
-	shared, err := fields.Fill(&plan.Task{Env: c.plan.Env}, c.values(&plan.Task{}))
-	if err != nil {
-		return plan.Diagnostics{{Severity: plan.Error, Code: "invalid_reference", Message: "env: " + err.Error()}}
-	}
-	if len(shared.Env)+len(c.plan.Params) > 0 {
-		c.env = maputil.Overlay(shared.Env, c.Params())
-	}
-	return nil
-}
-
-// Params returns the value of each of the plan's own parameters.
-func (c *Core) Params() map[string]string { return c.paramValues(&plan.Task{}, c.plan.Params) }
-
-func (c *Core) paramValues(t *plan.Task, params map[string]plan.Param) map[string]string {
-	values := make(map[string]string, len(params))
-	for name := range params {
-		values[name], _ = c.param(t, name) // demanded before the run
-	}
-	return values
-}
-
-// Env returns the plan's env and parameters, filled in. It must not be changed.
-func (c *Core) Env() map[string]string { return c.env }
-
-func (c *Core) param(t *plan.Task, name string) (string, error) {
-	if value, known := c.plan.Param(t, name, c.cfg.Params); known {
-		return value, nil
-	}
-	return "", fmt.Errorf("the parameter %s is required; give it with %s", name, option.Params.With(name+"=VALUE"))
-}
 
 func (c *Core) values(t *plan.Task) refs.Values {
 	return func(ref refs.Ref) (string, error) {
@@ -118,9 +41,6 @@ func (c *Core) output(i int32) (string, error) {
 	}
 	switch n.info().withheld {
 	case WithheldSecret:
-		if id, isUndo := strings.CutPrefix(n.task.ID, sourcePrefix); isUndo {
-			return "", fmt.Errorf("the output of task %q held a secret, and was not stored; take this step back by hand, then pass over it with %s", id, option.Skip)
-		}
 		return "", fmt.Errorf("the output of task %q held a secret, and was not stored; resume with %s", n.task.ID, option.Rerun.With(n.task.ID))
 	case WithheldSize:
 		return "", fmt.Errorf("the output of task %q was too large to keep (the limit is %d MiB); pass it in a file", n.task.ID, plan.MaxOutputBytes>>20)
@@ -175,11 +95,53 @@ func (c *Core) fill(i int32) (*plan.Task, error) {
 	if err != nil {
 		return t, err
 	}
-	filled.Env = maputil.Overlay(maputil.Overlay(c.env, c.paramValues(t, t.Params)), filled.Env)
+	return c.withShared(i, filled, c.sharedEnv(t)), nil
+}
+
+// fillExcept is fill for a task that is stored or compared, and not run as it is: see fields.FillExcept.
+func (c *Core) fillExcept(i int32, skip func(refs.Ref) bool) *plan.Task {
+	t := c.nodes[i].task
+	return c.withShared(i, fields.FillExcept(t, c.values(t), skip), fields.RewriteMap(c.sharedEnv(t), refs.Escape))
+}
+
+func (c *Core) sharedEnv(t *plan.Task) map[string]string {
+	return maputil.Overlay(c.env, c.paramValues(t, t.Params))
+}
+
+// withShared adds to a filled task what it gets from the plan and the command line.
+func (c *Core) withShared(i int32, filled *plan.Task, env map[string]string) *plan.Task {
+	filled.Env = maputil.Overlay(env, filled.Env)
 	if c.takesArgs(i) {
 		filled = filled.With(func(o *plan.Origin) { o.Args = c.cfg.Args })
 	}
-	return filled, nil
+	return filled
+}
+
+// secretSource returns the "secret" task whose output a reference reads, looking through parents and stand-ins, or none.
+func (c *Core) secretSource(ref refs.Ref) int32 {
+	i, known := c.lookup(ref.Name)
+	if !known || !ref.IsOutput() {
+		return none
+	}
+	secret := false
+	for {
+		origin := c.nodes[i].task.From()
+		secret = secret || c.nodes[i].task.Secret
+		if len(origin.Members) == 0 || origin.Join == plan.JoinMatrix && secret {
+			break
+		}
+		i = c.at(origin.Members[len(origin.Members)-1])
+	}
+	if !secret {
+		return none
+	}
+	return i
+}
+
+// isSecret reports whether the output that a reference reads must not be stored.
+func (c *Core) isSecret(ref refs.Ref) bool {
+	i, known := c.lookup(ref.Name)
+	return c.secretSource(ref) != none || known && ref.IsOutput() && c.cfg.HoldsSecret != nil && c.cfg.HoldsSecret(c.nodes[i].output)
 }
 
 func (c *Core) secretFields(i int32) (values []string) {
@@ -188,11 +150,7 @@ func (c *Core) secretFields(i int32) (values []string) {
 		return nil
 	}
 	fields.EachRef(n.task, func(_ fields.Piece, ref refs.Ref) {
-		source := c.find(ref.Name)
-		for source != nil && !source.Secret && len(source.From().Members) > 0 {
-			source = c.find(source.From().Members[len(source.From().Members)-1])
-		}
-		if source != nil && source.Secret && ref.IsOutput() {
+		if c.secretSource(ref) != none {
 			if value, err := refs.Fill(ref.String(), c.values(n.task)); err == nil {
 				values = append(values, value)
 			}
@@ -205,18 +163,6 @@ func (c *Core) takesArgs(i int32) bool {
 	t := c.nodes[i].task
 	return c.cfg.Args != nil && !t.From().Model && (t.Run.Script != "" || len(c.cfg.Targets) > 0) &&
 		c.nearest(i, func(n *node) bool { return n.target }) != none
-}
-
-// upstream returns the dependencies that generate files, looking through those that only stand for others.
-func (c *Core) upstream(i int32) (tasks []*plan.Task) {
-	for _, dep := range c.through(i, func(t *plan.Task) bool { return !t.HasAction() }) {
-		if n := &c.nodes[dep]; len(n.task.Generates) > 0 {
-			if filled, err := c.fill(dep); err == nil {
-				tasks = append(tasks, filled)
-			}
-		}
-	}
-	return tasks
 }
 
 // inputsOf returns the dependencies whose results a model is shown.

@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/term"
@@ -21,6 +22,7 @@ import (
 func execCommand() *cobra.Command {
 	var flags Flags
 	var file PlanFile
+	refused := func() { (&engine.Options{Dir: file.dir(), DryRun: flags.options.DryRun}).NoteRefused(file.path) }
 	command := &cobra.Command{
 		Use:   "exec [FILE] [TASK...] [-- ARG...]",
 		Short: "Run a plan, or only the named tasks and what they need",
@@ -33,6 +35,7 @@ func execCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			p, opts, err := flags.ForExec(&file, args)
 			if err != nil {
+				refused()
 				return err
 			}
 			return flags.run(opts, &file, func(ctx context.Context, opts dagrun.Options) (*dagrun.Result, error) {
@@ -43,6 +46,11 @@ func execCommand() *cobra.Command {
 	file.Register(command)
 	flags.addAll(command)
 	flags.AddTargets(command)
+	command.Flags().StringArrayVar(&flags.options.Rerun, "rerun", nil, "start the \"once\" task `ID`, though its last outcome is unknown")
+	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		refused()
+		return flagError(command, err)
+	})
 	return command
 }
 
@@ -69,7 +77,7 @@ func (f *Flags) addAll(command *cobra.Command) {
 
 func resumeCommand() *cobra.Command {
 	var flags Flags
-	command := recordedCommand(&flags, dagrun.Resume, &cobra.Command{
+	command := recordedCommand(&flags, engine.Resume, &cobra.Command{
 		Use:   "resume [RUN]",
 		Short: "Continue a failed, stopped or crashed run (default: the last)",
 		Example: `  dagrun resume
@@ -77,7 +85,9 @@ func resumeCommand() *cobra.Command {
   dagrun resume --rerun migrate   start a "once" task again`,
 		SuggestFor: []string{"continue", "retry"},
 	})
-	command.Flags().BoolVar(&flags.options.Reload, "reload", false, "take the plan file's edits to unfinished tasks")
+	command.Flags().BoolVar(&flags.options.Reload, "reload", false, "take the edits to the plan file")
+	command.Flags().BoolVar(&flags.options.Redo, "redo", false, "repeat the completed tasks whose inputs have changed")
+	command.Flags().BoolVar(&flags.options.Keep, "keep", false, "go on without repeating them")
 	command.Flags().StringArrayVar(&flags.options.Rerun, "rerun", nil, "do the task `ID` again, though it is \"once\" or has completed")
 	command.Flags().StringArrayVar(&flags.options.Skip, "skip", nil, "go on without the task `ID`")
 	command.Flags().BoolVar(&flags.options.NoAnswer, "no-answer", false, "skip the closing answer of a goal")
@@ -87,7 +97,7 @@ func resumeCommand() *cobra.Command {
 
 func undoCommand() *cobra.Command {
 	var flags Flags
-	command := recordedCommand(&flags, dagrun.Undo, &cobra.Command{
+	command := recordedCommand(&flags, engine.Undo, &cobra.Command{
 		Use:        "undo [RUN]",
 		Short:      "Run the undo of every task whose action started, dependents first",
 		Example:    "  dagrun undo --dry-run\n  dagrun undo --yes",
@@ -102,20 +112,23 @@ func undoCommand() *cobra.Command {
 }
 
 // recordedCommand makes command do something with a recorded run.
-func recordedCommand(flags *Flags, do func(context.Context, string, dagrun.Options) (*dagrun.Result, error), command *cobra.Command) *cobra.Command {
+func recordedCommand(flags *Flags, do func(context.Context, engine.Which, engine.Options) (*dagrun.Result, error), command *cobra.Command) *cobra.Command {
 	var runs records
 	runs.register(command)
+	command.Flags().BoolVar(&flags.options.DespiteNewer, "despite-newer", false, "go on though a newer run has since done the same tasks")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		opts, err := flags.Options()
 		if err != nil {
 			return err
 		}
-		id, err := runs.only(args)
+		which, err := runs.named(args)
 		if err != nil {
 			return err
 		}
 		opts.Dir = runs.dir()
-		err = flags.run(opts, &runs.PlanFile, func(ctx context.Context, opts dagrun.Options) (*dagrun.Result, error) { return do(ctx, id, opts) })
+		err = flags.run(opts, &runs.PlanFile, func(ctx context.Context, opts dagrun.Options) (*dagrun.Result, error) {
+			return do(ctx, which, engine.Options(opts))
+		})
 		if errors.Is(err, dagrun.ErrNothingToDo) {
 			fmt.Fprintln(command.ErrOrStderr(), err)
 			return nil

@@ -66,7 +66,7 @@ func pruneCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "prune",
 		Short:   "Delete the journals and logs of old runs",
-		Long:    "Delete the journals and logs of old runs, which can then be neither resumed nor undone.\nA run that is alive is never deleted.",
+		Long:    "Delete the journals and logs of old runs, which can then be neither resumed nor undone.\nOnly the runs of this plan are looked at. One that is alive, or has a cleanup to run, is never deleted.",
 		Example: "  dagrun prune --keep 5\n  dagrun prune --older-than 30d --dry-run",
 	}
 	var olderThan time.Duration
@@ -82,7 +82,11 @@ func pruneCommand() *cobra.Command {
 		if olderThan > 0 && !command.Flags().Changed("keep") {
 			*keep = 0
 		}
-		pruned, err := runs.store().Prune(*keep, olderThan, *dryRun)
+		store, sel := runs.options().Store(runs.which(""))
+		pruned, due, err := store.Prune(sel, *keep, olderThan, *dryRun)
+		for _, e := range due {
+			fmt.Fprintf(command.ErrOrStderr(), "Kept run %[1]s, which has a cleanup to run: \"dagrun resume %[1]s\" or \"dagrun undo %[1]s\" runs it.\n", journal.Short(e.ID))
+		}
 		if err == nil && *dryRun && len(pruned) > 0 {
 			return printRuns(newTable(command.OutOrStdout()), pruned)
 		}

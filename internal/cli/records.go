@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"example.com/dagrun"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 )
@@ -21,48 +18,36 @@ func (r *records) register(command *cobra.Command) {
 	command.ValidArgsFunction = r.completeRuns
 }
 
-func (r *records) store() journal.Store {
-	return journal.Store{Dir: new(engine.Options).StateFolder(r.dir())}
+// options say where the runs are, and which gives the one that part names: with none, the last of the plan that is meant.
+func (r *records) options() *engine.Options { return &engine.Options{Dir: r.dir()} }
+
+func (r *records) which(part string) engine.Which {
+	which := engine.Which{ID: part, File: r.path}
+	if found := existingDefaults(); len(found) == 1 {
+		which.Default = found[0]
+	}
+	return which
 }
 
-// find returns the run that part names, or with none the last: of the plan file, if one was named.
-func (r *records) find(part string) (id string, err error) {
-	if r.path != "" && cmp.Or(part, "last") == "last" {
-		id, err = r.lastOfFile()
-	} else {
-		id, err = r.store().Find(part)
+func (r *records) store() journal.Store { return journal.Store{Dir: r.options().StateFolder(r.dir())} }
+
+func (r *records) find(part string) (string, error) { return r.options().Find(r.which(part)) }
+
+// named reads "[FILE] [RUN]".
+func (r *records) named(args []string) (engine.Which, error) {
+	if args = r.take(args); len(args) > 1 {
+		return engine.Which{}, Usage("unexpected argument %q; name one run", args[1])
 	}
-	if err != nil {
-		return "", &dagrun.UsageError{Err: err}
-	}
-	return id, nil
+	return r.which(strings.Join(args, "")), nil
 }
 
-func (r *records) lastOfFile() (string, error) {
-	file, _ := filepath.Abs(r.path)
-	id, err := r.store().Last(file)
-	if !errors.Is(err, journal.ErrNoRun) || os.Getenv("DAGRUN_STATE_DIR") != "" {
-		return id, err
-	}
-	// The state is beside the plan, so a run under another path is from before the folder moved.
-	entries, _ := r.store().List(0)
-	for _, entry := range entries {
-		if filepath.Base(entry.File) == filepath.Base(file) {
-			return entry.ID, nil
-		}
-	}
-	return "", err
-}
-
-// only reads "[FILE] [RUN]".
+// only returns the id of the run that "[FILE] [RUN]" names.
 func (r *records) only(args []string) (string, error) {
-	switch args = r.take(args); len(args) {
-	case 0:
-		return r.find("")
-	case 1:
-		return r.find(args[0])
+	which, err := r.named(args)
+	if err != nil {
+		return "", err
 	}
-	return "", Usage("unexpected argument %q; name one run", args[1])
+	return r.options().Find(which)
 }
 
 func (r *records) read(args []string) (*journal.Run, error) {

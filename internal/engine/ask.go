@@ -3,10 +3,10 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/spell"
@@ -22,6 +22,8 @@ func (o *Options) Answers(q *scheduler.Question) bool {
 
 func (s *session) ask(ctx context.Context, q scheduler.Question) (bool, error) {
 	switch {
+	case q.Stale != nil:
+		return s.askToRepeat(ctx, q)
 	case s.Answers(&q):
 		return true, nil
 	case q.Reasons != nil:
@@ -37,13 +39,17 @@ func Unanswered(question string) error {
 	return fmt.Errorf("%w: nobody is here to answer %q; pass %s", scheduler.ErrDeclined, question, option.Yes)
 }
 
-// StrayAnswers reports the ids in YesTo that name no task of a plan.
+// StrayAnswers reports the ids in YesTo and Rerun that name no task of a plan.
 func (o *Options) StrayAnswers(report *validate.Report) (problems plan.Diagnostics) {
-	for _, id := range o.YesTo {
-		if _, known := report.Index[id]; !known && !isLatent(report.Plan, id) {
-			problems.Add(plan.Error, "usage", plan.Place{}, "%s names no task%s", option.YesTo.With(id), spell.Suggest(id, slices.Sorted(maps.Keys(report.Index))))
+	check := func(name option.Name, ids []string) {
+		for _, id := range ids {
+			if _, known := report.Index[id]; !known && !isLatent(report.Plan, id) {
+				problems.Add(plan.Error, "usage", plan.Place{}, "%s names no task%s", name.With(id), spell.Suggest(id, maputil.SortedKeys(report.Index)))
+			}
 		}
 	}
+	check(option.YesTo, o.YesTo)
+	check(option.Rerun, o.Rerun)
 	return problems
 }
 
@@ -53,4 +59,36 @@ func isLatent(p *plan.Plan, id string) (found bool) {
 		p.Tasks[i].Walk(func(t *plan.Task) { found = found || t.ID == id || strings.HasPrefix(id, t.ID+"[") })
 	}
 	return found
+}
+
+// askToRepeat puts stale tasks to a person. The error, if there is no yes, says how to choose on the command line.
+func (s *session) askToRepeat(ctx context.Context, q scheduler.Question) (bool, error) {
+	const listed = 10
+	var list strings.Builder
+	var once []string
+	q.Stale = slices.Clone(q.Stale)
+	for i := range q.Stale {
+		stale := &q.Stale[i]
+		stale.Reason = s.masker.Mask(stale.Reason)
+		if i < listed {
+			fmt.Fprintf(&list, "\n  %s: %s", stale.Task, stale.Reason)
+		}
+		if stale.Once {
+			once = append(once, stale.Task)
+		}
+	}
+	if len(q.Stale) > listed {
+		fmt.Fprintf(&list, "\n  and %d more", len(q.Stale)-listed)
+	}
+	changed := "what these completed tasks ran on has changed:" + list.String()
+	redo := option.Redo.String()
+	if once != nil {
+		redo += " " + option.Rerun.With(once...)
+	} else if s.Confirm != nil {
+		q.Text = "Since the run, " + changed + "\nRepeat them?"
+		if yes, err := s.Confirm(ctx, q); yes || err != nil {
+			return yes, err
+		}
+	}
+	return false, fmt.Errorf("%s\nresume with %s to repeat them, or with %s to go on without repeating them", changed, redo, option.Keep)
 }

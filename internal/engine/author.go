@@ -21,7 +21,7 @@ import (
 
 // Plan is dagrun.Plan.
 func Plan(ctx context.Context, goal string, opts Options) (_ *plan.Plan, err error) {
-	if err := opts.refuse("Plan", targetOptions, resumeOptions, []string{"Skip"}); err != nil {
+	if err := opts.refuse("Plan", targetOptions, resumeOptions, pastOptions); err != nil {
 		return nil, err
 	}
 	opts.DryRun = true
@@ -46,7 +46,7 @@ func Plan(ctx context.Context, goal string, opts Options) (_ *plan.Plan, err err
 
 // Decompose is dagrun.Decompose.
 func Decompose(ctx context.Context, p *plan.Plan, task string, opts Options) (_ *plan.Plan, err error) {
-	if err := opts.refuse("Decompose", targetOptions, resumeOptions, []string{"Skip"}); err != nil {
+	if err := opts.refuse("Decompose", targetOptions, resumeOptions, pastOptions); err != nil {
 		return nil, err
 	}
 	opts.DryRun = true
@@ -108,7 +108,9 @@ func (s *session) newAuthor(ctx context.Context, base *plan.Plan, record bool) (
 			return nil, nil, err
 		}
 	}
-	report, cfg := s.validate(base), s.Config()
+	report, cfg := s.validate(base), s.config()
+	s.Params = s.ParamsFor(report.Plan)
+	cfg.Params = s.Params
 	if err := report.Err(); err != nil {
 		return nil, nil, err
 	}

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/dagrun/internal/fields"
-	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/resume"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -23,67 +22,112 @@ type Forecast struct {
 }
 
 // dryRun drives the real core, and answers each job without doing it. No script runs, not even a "when".
-func (s *session) dryRun(core *scheduler.Core, p *plan.Plan) (*Result, error) {
-	checker := fresh.New(s.history, s.scope(), s.dir, s.store.Dir)
-	defer checker.Close()
-	tools := fields.ToolsWithParams(p.Tools, core.Params())
-	result := &Result{Plan: p}
-	runs, stale := map[string]bool{}, map[string]string{}
-	note := func(t *plan.Task, willRun bool, reasons ...string) {
-		runs[t.ID] = willRun
-		reason := strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
-		result.Forecast = append(result.Forecast, Forecast{t.ID, s.masker.Mask(cmp.Or(t.Action(), t.Description)), willRun, s.masker.Mask(reason)})
-	}
-	scheduler.Simulate(core, func(job *scheduler.Job, out *scheduler.Outcome) {
-		t := job.Task
-		switch job.Kind {
-		case scheduler.JobProbe:
-			if !t.HasAction() {
-				note(t, true, conditionsOf(t)...)
-			}
-			if !runner.Tracked(t) {
-				return
-			}
-			verdict := s.foresee(checker, job, tools, runs)
-			if stale[t.ID] = verdict.Reason; verdict.Fresh {
-				note(t, false, "up to date")
-				if out.Cached, out.Output = true, verdict.Output; !verdict.HasOutput {
-					out.Withheld = scheduler.WithheldNone
-				}
-			}
-		case scheduler.JobAsk:
-			if out.Yes = true; !t.HasAction() && t.When == "" {
-				note(t, true, conditionsOf(t)...)
-			}
-		case scheduler.JobAttempt:
-			out.Withheld = scheduler.WithheldNone
-			if t.HasAction() {
-				note(t, true, append([]string{cmp.Or(stale[t.ID], `it has no "sources" to be up to date by`)}, conditionsOf(t)...)...)
-			}
-		case scheduler.JobJudge:
-			out.Verdict = &scheduler.Verdict{Met: true, Confidence: 1}
-		}
-	})
-	var err error
-	result.Result, err = core.Result()
-	return result, err
+type dryRun struct {
+	*session
+	prior    map[string]scheduler.Prior
+	forecast []Forecast
+	// why holds the reason that each task will run, once that is known.
+	why map[string]string
+
+	// These are for a resume. checked holds the tasks whose records were looked at, and choices those that only a person may repeat.
+	resume.Findings
+	checked map[string]bool
+	choices []scheduler.Stale
+	kept    []scheduler.Event
 }
 
-func (s *session) foresee(checker *fresh.Checker, job *scheduler.Job, tools map[string]plan.Tool, runs map[string]bool) fresh.Verdict {
-	if s.Force {
-		return fresh.Verdict{Reason: runner.ForcedReason()}
+func (s *session) newDryRun(prior map[string]scheduler.Prior) *dryRun {
+	return &dryRun{
+		session: s, prior: prior, why: map[string]string{}, checked: make(map[string]bool, len(prior)),
+		Findings: resume.Findings{Invalid: map[string]string{}, Runs: map[string]bool{}},
 	}
-	if job.Unfilled {
-		return fresh.Verdict{Reason: "unless the outputs that it reads come out as before"}
+}
+
+func (d *dryRun) event(e scheduler.Event) {
+	switch {
+	case e.Type == scheduler.TaskInvalid && e.Reason != "":
+		d.Invalid[e.Task], d.why[e.Task] = e.Reason, e.Reason
+	case e.Type == scheduler.Notice:
+		d.kept = append(d.kept, e)
 	}
-	verdict, err := checker.Check(runner.Subject(job, tools))
-	if err != nil {
-		return fresh.Verdict{Reason: err.Error()}
+}
+
+func (d *dryRun) run(core *scheduler.Core, p *plan.Plan) (*Result, error) {
+	defer d.fresh.Guess()()
+	scheduler.Simulate(core, d.work)
+	result, err := core.Result()
+	return &Result{Result: result, Plan: p, Forecast: d.forecast}, err
+}
+
+func (d *dryRun) work(job *scheduler.Job, out *scheduler.Outcome) {
+	t := job.Task
+	switch job.Kind {
+	case scheduler.JobRecheck:
+		out.Reason, d.checked[t.ID] = d.fresh.Recheck(job), true
+	case scheduler.JobProbe:
+		d.probe(job, out)
+	case scheduler.JobAsk:
+		out.Yes, d.choices = true, append(d.choices, job.Question.Stale...)
+	case scheduler.JobAttempt:
+		if t.HasAction() {
+			d.note(t, true, append([]string{cmp.Or(d.why[t.ID], d.prior[t.ID].Reason, `it has no "sources" to be up to date by`)}, conditionsOf(t)...)...)
+			d.assume(job, out)
+		}
+	case scheduler.JobJudge:
+		out.Verdict = &scheduler.Verdict{Met: true, Confidence: 1}
 	}
-	if i := slices.IndexFunc(job.Upstream, func(t *plan.Task) bool { return runs[t.ID] }); i >= 0 && verdict.Fresh {
-		return fresh.Verdict{Reason: "if " + job.Upstream[i].ID + " changes what it generates"}
+}
+
+// assume takes a task that would run to give the result that it gave earlier in this run.
+func (d *dryRun) assume(job *scheduler.Job, out *scheduler.Outcome) {
+	prior := d.prior[job.Task.ID]
+	d.Runs[job.Task.ID], out.Record = true, d.fresh.Assume(job, prior.Record)
+	out.Output, out.Withheld = prior.Output, prior.Withheld
+	if prior.Status != plan.Completed {
+		out.Withheld = scheduler.WithheldNone
 	}
-	return verdict
+}
+
+func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
+	t := job.Task
+	if t.When != "" && d.prior[t.ID].Status == plan.Skipped { // until it is asked, its last answer is the best guess
+		out.Skip, d.Runs[t.ID] = true, true
+		d.note(t, true, append([]string{d.why[t.ID]}, conditionsOf(t)...)...)
+		return
+	}
+	if !t.HasAction() {
+		d.note(t, true, conditionsOf(t)...)
+	}
+	if !runner.Tracked(t) {
+		return
+	}
+	verdict, err := d.fresh.Check(job)
+	switch {
+	case d.Force:
+		d.why[t.ID] = runner.ForcedReason()
+	case err != nil:
+		d.why[t.ID] = err.Error()
+	case !verdict.Fresh:
+		d.why[t.ID] = cmp.Or(d.why[t.ID], verdict.Reason)
+	default:
+		// With a reason, it is up to date only if the guesses before it come true.
+		d.note(t, verdict.Reason != "", cmp.Or(verdict.Reason, "up to date"))
+		d.Runs[t.ID], verdict.Record.Assumed = verdict.Reason != "", verdict.Reason != ""
+		if verdict.Record.Assumed {
+			d.fresh.Assume(job, nil)
+		}
+		out.Cached, out.Output, out.Record = true, verdict.Output, verdict.Record
+		if !verdict.HasOutput {
+			out.Withheld = scheduler.WithheldNone
+		}
+	}
+}
+
+func (d *dryRun) note(t *plan.Task, runs bool, reasons ...string) {
+	if d.DryRun {
+		reason := strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
+		d.forecast = append(d.forecast, Forecast{t.ID, d.masker.Mask(cmp.Or(t.Action(), t.Description)), runs, d.masker.Mask(reason)})
+	}
 }
 
 func conditionsOf(t *plan.Task) (conditions []string) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/toolbox"
@@ -17,17 +18,34 @@ import (
 )
 
 // Exec is dagrun.Exec.
-func Exec(ctx context.Context, p *plan.Plan, opts Options) (_ *Result, err error) {
-	if err := opts.refuse("Exec", resumeOptions, []string{"Skip"}); err != nil {
+func Exec(ctx context.Context, p *plan.Plan, opts Options) (result *Result, err error) {
+	if err := opts.refuse("Exec", resumeOptions, pastOptions); err != nil {
 		return nil, err
 	}
-	s := newSession(opts, cmp.Or(p.Dir, opts.Dir), p.File)
+	opts.Dir = cmp.Or(p.Dir, opts.Dir)
+	s := newSession(opts, opts.Dir, p.File)
 	defer s.close(&err)
-	report, cfg := s.validate(p), opts.Config()
+	defer func() {
+		// A resume of the run that left a "once" task unknown is a way on, and stays open.
+		unknown, _ := errors.AsType[*runner.UnknownOutcome](err)
+		if result == nil && (unknown == nil || !s.isLast(unknown.RunID)) {
+			s.NoteRefused(s.file)
+		}
+	}()
+	report := s.validate(p)
 	if err := report.Err(); err != nil {
 		return nil, err
 	}
-	return s.execute(ctx, report, cfg, func(start *scheduler.Start) { start.Digest = report.Plan.Digest() })
+	s.Params = s.ParamsFor(report.Plan)
+	return s.execute(ctx, report, s.config(), func(start *scheduler.Start) {
+		digest := digestOf(report.Plan, s.dir)
+		start.Digest, start.Files = digest.whole, digest.files
+	})
+}
+
+func (s *session) isLast(runID string) bool {
+	last, _ := s.Find(Which{File: s.file})
+	return last == runID
 }
 
 // execute runs a valid plan, for the first time or as a resume. describe adds to the record of the start.
@@ -39,7 +57,9 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 		return nil, err
 	}
 	if s.DryRun {
-		return s.dryRun(core, report.Plan)
+		s.openChecker(report.Plan, core.Params())
+		s.fresh.Preload()
+		return s.newDryRun(nil).run(core, report.Plan)
 	}
 	if usesModel {
 		if err := s.connect(); err != nil {
@@ -68,7 +88,7 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 		return nil, err
 	}
 	if slices.ContainsFunc(report.Unusual, func(i int32) bool { return report.Plan.Tasks[i].Sources != nil }) {
-		s.runner.Fresh.Preload()
+		s.fresh.Preload()
 	}
 	started := core.Started()
 	describe(started.Start)
@@ -79,8 +99,11 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 }
 
 func (s *session) recordSkips() {
-	for _, id := range s.Skip {
-		s.emit(scheduler.Event{Type: scheduler.TaskSkipped, Task: id, Status: plan.Skipped, Reason: option.Skip.String() + " was given"})
+	for _, id := range s.skipped {
+		if s.store.Unknown(s.scope(), id) == s.id {
+			s.store.ClearUnknown(s.scope(), id)
+		}
+		s.emit(scheduler.Event{Type: scheduler.TaskSkipped, Task: id, Status: plan.Skipped, Requested: true, Reason: option.Skip.String() + " was given"})
 	}
 }
 
@@ -101,6 +124,9 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 		emit = nil
 	}
 	cfg.HoldsSecret = s.masker.Contains
+	if !s.DryRun {
+		cfg.Capture = func(e *record.Execution) { s.runner.Capture(e) }
+	}
 	core, err := scheduler.NewCore(report, cfg, emit)
 	if err != nil {
 		return nil, err
@@ -112,7 +138,26 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 	if !cfg.Agent && s.Do == nil {
 		problems = append(problems, runner.UnownedSteps(core.Pending)...)
 	}
-	return core, append(problems, s.StrayAnswers(report)...).Err()
+	if cfg.Prior == nil {
+		problems = append(problems, s.IgnoredVariables(report.Plan, core.Pending, cfg.Params)...)
+	}
+	if err := append(problems, s.StrayAnswers(report)...).Err(); err != nil {
+		return nil, err
+	}
+	return core, s.refuseUnknown(core)
+}
+
+// refuseUnknown refuses a run that would start a "once" task which a run that has died left under way.
+func (s *session) refuseUnknown(core *scheduler.Core) error {
+	for t := range core.Pending {
+		if !t.Once || runner.Names(s.Rerun, t.ID) {
+			continue
+		}
+		if other := s.store.Unknown(s.scope(), t.ID); other != "" && other != s.id && !s.store.Alive(other) {
+			return &UsageError{&runner.UnknownOutcome{Task: t.ID, RunID: other}}
+		}
+	}
+	return nil
 }
 
 // drive runs a core to its end on this machine.
@@ -160,6 +205,9 @@ func (s *session) finish(ctx context.Context, core *scheduler.Core, p *plan.Plan
 		s.runner.RecordRepairs(outcome)
 	}
 	finished.Summary.Usage, finished.Summary.Answer = result.Usage, result.Answer
+	if finished.Status != plan.Completed {
+		finished.Stopped = s.fresh.Stop()
+	}
 	finished.Duration = plan.Duration(time.Since(s.began))
 	s.emit(finished)
 	return result, err

@@ -23,7 +23,7 @@ const goalMark = "x-from-goal"
 
 // Run is dagrun.Run.
 func Run(ctx context.Context, goal string, opts Options) (_ *Result, err error) {
-	if err := opts.refuse("Run", targetOptions, resumeOptions, []string{"Skip"}); err != nil {
+	if err := opts.refuse("Run", targetOptions, resumeOptions, pastOptions); err != nil {
 		return nil, err
 	}
 	opts.Replan, opts.Agent = true, true
@@ -69,7 +69,7 @@ func (s *session) planGoal(ctx context.Context, author *author) (*scheduler.Core
 	}
 	d.report.Plan.Extra = plan.Extra{goalMark: jsontext.Value("true")}
 	s.runner.KeepEarly(d.report.Plan.Tasks)
-	cfg := s.Config()
+	cfg := s.config()
 	cfg.Tools, cfg.KeepOutputs = s.runner.Tools.Specs(), true
 	core, err := s.newCore(d.report, cfg)
 	if err != nil {

@@ -35,6 +35,7 @@ func EstimateOf(p *plan.Plan, opts Options, prices *advice.Prices) (_ *advice.Es
 	s := readOnlySession(p, opts)
 	defer s.close(&err)
 	report, cfg := s.validate(p), opts.Config()
+	cfg.Params = s.ParamsFor(report.Plan)
 	cfg.Durations, cfg.Tools = s.history.Durations(s.scope()), toolbox.Describe(report.Plan, opts.Tools)
 	return advice.Of(report, cfg, prices)
 }
@@ -56,15 +57,8 @@ func Preflight(ctx context.Context, p *plan.Plan, opts Options) *validate.Report
 		report = validate.Plan(report.Plan, validate.Options{Tools: specs})
 	}
 	flat := report.Plan
-	every := func(yield func(*plan.Task) bool) {
-		for i := range flat.Tasks {
-			if !yield(&flat.Tasks[i]) {
-				return
-			}
-		}
-	}
 	report.Diagnostics = slices.Concat(report.Diagnostics, problems,
-		redact.MissingSecrets(flat, every, maputil.Overlay(flat.Env, opts.Params), environ.OrInherited(opts.Environ)),
+		redact.MissingSecrets(flat, everyTask(flat), maputil.Overlay(flat.Env, opts.Params), environ.OrInherited(opts.Environ)),
 		advice.Resources(flat, absolute(cmp.Or(p.Dir, opts.Dir)))).Sorted()
 	return report
 }

@@ -44,6 +44,7 @@ type Options struct {
 	Prompts                      map[llm.Role]string
 	NoAnswer, NoCache, NoLearn   bool
 	Reload                       bool
+	Redo, Keep, DespiteNewer     bool
 	Rerun, Skip                  []string
 	OnEvent                      func(scheduler.Event)
 	Yes                          bool
@@ -59,8 +60,9 @@ type Options struct {
 // Options that choose work which a function may not do.
 var (
 	targetOptions = []string{"Targets", "Parallel", "Args"}
-	resumeOptions = []string{"Reload", "Rerun"}
-	runOptions    = []string{"Force", "UndoOnFailure", "Replan", "Monitor"}
+	resumeOptions = []string{"Reload", "Redo", "Keep"}
+	pastOptions   = []string{"Skip", "DespiteNewer"}
+	runOptions    = []string{"Rerun", "Force", "UndoOnFailure", "Replan", "Monitor"}
 )
 
 // refuse returns an error if one of the named options is set, since function would ignore it.

@@ -3,12 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,8 +16,8 @@ import (
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
-	"example.com/dagrun/internal/resume"
 	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -34,13 +31,19 @@ type past struct {
 	// current is the plan file as it is now, flat. It is nil if the file is gone or broken, and fileErr says which.
 	current *plan.Plan
 	fileErr error
+	// executions are the run's. restore puts the secrets back into any other text of the record.
+	executions []*record.Execution
+	restore    func(string) string
 }
 
 // reopen makes the session part of a recorded run.
-func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
+func (s *session) reopen(ctx context.Context, which Which, forwards bool) (*past, error) {
 	var run *journal.Run
-	id, err := s.store.Find(runID)
+	id, err := s.Find(which)
 	s.identify(id)
+	if err == nil && forwards {
+		err = s.checkRefused(which)
+	}
 	switch {
 	case err != nil:
 	case s.DryRun:
@@ -70,7 +73,7 @@ func (s *session) reopen(ctx context.Context, runID string) (*past, error) {
 		}
 	}
 	s.locate(dir, file)
-	s.toolsFile = cmp.Or(s.toolsFile, run.Start.ToolsFile)
+	s.toolsFile, s.parent = cmp.Or(s.toolsFile, run.Start.ToolsFile), run.Start.Parent
 	return s.unseal(run)
 }
 
@@ -126,7 +129,10 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 		return restored
 	}
 	past.plan, past.start = fields.RewritePlan(past.plan, restore), redact.RewriteStart(&run.Start, restore)
-	past.plan.Dir, past.plan.File = s.dir, s.file
+	past.plan.Dir, past.plan.File, past.restore = s.dir, s.file, restore
+	for _, e := range run.Executions {
+		past.executions = append(past.executions, e.Rewrite(restore))
+	}
 	if len(lacking) > 0 {
 		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
 	}
@@ -163,26 +169,16 @@ func sharedWith[V any](values, keys map[string]V) map[string]V {
 	return shared
 }
 
-// planToResume returns the plan to go on with, and the digest of the file that it matches.
-func (p *past) planToResume(opts *Options) (*plan.Plan, string, error) {
-	recorded := resume.Rewind(p.run, p.plan, slices.Concat(opts.Rerun, opts.Skip))
-	switch gone := p.plan.File == "" || errors.Is(p.fileErr, fs.ErrNotExist); {
-	case gone && opts.Reload:
-		return nil, "", usage("the run has no plan file to reload")
-	case gone, p.fileErr == nil && p.current.Digest() == p.start.Digest:
-		return recorded, p.start.Digest, nil
-	case !opts.Reload:
-		return nil, "", usage("%s has changed since the run; resume with %s to take the edits to unfinished tasks", filepath.Base(p.plan.File), option.Reload)
-	case p.fileErr != nil:
-		return nil, "", p.fileErr
-	}
-	return resume.Reload(p.run, recorded, p.current, p.start.Params, opts.Rerun), p.current.Digest(), nil
-}
-
-// config is the options, over the settings that the run was started with.
-func (p *past) config(opts *Options) scheduler.Config {
-	cfg := opts.Config()
+// config is the session's options, over the settings that the run was started with.
+func (p *past) config(s *session) scheduler.Config {
+	cfg := s.config()
 	cfg.Targets, cfg.Parallel, cfg.Params, cfg.Args = p.start.Targets, p.start.Parallel, p.start.Params, p.start.Args
 	cfg.Concurrency, cfg.Schedule = cmp.Or(cfg.Concurrency, p.start.Concurrency), cmp.Or(cfg.Schedule, p.start.Schedule)
+	s.Concurrency, cfg.Executions = cfg.Concurrency, p.executions
+	if s.Redo {
+		cfg.Repeats = scheduler.Redo
+	} else if s.Keep {
+		cfg.Repeats = scheduler.Keep
+	}
 	return cfg
 }

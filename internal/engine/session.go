@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -12,8 +11,12 @@ import (
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/nested"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runid"
 	"example.com/dagrun/internal/runner"
@@ -31,10 +34,15 @@ type session struct {
 	dir, file string
 	// toolsFile is the Toolbox's, in this part of the run or an earlier one.
 	toolsFile string
-	store     journal.Store
-	history   *history.DB
-	masker    secret.Masker
-	planner   *decompose.Planner
+	// parent is the run whose task started this one.
+	parent  string
+	store   journal.Store
+	history *history.DB
+	masker  secret.Masker
+	fresh   *fresh.Checker
+	// skipped are the tasks that a person has asked to go on without.
+	skipped []string
+	planner *decompose.Planner
 
 	// These are set once work may begin.
 	journal *journal.Writer
@@ -46,12 +54,12 @@ type session struct {
 	mu        sync.Mutex
 	stamp     func(scheduler.Event)
 	durations map[string]time.Duration
-	notices   []string
+	notices   []scheduler.Event
 }
 
 // StateFolder returns the state folder for a plan in dir.
 func (o *Options) StateFolder(dir string) string {
-	return absolute(cmp.Or(o.StateDir, environ.Get(environ.OrInherited(o.Environ), "DAGRUN_STATE_DIR"), filepath.Join(dir, ".dagrun")))
+	return absolute(cmp.Or(o.StateDir, environ.Get(environ.OrInherited(o.Environ), "DAGRUN_STATE_DIR"), filepath.Join(dir, journal.DefaultFolder)))
 }
 
 func absolute(path string) string {
@@ -65,6 +73,7 @@ func absolute(path string) string {
 func newSession(opts Options, dir, file string) *session {
 	s := &session{Options: opts, began: time.Now(), durations: map[string]time.Duration{}}
 	s.Environ = environ.OrInherited(opts.Environ)
+	s.parent = nested.From(s.Environ).RunID
 	s.locate(dir, file)
 	if opts.Toolbox != nil && opts.Toolbox.File != "" {
 		s.toolsFile = absolute(opts.Toolbox.File)
@@ -91,77 +100,18 @@ func (s *session) locate(dir, file string) {
 }
 
 // scope identifies the plan in history.
-func (s *session) scope() string { return cmp.Or(s.file, filepath.Join(s.dir, "-")) }
-
-// notice tells the user something, once the run has begun.
-func (s *session) notice(text string) {
-	s.mu.Lock()
-	s.notices = append(s.notices, text)
-	s.mu.Unlock()
-}
-
-// record is the one way out for events: masked, to the journal, then to the caller.
-func (s *session) record(e scheduler.Event) {
-	if e.Type != scheduler.RunStarted {
-		for ; len(s.notices) > 0; s.notices = s.notices[1:] {
-			s.deliver(&scheduler.Event{Type: scheduler.Notice, Run: e.Run, Time: e.Time, Text: s.notices[0], Done: e.Done, Total: e.Total})
-		}
-	}
-	if e.Start != nil {
-		e.Start.Version, e.Start.Dir, e.Start.File, e.Start.ToolsFile = journal.Version, s.dir, s.file, s.toolsFile
-	}
-	if e.Type == scheduler.TaskCompleted && e.Attempt > 0 && !e.Undo {
-		s.durations[e.Task] = time.Duration(e.Duration)
-	}
-	s.deliver(&e)
-}
-
-func (s *session) deliver(e *scheduler.Event) {
-	redact.Event(&s.masker, e)
-	if len(e.Text) > heavyOutput { // to log it takes as long as to show it, so do both at once
-		var logged sync.WaitGroup
-		defer logged.Wait()
-		logged.Go(func() { s.write(e) })
-	} else {
-		s.write(e)
-	}
-	if s.Logger != nil && e.Type != scheduler.TaskOutput {
-		level := slog.LevelDebug
-		if e.Error != "" || e.Type == scheduler.Notice {
-			level = slog.LevelWarn
-		} else if e.Task == "" && e.Text == "" || e.Patch != nil {
-			level = slog.LevelInfo
-		}
-		s.Logger.Log(context.Background(), level, string(e.Type), "run", e.Run, "task", e.Task, "status", e.Status, "detail", cmp.Or(e.Error, e.Reason, e.Text))
-	}
-	if s.OnEvent != nil {
-		s.OnEvent(*e)
-	}
-}
-
-const heavyOutput = 32 << 10
-
-func (s *session) write(e *scheduler.Event) {
-	if s.journal == nil {
-		return
-	}
-	if err := s.journal.Append(e); err != nil {
-		s.abort(err)
-		if e.Type == scheduler.RunFinished && e.Status == plan.Completed {
-			e.Status, e.Error = plan.Failed, err.Error()
-		}
-	}
-}
+func (s *session) scope() string { return s.store.Scope(s.dir, s.file) }
 
 // begin readies the machine for a plan's jobs, and returns the context of the run. params and env are the plan's own.
 func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[string]string) (context.Context, error) {
+	s.openChecker(p, params)
 	ctx, s.abort = context.WithCancelCause(ctx)
 	if s.Timeout > 0 {
 		timer := time.AfterFunc(s.Timeout-time.Since(s.began), func() { s.abort(runTimeout{scheduler.TimeoutError{Limit: plan.Duration(s.Timeout)}}) })
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
 	cfg := runner.Config{
-		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Params: params, Env: env,
+		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Fresh: s.fresh, Rerun: s.Rerun,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
 		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
 		Emit: s.emit, Ready: s.ready, AcquireTerminal: s.Terminal, TerminalOutput: s.TerminalOutput,
@@ -177,6 +127,23 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 		return nil, redact.Error(&s.masker, err)
 	}
 	return ctx, nil
+}
+
+// openChecker makes the session's checker, unless it has one. params are the plan's own.
+func (s *session) openChecker(p *plan.Plan, params map[string]string) {
+	if s.fresh == nil {
+		s.fresh = fresh.New(fresh.Config{
+			DB: s.history, Store: s.store, Scope: s.scope(), Dir: s.dir, Environ: s.Environ, Masker: &s.masker,
+			EnvInputs: p.EnvInputs, Secrets: p.Secrets, Tools: fields.ToolsWithParams(p.Tools, params), ReadOnly: s.DryRun,
+		})
+	}
+}
+
+// config is the part of the options that the scheduler decides by, and what this machine does for it.
+func (s *session) config() scheduler.Config {
+	cfg := s.Config()
+	cfg.Records, cfg.Seed, cfg.Locks = true, record.Of(runid.New()), true
+	return cfg
 }
 
 type runTimeout struct{ scheduler.TimeoutError }
@@ -214,6 +181,9 @@ func (s *session) close(err *error) {
 	var errs []error
 	if s.runner != nil {
 		errs = append(errs, s.runner.Close())
+	}
+	if s.fresh != nil {
+		s.fresh.Close()
 	}
 	s.history.Close()
 	if s.journal != nil {

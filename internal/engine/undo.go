@@ -18,83 +18,104 @@ import (
 )
 
 // Undo is dagrun.Undo.
-func Undo(ctx context.Context, runID string, opts Options) (_ *Result, err error) {
+func Undo(ctx context.Context, which Which, opts Options) (_ *Result, err error) {
 	if err := opts.refuse("Undo", targetOptions, resumeOptions, runOptions); err != nil {
 		return nil, err
 	}
 	s := newSession(opts, opts.Dir, "")
 	defer s.close(&err)
-	past, err := s.reopen(ctx, runID)
+	past, err := s.reopen(ctx, which, false)
 	if err != nil {
 		return nil, err
 	}
-	return s.undo(ctx, past)
-}
-
-func (s *session) undo(ctx context.Context, past *past) (*Result, error) {
 	forward, err := s.settled(past)
 	if err != nil {
 		return nil, err
 	}
 	reversal := forward.Reverse()
-	if reversal != nil && past.run.Undo != nil {
-		reversal.Steps = slices.DeleteFunc(reversal.Steps, func(id string) bool {
-			step := past.run.Undo.Task(id)
-			if step != nil && step.Status.Done() {
-				reversal.Config.Prior[id] = resume.PriorOf(step)
-				return true
-			}
-			return false
-		})
+	steps, err := s.stepsLeft(past.run, reversal)
+	if err != nil {
+		return nil, err
 	}
-	if reversal == nil || len(reversal.Steps) == 0 && past.run.Undo.Status == plan.Completed {
-		return nil, fmt.Errorf(`%w: no task of run %s that started has an "undo" left to run`, ErrNothingToDo, journal.Short(s.id))
+	if len(steps)+len(s.Skip) == 0 && !past.run.CleanupDue() && (past.run.Undo == nil || past.run.Undo.Status == plan.Completed) {
+		return nil, s.nothingToUndo(which)
 	}
-	for _, id := range s.Skip {
-		if !slices.Contains(reversal.Steps, id) {
-			return nil, usage("task %q has no undo left to skip%s", id, spell.Suggest(id, reversal.Steps))
+	if len(steps) > 0 {
+		if _, err := s.checkNewer(past.run, true); err != nil {
+			return nil, err
 		}
-		reversal.Config.Prior[id] = scheduler.Prior{Status: plan.Skipped}
 	}
 	if s.DryRun {
-		reversal.Config.DryRun = true
 		core, err := reversal.NewCore(nil)
 		if err != nil {
 			return nil, err
 		}
-		return s.dryRun(core, reversal.Plan)
+		s.openChecker(reversal.Plan, forward.Params())
+		return s.newDryRun(nil).run(core, reversal.Plan)
 	}
+	return s.undo(ctx, forward, reversal, steps)
+}
+
+// stepsLeft marks the steps that an earlier undo has done, or that are to be skipped, and returns the others.
+func (s *session) stepsLeft(run *journal.Run, reversal *scheduler.Reversal) (steps []string, err error) {
+	for _, id := range reversal.Steps {
+		if run.Undo != nil && run.Undo.Task(id) != nil && run.Undo.Task(id).Status.Done() {
+			reversal.Config.Prior[id] = scheduler.Prior{Status: run.Undo.Task(id).Status}
+		} else {
+			steps = append(steps, id)
+		}
+	}
+	for _, id := range s.Skip {
+		if !slices.Contains(steps, id) {
+			return nil, usage("task %q has no undo left to skip%s", id, spell.Suggest(id, steps))
+		}
+		reversal.Config.Prior[id] = scheduler.Prior{Status: plan.Skipped}
+	}
+	s.skipped = s.Skip
+	return slices.DeleteFunc(steps, func(id string) bool { return slices.Contains(s.Skip, id) }), nil
+}
+
+func (s *session) undo(ctx context.Context, forward *scheduler.Core, reversal *scheduler.Reversal, steps []string) (*Result, error) {
 	core, err := reversal.NewCore(s.emit)
 	if err != nil {
 		return nil, err
 	}
-	if err := redact.MissingSecrets(reversal.Plan, core.Pending, core.Env(), s.Environ).Err(); err != nil {
+	if err := redact.MissingSecrets(reversal.Plan, core.Pending, forward.Env(), s.Environ).Err(); err != nil {
 		return nil, err
 	}
-	if err := s.confirmUndo(ctx, reversal.Repeated, slices.DeleteFunc(slices.Clone(reversal.Steps), func(id string) bool { return slices.Contains(s.Skip, id) })); err != nil {
+	if err := s.confirmUndo(ctx, reversal.Repeated, steps); err != nil {
 		return nil, err
 	}
-	header := *reversal.Plan
-	header.MCP = nil
-	if ctx, err = s.begin(ctx, &header, core.Params(), core.Env()); err != nil {
+	if ctx, err = s.begin(ctx, reversal.Plan, forward.Params(), forward.Env()); err != nil {
 		return nil, err
 	}
 	s.emit(core.Started())
 	s.recordSkips()
 	s.drive(ctx, core)
 	s.drive(ctx, forward) // all that it has left to do is the cleanups that a crash left undone
-	s.emit(core.Finished())
 	outcome, err := core.Result()
 	_, uncleaned := forward.Result()
+	finished := core.Finished()
+	if uncleaned != nil && err == nil {
+		finished.Status, finished.Error = plan.Failed, uncleaned.Error()
+	}
+	s.emit(finished)
+	for _, id := range steps {
+		if task := reversal.Config.TakesBack[id].Task.ID; outcome.Task(id).Status.Done() && s.store.Unknown(s.scope(), task) == s.id {
+			s.store.ClearUnknown(s.scope(), task)
+		}
+	}
 	return &Result{Result: outcome, RunID: s.id, Plan: reversal.Plan}, errors.Join(err, uncleaned)
 }
 
 // settled returns the core of a run in which every task has ended, as recorded.
 func (s *session) settled(past *past) (*scheduler.Core, error) {
-	cfg := past.config(&Options{Concurrency: s.Concurrency})
-	cfg.Prior = map[string]scheduler.Prior{}
+	cfg := past.config(s)
+	cfg.Prior, cfg.OnFailure, cfg.HoldsSecret = map[string]scheduler.Prior{}, scheduler.KeepGoing, s.masker.Contains
 	for _, t := range past.run.Tasks {
-		cfg.Prior[t.Def.ID], cfg.Include = resume.PriorOf(t), append(cfg.Include, t.Def.ID)
+		prior := resume.PriorOf(past.run, t)
+		prior.Trust = scheduler.Final
+		cfg.Prior[t.Def.ID], cfg.Include = prior, append(cfg.Include, t.Def.ID)
 	}
 	return scheduler.NewCore(validate.Plan(past.plan, validate.Options{AnyTool: true}), cfg, s.emit)
 }
@@ -105,8 +126,10 @@ func (s *session) confirmUndo(ctx context.Context, repeated, steps []string) err
 	if len(steps) > named {
 		list += fmt.Sprintf(" and %d more", len(steps)-named)
 	}
-	list = cmp.Or(list, "no more")
 	question := fmt.Sprintf("Undo %s of run %s", list, journal.Short(s.id))
+	if len(steps) == 0 {
+		question = fmt.Sprintf("Finish undoing run %s, and run any cleanups that it has left", journal.Short(s.id))
+	}
 	if repeated != nil {
 		question += fmt.Sprintf(", after running %s again for a secret that was not stored", strings.Join(repeated, ", "))
 	}

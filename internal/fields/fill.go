@@ -25,14 +25,21 @@ func Fill(t *plan.Task, values refs.Values) (*plan.Task, error) {
 	bare := *t
 	bare.Matrix = nil
 	filled := filler(values, &err).task(&bare)
-	origin := filled.From()
-	if origin.Home != "" && !filepath.IsAbs(filled.Dir) {
-		filled.Dir = filepath.Join(origin.Home, filled.Dir)
-	}
-	for _, given := range origin.Given {
+	for _, given := range filled.From().Given {
 		err = cmp.Or(err, plan.Param{Enum: given.Enum}.Allows(given.Name, given.Value))
 	}
-	return filled, err
+	return Placed(filled), err
+}
+
+// Placed returns t with its Dir relative to the root plan's folder, and no longer to that of the plan that it was included from.
+func Placed(t *plan.Task) *plan.Task {
+	home := t.From().Home
+	if home == "" || filepath.IsAbs(t.Dir) {
+		return t
+	}
+	placed := t.With(func(o *plan.Origin) { o.Home = "" })
+	placed.Dir = filepath.Join(home, t.Dir)
+	return placed
 }
 
 // FillMatrix returns a copy of m with its references replaced.
@@ -89,3 +96,10 @@ func (p Params) InTask(t *plan.Task) *plan.Task { return p.rewriter().task(t) }
 
 // InTool returns t with the parameters put in.
 func (p Params) InTool(t plan.Tool) plan.Tool { return p.rewriter().tool(t) }
+
+// FillExcept is Fill for a task that is to be filled in again later. A reference stays if skip accepts it or it has no value.
+func FillExcept(t *plan.Task, values refs.Values, skip func(refs.Ref) bool) *plan.Task {
+	bare := *t
+	bare.Matrix = nil
+	return Placed(everyValue(func(text string) string { return refs.FillExcept(text, values, skip) }).task(&bare))
+}

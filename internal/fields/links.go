@@ -17,7 +17,7 @@ func Needs(t *plan.Task) []string {
 		}
 	})
 	if o := t.Origin; o != nil {
-		needs = append(append(needs, o.Members...), o.Fixes...)
+		needs = append(append(append(needs, o.Members...), o.Fixes...), o.Reads...)
 		if o.Gate != "" {
 			needs = append(needs, o.Gate)
 		}

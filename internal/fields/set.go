@@ -177,7 +177,7 @@ var (
 	textFields  = Where(func(f *Field) bool { return f.Text != NoText && f.Text != Nested })
 	// detailFields are those that the scheduler must look at before a task runs.
 	detailFields = Where(func(f *Field) bool {
-		return f.Text == Value || f.Text == Nested || f.Has(NeedsHost) || f.Key == "params"
+		return f.Text == Value || f.Text == Nested || f.Text == Script || f.Has(NeedsHost) || f.Key == "params"
 	}).withoutScript()
 )
 
@@ -187,6 +187,6 @@ func (s Set) withoutScript() Set {
 	return Set{slices.DeleteFunc(s.probes, func(p probe) bool { return p.offset == script })}
 }
 
-// IsPlain reports whether t has no references, nested tasks, parameters or conditions, as most tasks of a huge plan.
+// IsPlain reports whether t has no references, nested tasks, parameters or scripts beside its own, as most tasks of a huge plan.
 // A task is large, so whoever must look at every one does better to ask this once.
 func IsPlain(t *plan.Task) bool { return t.Origin == nil && !detailFields.AnyIn(t) }

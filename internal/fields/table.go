@@ -40,6 +40,7 @@ const (
 	ToGate                      // the task that asks its "when" and "confirm" for its subtasks
 	ToMatrix                    // the join that waits for its combinations, which get every field
 	ToUndo                      // the step that runs its "undo" or "cleanup"
+	ToStandIn                   // an action that takes its place when it fails
 	ToRepair                    // a script that a model writes to repair it
 )
 
@@ -62,6 +63,7 @@ const (
 	Confines                      // if a model sets it, even the task's tool gets no secrets
 	NeedsHost                     // it needs a process, a file or a person, which scheduler.Run lacks
 	ActionOnly                    // it cannot stand on a parent or a group
+	Guard                         // it is asked on every run, so a change matters only to a resume
 	Eager                         // it does not keep a read-only call from starting while the plan is being written
 )
 
@@ -89,13 +91,14 @@ var table = []Field{
 	row("secrets", NoText, everyChild, Never, "the list of secrets", NeedsHost),
 	row("sources", Value, 0, WithShell, "the list of sources", NeedsHost|ActionOnly),
 	row("generates", Value, 0, WithShell, "the list of generates", NeedsHost|ActionOnly),
+	row("env_inputs", NoText, everyChild, Never, "", 0),
 	row("matrix", Value, 0, Free, "", 0),
 	row("pool", NoText, ToNested|ToUndo, Free, "", 0),
 	row("queue", Prose, everyChild, Never, "", 0),
 
-	row("when", Script, ToGate, WithShell, "", NeedsHost),
-	row("confirm", Value, ToGate, Free, "", NeedsHost),
-	row("check", Script, 0, WithShell, "", Updatable|NeedsHost),
+	row("when", Script, ToGate, WithShell, "when", NeedsHost|Guard),
+	row("confirm", Value, ToGate, Free, "the question", NeedsHost|Guard),
+	row("check", Script, 0, WithShell, "the check", Updatable|NeedsHost|Guard),
 	row("expect", Prose, 0, Free, "", Updatable|Eager),
 	row("cleanup", Script, 0, WithShell, "", NeedsHost),
 	row("undo", Script, 0, WithShell, "", 0),
@@ -111,7 +114,9 @@ var table = []Field{
 	row("optional", NoText, 0, Free, "", 0),
 	row("always", NoText, ToParts|ToGate, Free, "", 0),
 	row("once", NoText, ToActions, Free, "", 0),
-	row("secret", NoText, ToActions|ToMatrix, Free, "", 0),
+	row("secret", NoText, ToActions|ToMatrix|ToStandIn, Free, "", 0),
+	row("stateless", NoText, ToActions|ToStandIn, Free, "", Eager),
+	row("cutoff", NoText, ToActions|ToStandIn, Never, "", 0),
 	row("interactive", NoText, 0, Never, "", NeedsHost|ActionOnly),
 }
 

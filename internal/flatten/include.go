@@ -64,6 +64,7 @@ func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope)
 		}
 	})
 	from.Dir, from.Secrets = "", fields.Union(t.Secrets, p.Secrets)
+	from.EnvInputs = fields.Union(t.EnvInputs, p.EnvInputs)
 	f.bindParams(&from, p, given, file, s)
 	env := maps.Clone(file.given.InTask(&plan.Task{Env: p.Env}).Env)
 	maps.DeleteFunc(env, func(name, _ string) bool {

@@ -134,21 +134,19 @@ func excludes(m *plan.Matrix, chosen map[string]string) bool {
 	})
 }
 
-// afterMatrixSources adds the tasks that t's matrix reads as dependencies. Expansion drops
-// those references, but undo and cleanups still need the order.
+// afterMatrixSources returns a copy of t in which it, and all that it defines, waits for the tasks that its matrix reads.
 func afterMatrixSources(t *plan.Task) *plan.Task {
-	task := *t
-	for _, id := range fields.Needs(&plan.Task{Matrix: t.Matrix}) {
-		if !slices.Contains(task.Dependencies, id) {
-			task.Dependencies = append(slices.Clip(task.Dependencies), id)
-		}
-	}
+	reads := fields.Needs(&plan.Task{Matrix: t.Matrix})
+	task := fields.Rename(t, func(id string) string { return id })
+	task.Walk(func(part *plan.Task) {
+		*part = *part.With(func(o *plan.Origin) { o.Reads = fields.Union(o.Reads, reads) })
+	})
 	return &task
 }
 
 // matrixParent returns the join that replaces t and waits for its combinations.
 func matrixParent(t *plan.Task, members []string) *plan.Task {
 	join, o := matrixFields.Copy(t), t.From()
-	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}
+	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Reads: o.Reads, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}
 	return join
 }

@@ -1,33 +1,57 @@
-// Package fresh says whether a task is up to date. In any doubt, it is not.
+// Package fresh records what a task's success rests on, and says whether that still holds. In any doubt, it does not.
 package fresh
 
 import (
-	"errors"
+	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/record"
+	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
 )
 
-// Checker compares the tasks of one plan with their last successes. It is safe for concurrent use.
-type Checker struct {
-	tree    *tree
-	records *records
-	quiet   quiet
-	preload sync.WaitGroup
+// Config is what the tasks of one plan share.
+type Config struct {
+	DB    *history.DB
+	Store journal.Store
+	// Scope names the plan in DB. Dir is its folder, and absolute.
+	Scope, Dir string
+	// Environ is the caller's environment. Masker knows which values are secret.
+	Environ []string
+	Masker  *secret.Masker
+	// EnvInputs, Secrets and Tools are the plan's own.
+	EnvInputs, Secrets []string
+	Tools              map[string]plan.Tool
+	// ReadOnly creates no file.
+	ReadOnly bool
 }
 
-// Subject is a task with its references filled in, and what else its result depends on.
-type Subject struct {
-	Task *plan.Task
-	// Upstream are its dependencies. What they generate counts as its input.
-	Upstream []*plan.Task
-	// Tool is the definition of the tool that it calls.
-	Tool *plan.Tool
-	// NeedOutput says that a success whose output was not kept is of no use.
-	NeedOutput bool
+// Checker compares the tasks of one plan with their successes. It is safe for concurrent use.
+type Checker struct {
+	Config
+	tree     *tree
+	records  *records
+	rewrites *rewrites
+	quiet    quiet
+	preload  sync.WaitGroup
+	// guesses is nil outside a dry run.
+	guesses *guesses
+
+	// trackedChange and redone are as given to Distrust.
+	trackedChange string
+	redone        map[string]string
+
+	variables map[string]string
+	// setTargets are those of targetVariables that are set.
+	setTargets []string
+	home       string
+	salt       func() []byte
 }
 
 // Verdict says that a task is up to date and what its output was, or why it must run.
@@ -36,261 +60,151 @@ type Verdict struct {
 	Reason    string
 	Output    string
 	HasOutput bool
+	// Record is the success that makes it up to date.
+	Record *record.Success
 }
 
-// New returns a Checker for the plan that scope identifies. It reads nothing until a task has sources.
-func New(db *history.DB, scope, planDir, stateDir string) *Checker {
-	return &Checker{tree: newTree(absolute(planDir), absolute(stateDir)), records: newRecords(db, scope)}
+// New returns a Checker. It reads nothing until it is asked.
+func New(cfg Config) *Checker {
+	c := &Checker{Config: cfg, records: newRecords(cfg.DB, cfg.Scope), variables: make(map[string]string, len(cfg.Environ))}
+	c.tree = newTree(filepath.ToSlash(cfg.Dir), filepath.ToSlash(cfg.Store.Dir))
+	c.rewrites = newRewrites(c.tree)
+	c.salt = sync.OnceValue(func() []byte { return cfg.Store.Salt(!cfg.ReadOnly) })
+	for _, entry := range cfg.Environ {
+		name, value, _ := strings.Cut(entry, "=")
+		c.variables[name] = value
+	}
+	c.home = c.variables["HOME"]
+	c.setTargets = slices.DeleteFunc(slices.Clone(targetVariables), func(name string) bool { _, set := c.variables[name]; return !set })
+	return c
 }
 
 // Preload is for a run whose tasks all run in this process. It starts to read the records in the background, so that
 // the first Check need not wait for them; and until Disturb, what a task generates is looked at once for all that need it.
 func (c *Checker) Preload() {
 	c.quiet.begin()
-	c.preload.Go(func() { c.records.get("") })
+	c.preload.Go(c.records.preload)
 }
 
 // Disturb is called before anything runs that could change a file.
 func (c *Checker) Disturb() { c.quiet.end() }
 
-func absolute(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
+// neverFresh says why a task cannot be up to date, or "".
+func neverFresh(job *scheduler.Job) string {
+	switch t := job.Task; {
+	case len(t.Sources) == 0:
+		return "it has no sources"
+	case t.Cleanup != "":
+		return "it has a cleanup"
+	case t.Secret:
+		return "its output is secret"
 	}
-	return filepath.ToSlash(path)
+	return job.Volatile
 }
 
-// Check says whether a task is up to date. The only error is a malformed glob:
-// a file that cannot be read is a reason to run.
-func (c *Checker) Check(s Subject) (Verdict, error) {
-	if reason, never := neverFresh(s.Task); never {
+// Check says whether a task may be skipped. The only error is a malformed glob: a file that cannot be read is a reason to run.
+func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
+	if reason := neverFresh(job); reason != "" {
 		return Verdict{Reason: reason}, nil
 	}
-	globs, err := c.globsOf(s)
+	id := job.Task.ID
+	g, err := c.globsOf(job.Task)
 	if err != nil {
 		return Verdict{}, err
 	}
-	stored := c.records.get(s.Task.ID)
-	last, known := decodeRecord(stored)
-	if !known {
-		return Verdict{Reason: c.records.whyMissing(s.Task.ID)}, nil
-	}
-	now, reason := c.compare(s, globs, &last)
-	if reason != "" {
-		return Verdict{Reason: reason}, nil
-	}
-	if c.namesExactly(globs.generates, now.outputs) {
-		c.quiet.remember(s.Task.ID, now.outputs)
-	}
-	if !sameStamps(&last, &now) {
-		c.records.refresh(s.Task.ID, stored, now.encode())
-	}
-	return Verdict{Fresh: true, Output: last.output, HasOutput: last.hasOutput}, nil
-}
-
-// namesExactly reports whether globs are just the names of these files, and so can match no other.
-func (c *Checker) namesExactly(list []glob, files []file) bool {
-	return !slices.ContainsFunc(list, func(g glob) bool {
-		if g.excludes || len(g.patterns) != 1 || g.patterns[0].rest != "" {
-			return true
-		}
-		_, isFile := slices.BinarySearchFunc(files, file{name: c.tree.name(g.patterns[0].root)}, byName)
-		return !isFile
-	})
-}
-
-func neverFresh(t *plan.Task) (reason string, never bool) {
+	text, ran := c.records.get(id)
+	last, known := decodeStored(text)
 	switch {
-	case len(t.Sources) == 0 && len(t.Generates) == 0:
-		return "", true
-	case len(t.Sources) == 0:
-		return "it has no sources", true
-	case t.Cleanup != "":
-		return "it has a cleanup", true
-	case t.Secret:
-		return "its output is secret", true
+	case !ran:
+		return Verdict{Reason: "never ran here"}, nil
+	case !known:
+		return Verdict{Reason: "its last run did not succeed, or was undone"}, nil
 	}
-	return "", false
+	v := comparison{Checker: c, job: job, last: last.state}
+	switch reason := v.compare(g); {
+	case reason != "":
+		return Verdict{Reason: reason}, nil
+	case job.Keep && !last.hasOutput:
+		return Verdict{Reason: "its output was not kept"}, nil
+	}
+	verdict := Verdict{Fresh: true, Output: last.output, HasOutput: last.hasOutput, Record: new(last.Success)}
+	switch {
+	case v.assumed != "":
+		verdict.Reason = "if " + v.assumed + " changes its result"
+	case job.Unfilled:
+		verdict.Reason = "unless the outputs that it reads come out as before"
+	default:
+		if c.namesExactly(g.generates, v.now.outputs) {
+			c.quiet.remember(id, v.now.outputs)
+		}
+		if !last.sameStamps(&v.now) {
+			last.sources, last.produced, last.outputs = v.now.sources, v.now.produced, v.now.outputs
+			c.records.refresh(id, text, last.encode())
+		}
+		c.rewrites.watch(id, g, &v.now)
+	}
+	return verdict, nil
 }
 
-// compare returns last with the files as they are now, or the first thing that differs.
-func (c *Checker) compare(s Subject, g globs, last *record) (now record, reason string) {
-	if reason := definitionChange(last.definition, definitionOf(s)); reason != "" {
-		return now, reason
+// Recheck says why the record of a task, from an earlier part of its run, no longer holds, or "".
+func (c *Checker) Recheck(job *scheduler.Job) (reason string) {
+	id, success := job.Task.ID, job.Record
+	last, known := decodeState(success.Detail)
+	// History holds only successes, and not skips or failures.
+	if neverFresh(job) == "" && success.Execution != 0 && !success.Failed || !known {
+		text, ran := c.records.get(id)
+		latest, succeeded := decodeStored(text)
+		switch {
+		case succeeded && latest.Execution == success.Execution:
+			last, known = latest.state, true
+		case known && text == begun(success.Execution): // the run died before it saved the record
+			defer func() {
+				if reason == "" {
+					c.Save(job.Task, success, job.Output)
+				}
+			}()
+		case known && !ran:
+		case succeeded:
+			return "another run has done it since"
+		default:
+			return "its result has since been undone, overwritten or found wanting"
+		}
 	}
-	if last.flaw != "" {
-		return now, last.flaw
-	}
-	if s.NeedOutput && !last.hasOutput {
-		return now, "its output was not kept"
-	}
-	now = *last
-	var err error
-	if now.inputs, err = c.inputs(g, last.inputs); err != nil {
-		return now, err.Error()
-	}
-	if reason := fileChange(last.inputs, now.inputs, "was removed"); reason != "" {
-		return now, reason
-	}
-	if now.outputs, err = c.tree.examine(candidates(last.outputs), last.outputs); err != nil {
-		return now, err.Error()
-	}
-	return now, fileChange(last.outputs, now.outputs, "is missing")
-}
-
-// Pending is a task whose action has begun.
-type Pending struct {
-	checker *Checker
-	id      string
-	globs   globs
-	record  record
-}
-
-// Begin is called just before a task's action. It removes the record of the last success,
-// and notes the inputs as they are now. After an error the action must not start.
-func (c *Checker) Begin(s Subject) (*Pending, error) {
-	c.Disturb()
-	if len(s.Task.Sources) == 0 {
-		return &Pending{}, nil
-	}
-	globs, err := c.globsOf(s)
-	if err != nil {
-		return nil, err
-	}
-	last, _ := decodeRecord(c.records.get(s.Task.ID))
-	if err := c.records.drop(s.Task.ID); err != nil {
-		return nil, err
-	}
-	if _, never := neverFresh(s.Task); never {
-		return &Pending{}, nil
-	}
-	p := &Pending{checker: c, id: s.Task.ID, globs: globs, record: record{definition: definitionOf(s)}}
-	if p.record.inputs, err = c.inputs(globs, last.inputs); err != nil {
-		p.record.flaw = err.Error()
-	}
-	return p, nil
-}
-
-// Commit records that the task succeeded. The record is saved within a second, or by Close.
-// A success that cannot vouch for the next run is recorded as such, and is no error.
-func (p *Pending) Commit(output string, hasOutput bool) error {
-	if p.checker == nil {
-		return nil
-	}
-	r := p.record
-	if r.hasOutput = hasOutput; hasOutput {
-		r.output = output
-	}
-	if r.flaw == "" {
-		r.flaw = p.settle(&r)
-	}
-	p.checker.records.put(p.id, r.encode())
-	return nil
-}
-
-// settle adds the generated files to r, or says why r cannot make the task up to date.
-func (p *Pending) settle(r *record) (flaw string) {
-	// Nobody knows which version of such a file the action read, so putting the old one back must not count.
-	after, err := p.checker.inputs(p.globs, r.inputs)
-	if err != nil {
+	g, err := c.globsOf(job.Task)
+	if err != nil && !job.Unfilled {
 		return err.Error()
 	}
-	if change := fileChange(r.inputs, after, "was removed"); change != "" {
-		return change + " since its last run began"
+	v := comparison{Checker: c, job: job, resuming: true, last: last}
+	reason = cmp.Or(v.compare(g), c.rewrites.lost(id, c.guesses), c.redone[id])
+	if t := job.Task; len(t.Sources) == 0 && (!t.Group || t.When != "" || t.Check != nil) {
+		reason = cmp.Or(reason, c.trackedChange)
 	}
-	r.inputs = after
-	if r.outputs, err = p.checker.outputs(p.globs); err != nil {
-		return err.Error()
+	if reason == "" {
+		c.rewrites.watch(id, g, &last)
 	}
-	return ""
+	return reason
 }
 
-// Forget removes the records of tasks, as when they are undone.
-func (c *Checker) Forget(ids ...string) error { return c.records.drop(ids...) }
+// Distrust gives Recheck what it cannot see: why no task without sources still holds, if none does; and why certain tasks do not.
+func (c *Checker) Distrust(trackedChange string, byTask map[string]string) {
+	c.trackedChange, c.redone = trackedChange, byTask
+}
 
-// Close saves the records that are waiting. It comes before the Close of the DB.
+// Describe returns the record of a task that has only been asked its "when" or its question.
+func (c *Checker) Describe(job *scheduler.Job) *record.Success {
+	g, _ := c.globsOf(job.Task) // an attempt reports a bad glob
+	now := c.observe(job, g, &state{})
+	return &record.Success{Fingerprint: now.fingerprint(), Detail: string(now.encode(nil))}
+}
+
+// Forget drops the records of tasks and of their parts, as when they are undone.
+func (c *Checker) Forget(ids ...string) error { return c.records.forget(ids) }
+
+// Flush saves the records that are waiting, so that other runs see them.
+func (c *Checker) Flush() { c.records.flush() }
+
+// Close is Flush, once nothing else will be asked. It comes before the Close of the DB.
 func (c *Checker) Close() {
 	c.preload.Wait()
-	c.records.flush()
-}
-
-// globs are all the patterns that a Subject brings.
-type globs struct {
-	sources, generates []glob
-	upstream           []*plan.Task
-}
-
-func (c *Checker) globsOf(s Subject) (g globs, err error) {
-	if g.sources, err = c.tree.parse(s.Task.Dir, s.Task.Sources); err != nil {
-		return g, err
-	}
-	g.upstream = s.Upstream
-	g.generates, err = c.tree.parse(s.Task.Dir, s.Task.Generates)
-	return g, err
-}
-
-// generatedBy returns the files that a dependency's globs match now.
-func (c *Checker) generatedBy(t *plan.Task, known []file) ([]file, error) {
-	if generated, ok := c.quiet.recall(t.ID); ok {
-		return generated, nil
-	}
-	list, err := c.tree.parse(t.Dir, t.Generates)
-	if err != nil {
-		return nil, err
-	}
-	generated, err := c.tree.files(list, nil, known)
-	if err == nil {
-		c.quiet.remember(t.ID, generated)
-	}
-	return generated, err
-}
-
-// inputs returns the sources and what the dependencies generate, less what the task itself generates.
-func (c *Checker) inputs(g globs, known []file) ([]file, error) {
-	sources, err := c.tree.files(g.sources, g.generates, known)
-	if err != nil {
-		return nil, err
-	}
-	if len(sources) == 0 {
-		return nil, errors.New("no file matches sources")
-	}
-	if len(g.upstream) == 0 {
-		return sources, nil
-	}
-	for _, t := range g.upstream {
-		generated, err := c.generatedBy(t, known)
-		if err != nil {
-			return nil, err
-		}
-		sources = slices.Grow(sources, max(len(generated), len(g.upstream)))
-		for _, f := range generated {
-			if !selects(g.generates, c.tree.path(f.name)) {
-				sources = append(sources, f)
-			}
-		}
-	}
-	return sortFiles(sources), nil
-}
-
-// outputs returns the generated files. Every glob must match one.
-func (c *Checker) outputs(g globs) ([]file, error) {
-	var all []file
-	for i, one := range g.generates {
-		if one.excludes {
-			continue
-		}
-		matched, err := c.tree.expand(nil, g.generates, i, nil)
-		if err != nil {
-			return nil, err
-		}
-		found, err := c.tree.examine(matched, nil)
-		if err != nil {
-			return nil, err
-		}
-		if len(found) == 0 {
-			return nil, errors.New(one.text + " was missing after its last run")
-		}
-		all = append(all, found...)
-	}
-	return sortFiles(all), nil
+	c.Flush()
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -15,6 +17,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
+
+	"example.com/dagrun/internal/record"
 )
 
 // file is the content of a file at one time. Its name is relative to the plan's folder if it is in it.
@@ -199,17 +203,60 @@ func candidates(files []file) []candidate {
 	return found
 }
 
-// fileChange describes the first difference between two sorted lists, or returns "".
-func fileChange(last, now []file, gone string) string {
-	for i := range max(len(last), len(now)) {
-		switch {
-		case i == len(now) || i < len(last) && last[i].name < now[i].name:
-			return last[i].name + " " + gone
-		case i == len(last) || last[i].name > now[i].name:
-			return now[i].name + " is new"
-		case last[i].hash != now[i].hash:
-			return now[i].name + " changed"
+func findFile(files []file, name string) (file, bool) {
+	if i, found := slices.BinarySearchFunc(files, file{name: name}, byName); found {
+		return files[i], true
+	}
+	return file{}, false
+}
+
+// content is zero for no file.
+func (f file) content() record.Hash { return record.Hash(f.hash.Lo) }
+
+func (f file) identity() record.Hash {
+	return record.Of(f.name).And(record.Hash(f.hash.Hi), f.content())
+}
+
+// change is a file as it was and as it is. Either has no name where there was or is none.
+type change struct {
+	name      string
+	last, now file
+}
+
+// changes yields the differences between two sorted lists.
+func changes(last, now []file) iter.Seq[change] {
+	return func(yield func(change) bool) {
+		for len(last)+len(now) > 0 {
+			var c change
+			if len(last) > 0 && (len(now) == 0 || last[0].name <= now[0].name) {
+				c.name, c.last, last = last[0].name, last[0], last[1:]
+			}
+			if len(now) > 0 && (c.name == "" || c.name == now[0].name) {
+				c.name, c.now, now = now[0].name, now[0], now[1:]
+			}
+			if (c.last.name != c.now.name || c.last.hash != c.now.hash) && !yield(c) {
+				return
+			}
 		}
 	}
-	return ""
+}
+
+func (c change) describe(gone string) string {
+	switch {
+	case c.now.name == "":
+		return c.name + " " + gone
+	case c.last.name == "":
+		return c.name + " is new"
+	}
+	return c.name + " changed"
+}
+
+// lastChange returns when a path last changed. For one that is gone, it is when the nearest folder above it did.
+func lastChange(full string) (time.Time, error) {
+	status, err := stat(full)
+	for absent(err) && full != path.Dir(full) {
+		full = path.Dir(full)
+		status, err = stat(full)
+	}
+	return status.changed, err
 }

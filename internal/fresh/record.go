@@ -5,74 +5,138 @@ import (
 	"slices"
 
 	"github.com/zeebo/xxh3"
+
+	"example.com/dagrun/internal/record"
 )
 
-// recordFormat seeds the checksum, so that a record in any other format reads as none.
-const recordFormat = 1
+// A record's checksum is seeded with its format, so that one of an unknown format reads as none.
+const (
+	firstFormat  = 1
+	recordFormat = 2
+)
 
-// record is what a task's last success depended on and made.
-type record struct {
-	definition      []part
-	inputs, outputs []file
-	// flaw says why this success cannot make the task up to date.
-	flaw      string
+// state is what a task depends on and has made: now, or when it last succeeded.
+type state struct {
+	parts []part
+	// produced are the files of its dependencies that are not among its sources.
+	sources, produced, outputs []file
+	// flaw says why a success cannot make the task up to date. With doubt, it cannot even stand in a resume.
+	flaw  string
+	doubt bool
+}
+
+// stored is a task's last success, as history has it.
+type stored struct {
+	record.Success
+	state
 	output    string
 	hasOutput bool
 }
 
-func sameStamps(a, b *record) bool {
-	return slices.Equal(a.inputs, b.inputs) && slices.Equal(a.outputs, b.outputs)
+func (s *state) lists() [3]*[]file { return [...]*[]file{&s.sources, &s.produced, &s.outputs} }
+
+func (s *state) sameStamps(other *state) bool {
+	return slices.Equal(s.sources, other.sources) && slices.Equal(s.produced, other.produced) && slices.Equal(s.outputs, other.outputs)
 }
 
-func (r *record) encode() string {
-	b := make([]byte, 8, 256)
-	b = appendCount(b, len(r.definition))
-	for _, p := range r.definition {
-		b = appendHash(appendText(b, p.name), p.hash)
+func (s *state) encode(b []byte) []byte {
+	b = binary.AppendUvarint(b, uint64(len(s.parts)))
+	for _, p := range s.parts {
+		b = appendWords(append(appendText(b, p.name), byte(p.kind)), uint64(p.hash))
 	}
-	for _, files := range [][]file{r.inputs, r.outputs} {
-		b = appendCount(b, len(files))
-		for _, f := range files {
-			b = binary.LittleEndian.AppendUint64(appendHash(appendText(b, f.name), f.hash), uint64(f.stamp))
+	for _, files := range s.lists() {
+		b = binary.AppendUvarint(b, uint64(len(*files)))
+		for _, f := range *files {
+			b = appendWords(appendText(b, f.name), f.hash.Hi, f.hash.Lo, uint64(f.stamp))
 		}
 	}
-	b = appendText(b, r.flaw)
-	if r.hasOutput {
-		b = appendText(b, r.output)
+	return appendFlag(appendText(b, s.flaw), s.doubt)
+}
+
+func (s *stored) encode() string {
+	b := appendWords(make([]byte, 8, 512), uint64(s.Execution), uint64(s.Fingerprint), uint64(s.Files), uint64(s.Output))
+	b = s.state.encode(appendFlag(b, s.Judged))
+	if s.hasOutput {
+		b = appendText(b, s.output)
 	}
 	binary.LittleEndian.PutUint64(b, xxh3.HashSeed(b[8:], recordFormat))
 	return string(b)
 }
 
-func appendCount(b []byte, n int) []byte { return binary.LittleEndian.AppendUint32(b, uint32(n)) }
-
-func appendText(b []byte, text string) []byte { return append(appendCount(b, len(text)), text...) }
-
-func appendHash(b []byte, h xxh3.Uint128) []byte {
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, h.Hi), h.Lo)
+func appendText(b []byte, text string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
-// decodeRecord reports false for an empty or damaged record.
-func decodeRecord(text string) (r record, ok bool) {
+func appendFlag(b []byte, flag bool) []byte {
+	if flag {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
+func appendWords(b []byte, words ...uint64) []byte {
+	for _, word := range words {
+		b = binary.LittleEndian.AppendUint64(b, word)
+	}
+	return b
+}
+
+// begun is what stands in history for a task while an execution is under way, and stays if that does not succeed.
+func begun(execution record.Hash) string { return string(appendWords(nil, uint64(execution))) }
+
+// decodeStored reports false for anything but a whole record.
+func decodeStored(text string) (s stored, ok bool) {
 	d := decoder{rest: text}
-	if sum := d.number(8); d.short || sum != xxh3.HashStringSeed(d.rest, recordFormat) {
-		return record{}, false
+	switch sum := d.number(8); {
+	case d.rest == "":
+		return s, false
+	case sum == xxh3.HashStringSeed(d.rest, recordFormat):
+		s.Execution, s.Fingerprint, s.Files, s.Output, s.Judged = d.hash(), d.hash(), d.hash(), d.hash(), d.number(1) == 1
+		s.state = d.state()
+	case sum == xxh3.HashStringSeed(d.rest, firstFormat):
+		d.firstFormat = true
+		s.state = d.state()
+		s.Execution, s.Fingerprint, s.Files = record.Hash(sum), s.fingerprint(), hashFiles(s.outputs)
+	default:
+		return s, false
 	}
-	r.definition = make([]part, d.count())
-	for i := range r.definition {
-		r.definition[i] = part{d.text(), d.hash()}
+	s.hasOutput = d.rest != ""
+	if s.hasOutput {
+		s.output = d.text()
 	}
-	r.inputs, r.outputs, r.flaw = d.files(), d.files(), d.text()
-	if r.hasOutput = d.rest != ""; r.hasOutput {
-		r.output = d.text()
-	}
-	return r, !d.short
+	return s, !d.short
+}
+
+func decodeState(text string) (state, bool) {
+	d := decoder{rest: text}
+	s := d.state()
+	return s, !d.short
 }
 
 // decoder reads the fields of a record. Past the end it gives zeros, and sets short.
 type decoder struct {
-	rest  string
-	short bool
+	rest               string
+	short, firstFormat bool
+}
+
+func (d *decoder) state() (s state) {
+	s.parts = make([]part, d.count())
+	for i := range s.parts {
+		p := &s.parts[i]
+		p.name = d.text()
+		if d.firstFormat {
+			d.take(8) // the high half of a longer hash
+		} else {
+			p.kind = partKind(d.number(1))
+		}
+		p.hash = d.hash()
+	}
+	if d.firstFormat {
+		s.sources, s.outputs, s.flaw = d.files(), d.files(), d.text()
+	} else {
+		s.sources, s.produced, s.outputs, s.flaw, s.doubt = d.files(), d.files(), d.files(), d.text(), d.number(1) == 1
+	}
+	return s
 }
 
 func (d *decoder) take(n int) (taken string) {
@@ -91,7 +155,14 @@ func (d *decoder) number(size int) uint64 {
 }
 
 func (d *decoder) count() int {
-	n := d.number(4)
+	var n uint64
+	if d.firstFormat {
+		n = d.number(4)
+	} else {
+		var size int
+		n, size = binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
+		d.rest, d.short = d.rest[max(size, 0):], d.short || size <= 0
+	}
 	if n > uint64(len(d.rest)) {
 		d.short = true
 		return 0
@@ -101,12 +172,12 @@ func (d *decoder) count() int {
 
 func (d *decoder) text() string { return d.take(d.count()) }
 
-func (d *decoder) hash() xxh3.Uint128 { return xxh3.Uint128{Hi: d.number(8), Lo: d.number(8)} }
+func (d *decoder) hash() record.Hash { return record.Hash(d.number(8)) }
 
 func (d *decoder) files() []file {
 	files := make([]file, d.count())
 	for i := range files {
-		files[i] = file{name: d.text(), hash: d.hash(), stamp: stamp(d.number(8))}
+		files[i] = file{name: d.text(), hash: xxh3.Uint128{Hi: d.number(8), Lo: d.number(8)}, stamp: stamp(d.number(8))}
 	}
 	return files
 }

@@ -18,81 +18,92 @@ type records struct {
 	scope string
 
 	// mu is held during writes too, so that a save cannot bring back a record that was just dropped.
-	mu      sync.Mutex
-	byTask  map[string]string
-	unsaved map[string]history.Fingerprint
-	timer   *time.Timer
+	mu sync.Mutex
+	// byTask is all of them, as of generation. Once another process has written, each is read when it is needed.
+	byTask     map[string]string
+	generation int64
+	unsaved    map[string]history.Fingerprint
+	timer      *time.Timer
 }
 
 func newRecords(db *history.DB, scope string) *records {
 	return &records{db: db, scope: scope, unsaved: map[string]history.Fingerprint{}}
 }
 
-func (r *records) load() {
+func (r *records) preload() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.generation = r.db.Generation()
+	r.byTask = r.db.Fingerprints(r.scope)
+}
+
+// get returns the record that a task has at this moment, and whether it has ever begun here.
+func (r *records) get(task string) (record string, ran bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, waiting := r.unsaved[task]; waiting {
+		r.save()
+	}
+	if r.byTask != nil && r.db.Generation() != r.generation {
+		r.byTask = nil
+	}
 	if r.byTask == nil {
-		if r.byTask = r.db.Fingerprints(r.scope); r.byTask == nil {
-			r.byTask = map[string]string{}
-		}
+		return r.db.Lookup(r.scope, task)
 	}
+	record, ran = r.byTask[task]
+	return record, ran
 }
 
-func (r *records) get(task string) string {
+// begin puts a mark in place of a task's record, at once.
+func (r *records) begin(task, mark string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.load()
-	return r.byTask[task]
-}
-
-// whyMissing tells a task that never began from one whose record was dropped.
-func (r *records) whyMissing(task string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if _, began := r.byTask[task]; began {
-		return "its last run did not succeed, or was undone"
+	delete(r.unsaved, task)
+	if r.byTask != nil {
+		r.byTask[task] = mark
 	}
-	return "never ran here"
+	return r.db.MarkBegun(r.scope, task, mark)
 }
 
-func (r *records) put(task, record string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.queue(history.Fingerprint{Task: task, Record: record})
+// commit replaces a mark with a record. If another run has begun the task meanwhile, neither gets one.
+func (r *records) commit(task, mark, record string) {
+	r.queue(history.Fingerprint{Task: task, Record: record, Replaces: mark, OrDrop: true})
 }
 
 // refresh swaps old for a record that means the same, unless any run has dropped or replaced it since.
 func (r *records) refresh(task, old, record string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.byTask[task] != old {
-		return
-	}
-	if waiting, ok := r.unsaved[task]; ok {
-		old = waiting.Replaces
-	}
 	r.queue(history.Fingerprint{Task: task, Record: record, Replaces: old})
 }
 
 func (r *records) queue(f history.Fingerprint) {
-	r.byTask[f.Task], r.unsaved[f.Task] = f.Record, f
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, waiting := r.unsaved[f.Task]; waiting {
+		r.save()
+	}
+	if r.unsaved[f.Task] = f; r.byTask != nil {
+		r.byTask[f.Task] = f.Record
+	}
 	if r.timer == nil {
 		r.timer = time.AfterFunc(saveAfter, r.flush)
 	}
 }
 
-func (r *records) drop(tasks ...string) error {
+func (r *records) forget(tasks []string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.load()
-	for _, task := range tasks {
-		r.byTask[task] = ""
-		delete(r.unsaved, task)
-	}
+	r.save()
+	r.byTask = nil
 	return r.db.DropFingerprints(r.scope, tasks...)
 }
 
 func (r *records) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.save()
+}
+
+func (r *records) save() {
 	if r.timer != nil {
 		r.timer.Stop()
 		r.timer = nil

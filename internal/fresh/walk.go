@@ -19,12 +19,12 @@ import (
 // maxLinkedFolders ends a walk through symlinks that lead to one another, whose paths can be countless.
 const maxLinkedFolders = 100_000
 
-// files returns what a list of globs selects and except does not, sorted. known may spare reading them.
-func (t *tree) files(list, except []glob, known []file) (_ []file, err error) {
+// files returns what a list of globs selects, sorted. known may spare reading them.
+func (t *tree) files(list []glob, known []file) (_ []file, err error) {
 	var found []candidate
 	for i, g := range list {
 		if !g.excludes {
-			if found, err = t.expand(found, list, i, except); err != nil {
+			if found, err = t.expand(found, list, i); err != nil {
 				return nil, err
 			}
 		}
@@ -32,10 +32,10 @@ func (t *tree) files(list, except []glob, known []file) (_ []file, err error) {
 	return t.examine(found, known)
 }
 
-// expand appends the paths that list[i] matches, less those of the exclusions after it and of except.
-func (t *tree) expand(found []candidate, list []glob, i int, except []glob) ([]candidate, error) {
+// expand appends the paths that list[i] matches, less those of the exclusions after it.
+func (t *tree) expand(found []candidate, list []glob, i int) ([]candidate, error) {
 	for _, p := range list[i].patterns {
-		f := filter{pattern: p, later: list[i+1:], except: except}
+		f := filter{pattern: p, later: list[i+1:]}
 		switch root, err := stat(p.root); {
 		case absent(err):
 		case err != nil:
@@ -53,10 +53,10 @@ func (t *tree) expand(found []candidate, list []glob, i int, except []glob) ([]c
 	return found, nil
 }
 
-// filter is a pattern, less the exclusions among later and what except selects.
+// filter is a pattern, less the exclusions among later.
 type filter struct {
-	pattern       pattern
-	later, except []glob
+	pattern pattern
+	later   []glob
 }
 
 func (f *filter) excluded(test func(pattern, string) bool, full string) bool {
@@ -64,7 +64,7 @@ func (f *filter) excluded(test func(pattern, string) bool, full string) bool {
 }
 
 func (f *filter) wants(full string) bool {
-	return f.pattern.matches(full) && !f.excluded(pattern.matches, full) && !selects(f.except, full)
+	return f.pattern.matches(full) && !f.excluded(pattern.matches, full)
 }
 
 // walk finds the files that a filter wants, below its root.

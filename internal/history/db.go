@@ -43,6 +43,11 @@ type DB struct {
 	file fs.FileInfo
 	// hasModelTables means that the model tables are known to exist.
 	hasModelTables bool
+	// absolute says that the file is of version 1, which names plans by their absolute paths, and cannot be migrated now.
+	absolute bool
+	// connections counts the opens. generation is the latest Generation, which holds while the file looks like seen.
+	connections, generation int64
+	seen                    fs.FileInfo
 	// off is the error that disabled history.
 	off error
 }
@@ -173,7 +178,8 @@ func (db *DB) open(create bool) (err error) {
 		return err
 	}
 	db.conn.SetMaxOpenConns(1)
-	return ensureRunTables(db.conn, create)
+	db.connections++
+	return db.ensureRunTables(create)
 }
 
 // createPrivate makes the file itself, because SQLite would let everyone read it.

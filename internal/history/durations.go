@@ -16,7 +16,7 @@ const selectDurations = `SELECT tasks FROM durations WHERE scope = ?`
 // Durations returns how long the tasks of a plan usually take.
 func (db *DB) Durations(scope string) map[string]time.Duration {
 	var blob []byte
-	if !db.read(runTables, func(conn *sql.DB) error { return conn.QueryRow(selectDurations, scope).Scan(&blob) }) {
+	if !db.read(runTables, func(conn *sql.DB) error { return conn.QueryRow(selectDurations, db.key(scope)).Scan(&blob) }) {
 		return nil
 	}
 	count := 0

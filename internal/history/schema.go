@@ -4,11 +4,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
+	"strings"
 )
 
 // version is the format of the database, kept in its user_version.
-const version = 1
+const version = 2
 
 // tables names a part of the schema. SQLite parses all of it on every open,
 // so the part for models is made only once a model is used.
@@ -35,36 +37,71 @@ CREATE TABLE IF NOT EXISTS repairs(signature TEXT PRIMARY KEY, tried INTEGER NOT
 	misses INTEGER NOT NULL, last_tried INTEGER NOT NULL, patch BLOB);
 `
 
-func ensureRunTables(conn *sql.DB, create bool) error {
-	if err := checkVersion(conn.QueryRow); !errors.Is(err, errEmpty) || !create {
+func (db *DB) ensureRunTables(create bool) error {
+	found, err := readVersion(db.conn.QueryRow)
+	switch db.absolute = found == 1 && db.options.ReadOnly; {
+	case err != nil || found == version || db.absolute:
 		return err
+	case found == 0 && !create:
+		return errEmpty
 	}
-	return transact(conn, func(tx *sql.Tx) error {
-		if err := checkVersion(tx.QueryRow); !errors.Is(err, errEmpty) {
-			return err // another process was first
-		}
-		var foreign bool
-		if err := tx.QueryRow(`SELECT count(*) > 0 FROM sqlite_schema`).Scan(&foreign); err != nil {
+	return transact(db.conn, func(tx *sql.Tx) error {
+		switch found, err = readVersion(tx.QueryRow); {
+		case err != nil || found == version: // another process was first
 			return err
-		} else if foreign {
-			return errors.New("it belongs to another program; set DAGRUN_STATE_DIR to a folder of dagrun's own")
+		case found == 0:
+			err = createRunTables(tx)
+		default:
+			err = db.migrate(tx)
 		}
-		_, err := tx.Exec(runSchema + "PRAGMA user_version = " + strconv.Itoa(version))
+		if err == nil {
+			_, err = tx.Exec("PRAGMA user_version = " + strconv.Itoa(version))
+		}
 		return err
 	})
 }
 
-func checkVersion(query func(string, ...any) *sql.Row) error {
-	var found int
-	switch err := query(`PRAGMA user_version`).Scan(&found); {
-	case err != nil:
+func createRunTables(tx *sql.Tx) error {
+	var foreign bool
+	if err := tx.QueryRow(`SELECT count(*) > 0 FROM sqlite_schema`).Scan(&foreign); err != nil {
 		return err
-	case found > version:
-		return fmt.Errorf("it is version %d, and this dagrun reads up to version %d; upgrade dagrun", found, version)
-	case found < version:
-		return errEmpty
+	} else if foreign {
+		return errors.New("it belongs to another program; set DAGRUN_STATE_DIR to a folder of dagrun's own")
+	}
+	_, err := tx.Exec(runSchema)
+	return err
+}
+
+// migrate turns the scopes of version 1 into those of journal.Store.Scope.
+func (db *DB) migrate(tx *sql.Tx) error {
+	for _, table := range []string{"durations", "fingerprints"} {
+		rename := `UPDATE OR REPLACE ` + table + ` SET scope = substr(scope, length(?1) + 1) WHERE substr(scope, 1, length(?1)) = ?1`
+		if _, err := tx.Exec(rename, db.root()); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// root is the folder that scopes are relative to, with a separator at its end.
+func (db *DB) root() string {
+	return strings.TrimSuffix(filepath.Dir(filepath.Dir(db.path)), string(filepath.Separator)) + string(filepath.Separator)
+}
+
+// key returns a scope as the open file has it.
+func (db *DB) key(scope string) string {
+	if db.absolute && scope != "" && !filepath.IsAbs(scope) {
+		return db.root() + scope
+	}
+	return scope
+}
+
+func readVersion(query func(string, ...any) *sql.Row) (found int, err error) {
+	err = query(`PRAGMA user_version`).Scan(&found)
+	if found > version {
+		err = fmt.Errorf("it is version %d, and this dagrun reads up to version %d; upgrade dagrun", found, version)
+	}
+	return found, err
 }
 
 func ensureModelTables(conn *sql.DB, create bool) error {

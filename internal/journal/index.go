@@ -19,6 +19,8 @@ type tally struct {
 	Undo    plan.Status `json:"undo,omitzero"`
 	Goal    string      `json:"goal,omitzero"`
 	File    string      `json:"file,omitzero"`
+	Scope   string      `json:"scope,omitzero"`
+	Parent  string      `json:"parent,omitzero"`
 	Targets []string    `json:"targets,omitempty"`
 	Done    int         `json:"done"`
 	Total   int         `json:"total"`
@@ -35,6 +37,7 @@ func tallyOf(run *Run, bytes int64) tally {
 
 func (t *tally) describe(start *scheduler.Start, p *plan.Plan) {
 	t.Goal, t.File, t.Targets = start.Goal, start.File, start.Targets
+	t.Scope, t.Parent = start.Scope, start.Parent
 	if t.Goal == "" && p != nil {
 		t.Goal = p.Goal
 	}

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"iter"
 	"os"
@@ -27,13 +26,16 @@ type Entry struct {
 	ID    string    `json:"id"`
 	Began time.Time `json:"began"`
 	// Ended is the time of the last event, and zero while the run is alive.
-	Ended   time.Time   `json:"ended,omitzero"`
-	Status  plan.Status `json:"status"`
-	Goal    string      `json:"goal,omitzero"`
-	File    string      `json:"file,omitzero"`
-	Targets []string    `json:"targets,omitempty"`
-	Done    int         `json:"done"`
-	Total   int         `json:"total"`
+	Ended  time.Time   `json:"ended,omitzero"`
+	Status plan.Status `json:"status"`
+	Goal   string      `json:"goal,omitzero"`
+	File   string      `json:"file,omitzero"`
+	// Scope names its plan, as Store.Scope does. Parent is the run whose task started it.
+	Scope   string   `json:"-"`
+	Parent  string   `json:"parent,omitzero"`
+	Targets []string `json:"targets,omitempty"`
+	Done    int      `json:"done"`
+	Total   int      `json:"total"`
 }
 
 // List returns the latest runs, newest first. A limit of 0 means all.
@@ -49,27 +51,16 @@ func (s Store) List(limit int) ([]Entry, error) {
 	return list, err
 }
 
-// Last returns the latest run of a plan file, which is named as in Start.File.
-func (s Store) Last(file string) (runID string, err error) {
-	entries, err := s.entries()
-	if err != nil {
-		return "", err
-	}
-	for e := range entries {
-		if e.File == file {
-			return e.ID, nil
-		}
-	}
-	return "", fmt.Errorf("%w of %s is recorded in %s", ErrNoRun, file, s.Dir)
-}
-
-// Prune deletes the runs that are not among the latest keep and that ended more than olderThan ago,
-// and returns them. It passes over a run that is alive.
-func (s Store) Prune(keep int, olderThan time.Duration, dryRun bool) ([]Entry, error) {
-	entries, err := s.entries()
-	var pruned []Entry
+// Prune deletes the selected runs that are not among the latest keep and that ended more than olderThan ago,
+// and returns them. It passes over a run that is alive, and returns as due those that still have a cleanup to run.
+func (s Store) Prune(sel Selector, keep int, olderThan time.Duration, dryRun bool) (pruned, due []Entry, err error) {
+	entries, err := s.Runs(sel)
 	for e := range entries {
 		if keep--; keep >= 0 || olderThan > 0 && time.Since(e.Ended) < olderThan || s.Alive(e.ID) {
+			continue
+		}
+		if s.owesCleanup(e) {
+			due = append(due, e)
 			continue
 		}
 		if !dryRun {
@@ -82,7 +73,15 @@ func (s Store) Prune(keep int, olderThan time.Duration, dryRun bool) ([]Entry, e
 		}
 		pruned = append(pruned, e)
 	}
-	return pruned, err
+	return pruned, due, err
+}
+
+func (s Store) owesCleanup(e Entry) bool {
+	if e.Status == plan.Completed {
+		return false
+	}
+	run, err := s.Read(e.ID)
+	return err == nil && run.CleanupDue()
 }
 
 func (s Store) remove(runID string) error {
@@ -127,6 +126,7 @@ func (s Store) entry(runID string) (e Entry, exists bool) {
 		t.Last = t.Began
 	}
 	e = Entry{ID: runID, Began: t.Began, Ended: t.Last, Status: t.Status, Goal: t.Goal, File: t.File, Targets: t.Targets, Done: t.Done, Total: t.Total}
+	e.Scope, e.Parent = s.scopeOf(&t), t.Parent
 	switch {
 	case alive:
 		e.Status, e.Ended = Running, time.Time{}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -43,23 +44,39 @@ func (s Store) lockRun(runID string) (*flock.Flock, error) {
 	return nil, ErrAlive
 }
 
-// Lock takes one of the slots of a named lock that all runs in the state folder share.
-// If none is free it calls waiting, once, and waits. A slot is also freed when its process dies.
-func (s Store) Lock(ctx context.Context, name string, slots int, waiting func()) (release func(), err error) {
-	base := filepath.Join(s.Dir, locksFolder, fileName(name)+".")
+// Lock is a slot of a named lock. It is also freed when its process dies.
+type Lock struct {
+	Path string
+	file *flock.Flock
+}
+
+// Release frees the slot.
+func (l *Lock) Release() { _ = l.file.Unlock() }
+
+// Lock takes one of the slots of a named lock that all runs in the state folder share. If none is free it calls waiting, once, and waits.
+// inherited are the paths of the slots that the caller's parents hold. Such a slot is lent to the runs inside, one at a time.
+func (s Store) Lock(ctx context.Context, name string, slots int, inherited []string, waiting func()) (*Lock, error) {
+	if err := s.prepare(locksFolder); err != nil {
+		return nil, err
+	}
+	folder, err := filepath.EvalSymlinks(filepath.Join(s.Dir, locksFolder))
+	if err != nil {
+		return nil, s.writeError(err)
+	}
 	for {
-		lock, err := freeSlot(base, slots)
-		if errors.Is(err, os.ErrNotExist) {
-			if err := s.prepare(locksFolder); err != nil {
-				return nil, err
+		for slot := range max(slots, 1) {
+			path := filepath.Join(folder, fileName(name)+"."+strconv.Itoa(slot))
+			for slices.Contains(inherited, path) {
+				path += "+"
 			}
-			lock, err = freeSlot(base, slots)
-		}
-		if err != nil {
-			return nil, s.writeError(err)
-		}
-		if lock != nil {
-			return func() { _ = lock.Unlock() }, nil
+			lock := &Lock{path, newLock(path)}
+			if got, err := lock.file.TryLock(); got {
+				return lock, nil
+			} else if errors.Is(err, os.ErrNotExist) { // a task has deleted the folder
+				return s.Lock(ctx, name, slots, inherited, waiting)
+			} else if err != nil {
+				return nil, s.writeError(err)
+			}
 		}
 		if waiting != nil {
 			waiting()
@@ -69,16 +86,6 @@ func (s Store) Lock(ctx context.Context, name string, slots int, waiting func())
 			return nil, err
 		}
 	}
-}
-
-func freeSlot(base string, slots int) (*flock.Flock, error) {
-	for slot := range max(slots, 1) {
-		lock := newLock(base + strconv.Itoa(slot))
-		if got, err := lock.TryLock(); got || err != nil {
-			return lock, err
-		}
-	}
-	return nil, nil
 }
 
 func pause(ctx context.Context) error {

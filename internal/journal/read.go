@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -25,7 +26,7 @@ func (s Store) Read(runID string) (*Run, error) {
 		return nil, err
 	}
 	defer r.file.Close()
-	return r.replay(runID)
+	return s.replay(r, runID)
 }
 
 // Events calls visit with each recorded event, and with follow goes on for as long as the run is alive.
@@ -74,10 +75,17 @@ func (s Store) openReader(runID string, flag int) (*reader, error) {
 	return &reader{file: file}, err
 }
 
-func (r *reader) replay(runID string) (*Run, error) {
+func (s Store) replay(r *reader, runID string) (*Run, error) {
 	run := &Run{ID: runID, Status: plan.InProgress}
 	if err := r.applyTo(run.Apply); err != nil {
 		return nil, err
+	}
+	for _, e := range run.Executions {
+		values := s.ReadValues(runID, e.ID)
+		e.CleanupDue = e.CleanupDue && !values.Done[Cleanup]
+		if !e.Ended && len(values.Output) > 0 {
+			e.Output = new(bytes.TrimSuffix(values.Output, []byte("\n")))
+		}
 	}
 	return run, nil
 }

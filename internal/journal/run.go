@@ -1,9 +1,15 @@
 package journal
 
 import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"example.com/dagrun/internal/flatten"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -27,36 +33,19 @@ type Run struct {
 	// Tasks are those of the run, in plan order, then in the order that patches added them.
 	Tasks     []*Task
 	Revisions []Revision
+	// Executions are the starts of tasks that have an undo or a cleanup, in the order in which to build on them.
+	Executions []*record.Execution
+	// Stopped is the state of the files when the run last stopped without success. It is nil after a crash.
+	Stopped *record.Stop
+	// Rewritten is as in the latest record.Stop, even if a crash has followed.
+	Rewritten map[string]record.Rewrite
 	// Undo is the undo of this run, once one has begun.
 	Undo *Run
 
-	byID    map[string]*Task
+	byID map[string]*Task
+	// left holds the tasks that a resume took out of the plan. A patch may bring them back.
+	left    map[string]*Task
 	outside []*plan.Task
-}
-
-// Task is the record of one task.
-type Task struct {
-	// Def is the current definition, with patches applied.
-	Def      *plan.Task
-	Status   plan.Status
-	Attempts []Attempt
-	Cached   bool
-	// Reason says why it ran, or was skipped or cancelled.
-	Reason, Error, Tail, Cause string
-	Recovery                   scheduler.Recovery
-	Output                     string
-	Withheld                   scheduler.Withheld
-	Ended                      time.Time
-	// Armed says that its cleanup is due and has not run.
-	Armed        bool
-	CleanupError string
-}
-
-// Attempt is one start of a task. End is zero while it runs, and after a crash.
-type Attempt struct {
-	Start, End time.Time
-	Slot       int
-	Error      string
 }
 
 // Revision is an applied patch, with the tasks that it changed as they were before.
@@ -100,11 +89,16 @@ func (r *Run) Apply(e *scheduler.Event) {
 		r.start(e)
 	case scheduler.RunFinished, scheduler.UndoFinished:
 		r.Status, r.Error, r.Cause, r.Summary = e.Status, e.Error, e.Cause, e.Summary
+		if e.Stopped != nil {
+			r.Stopped, r.Rewritten = e.Stopped, e.Stopped.Rewritten
+		}
+	case scheduler.TaskRecorded:
+		r.record(e.Execution)
 	case scheduler.PlanRevised:
 		r.revise(e)
 	default:
 		if t := r.byID[e.Task]; t != nil {
-			t.apply(e)
+			t.apply(e, r.Start.Version < 2)
 		}
 	}
 }
@@ -113,7 +107,7 @@ func (r *Run) start(e *scheduler.Event) {
 	if e.Type == scheduler.PlanCreated {
 		r.Reasoning = e.Reasoning
 	} else {
-		r.ID, r.Resumed = e.Run, e.Time
+		r.ID, r.Resumed, r.Stopped = e.Run, e.Time, nil
 		r.Status, r.Error, r.Cause, r.Summary = plan.InProgress, "", "", nil
 	}
 	if r.Began.IsZero() {
@@ -126,7 +120,12 @@ func (r *Run) start(e *scheduler.Event) {
 		return
 	}
 	selected, kept, redo := set(r.Start.Selected), set(r.Start.Kept), set(r.Start.Redo)
-	earlier := r.byID
+	earlier := maputil.Overlay(r.left, r.byID)
+	for id, t := range earlier {
+		if redo[id] || !t.Status.Done() && !kept[id] {
+			t.reset()
+		}
+	}
 	r.Plan, r.Tasks, r.outside = e.Plan, make([]*Task, 0, len(e.Plan.Tasks)), nil
 	r.byID = make(map[string]*Task, len(e.Plan.Tasks))
 	for i := range e.Plan.Tasks {
@@ -135,15 +134,12 @@ func (r *Run) start(e *scheduler.Event) {
 			r.outside = append(r.outside, def)
 			continue
 		}
-		t := earlier[def.ID]
-		if t == nil {
-			t = &Task{Status: plan.Pending}
-		} else if redo[def.ID] || !t.Status.Done() && !kept[def.ID] {
-			t = &Task{Status: plan.Pending, Attempts: t.Attempts, Armed: t.Armed}
-		}
+		t := cmp.Or(earlier[def.ID], &Task{Status: plan.Pending})
+		delete(earlier, def.ID)
 		t.Def = def
 		r.add(t)
 	}
+	r.left = earlier
 }
 
 func (r *Run) add(t *Task) {
@@ -161,7 +157,13 @@ func (r *Run) revise(e *scheduler.Event) {
 			revision.Before = append(revision.Before, t.Def)
 			t.Def = def
 		} else {
-			r.add(&Task{Def: def, Status: plan.Pending})
+			t = cmp.Or(r.left[def.ID], &Task{})
+			delete(r.left, def.ID)
+			if e.Patch.Cause != plan.CauseMatrix || !t.Status.Done() && t.Status != plan.Failed {
+				t.reset()
+			}
+			t.Def = def
+			r.add(t)
 		}
 	}
 	if t := r.byID[e.Patch.Task]; t != nil && !t.Status.Done() {
@@ -177,56 +179,38 @@ func (r *Run) definition(id string) *plan.Task {
 	return nil
 }
 
-var endStatus = map[scheduler.EventType]plan.Status{
-	scheduler.TaskCompleted: plan.Completed,
-	scheduler.TaskReplaced:  plan.Replaced,
-	scheduler.TaskFailed:    plan.Failed,
-	scheduler.TaskSkipped:   plan.Skipped,
-	scheduler.TaskBlocked:   plan.Blocked,
-	scheduler.TaskCancelled: plan.Cancelled,
-}
-
-func (t *Task) apply(e *scheduler.Event) {
-	switch e.Type {
-	case scheduler.TaskStarted:
-		t.Status, t.Reason = plan.InProgress, e.Reason
-		t.Attempts = append(t.Attempts, Attempt{Start: e.Time, Slot: e.Slot})
-	case scheduler.TaskRetrying:
-		t.endAttempt(e)
-		t.Status = plan.Ready
-	case scheduler.CleanupFinished:
-		t.Armed, t.CleanupError = e.Reason == scheduler.CleanupStillDue, e.Error
-	}
-	status, ends := endStatus[e.Type]
-	if !ends {
-		return
-	}
-	t.endAttempt(e)
-	t.Status, t.Ended, t.Cached = status, e.Time, e.Cached
-	t.Error, t.Tail, t.Cause, t.Recovery = e.Error, e.Tail, e.Cause, e.Recovery
-	t.Output, t.Withheld = e.Output, e.Withheld
-	if e.OutputBytes != nil {
-		t.Output = string(e.OutputBytes)
-	}
-	if e.Reason != "" {
-		t.Reason = e.Reason
-	}
-	if status == plan.Completed && t.Def.Cleanup != "" {
-		t.Armed = true
-	}
-}
-
-func (t *Task) endAttempt(e *scheduler.Event) {
-	if t.Status == plan.InProgress {
-		last := &t.Attempts[len(t.Attempts)-1]
-		last.End, last.Error = e.Time, e.Error
-	}
-}
-
 func set(ids []string) map[string]bool {
 	members := make(map[string]bool, len(ids))
 	for _, id := range ids {
 		members[id] = true
 	}
 	return members
+}
+
+// record adds an execution, or replaces it. One that has not ended is a parent whose latest part has just started, and moves to the end.
+func (r *Run) record(e *record.Execution) {
+	if e == nil {
+		return
+	}
+	for i, known := range slices.Backward(r.Executions) {
+		if known.ID != e.ID {
+			continue
+		}
+		if e.Ended {
+			r.Executions[i] = e
+			return
+		}
+		r.Executions = slices.Delete(r.Executions, i, i+1)
+		break
+	}
+	r.Executions = append(r.Executions, e)
+}
+
+// Left yields the tasks that a resume took out of the plan.
+func (r *Run) Left() iter.Seq[*Task] { return maps.Values(r.left) }
+
+// CleanupDue reports whether any cleanup has yet to run.
+func (r *Run) CleanupDue() bool {
+	return slices.ContainsFunc(r.Executions, func(e *record.Execution) bool { return e.CleanupDue }) ||
+		slices.ContainsFunc(r.Tasks, func(t *Task) bool { return t.CleanupDue && (t.Legacy || t.LegacyStart) })
 }

@@ -19,7 +19,10 @@ import (
 )
 
 // Version is the journal format that this release writes, and the newest that it reads.
-const Version = 1
+const Version = 2
+
+// DefaultFolder is the name of the state folder beside a plan.
+const DefaultFolder = ".dagrun"
 
 const (
 	runsFolder  = "runs"
@@ -30,6 +33,8 @@ const (
 	entryFile   = "entry.json"
 	lockFile    = "lock"
 	latestFile  = "latest.id"
+
+	ignoreAll = "*\n"
 
 	privateFolder = 0o700
 	privateFile   = 0o600
@@ -78,7 +83,7 @@ func claim(dir string) error {
 		return err
 	}
 	_ = folder.Chmod(privateFolder) // a mounted volume may belong to someone else; what goes in it is private anyway
-	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), privateFile)
+	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte(ignoreAll), privateFile)
 }
 
 // writeError adds what happened and what to do about it.
@@ -103,33 +108,27 @@ func outOfFiles(err error) bool {
 // Short returns the part of a run's id that people are shown. The start of an id is its time, which runs share.
 func Short(runID string) string { return runID[max(0, len(runID)-8):] }
 
-// Find returns the run whose id starts or ends with part. "" and "last" mean the latest.
+// Find returns the run whose id starts or ends with part.
 func (s Store) Find(part string) (string, error) {
 	ids, err := s.runIDs()
 	if err != nil {
 		return "", err
 	}
-	latest, wanted := part == "" || part == "last", strings.ToLower(part)
+	wanted := strings.ToLower(part)
 	var found []string
 	for _, id := range ids {
-		if !latest && !strings.HasPrefix(id, wanted) && !strings.HasSuffix(id, wanted) {
+		if !strings.HasPrefix(id, wanted) && !strings.HasSuffix(id, wanted) {
 			continue
 		}
 		if _, err := os.Stat(s.runFile(id, journalFile)); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if latest {
-			return id, nil
-		}
 		if found = append(found, id); len(found) > 1 {
 			return "", fmt.Errorf("%q fits more than one run, such as %s and %s; give more of the id", part, found[0], found[1])
 		}
 	}
-	switch {
-	case len(found) == 1:
+	if len(found) == 1 {
 		return found[0], nil
-	case latest:
-		return "", fmt.Errorf("%w is recorded in %s", ErrNoRun, s.Dir)
 	}
 	return "", s.noRun(part)
 }

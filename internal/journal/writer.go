@@ -65,6 +65,7 @@ func (s Store) Create(runID string) (*Writer, error) {
 		return nil, errors.Join(s.writeError(err), lock.Unlock())
 	}
 	s.markLatest(runID)
+	s.Shelter()
 	return s.newWriter(runID, lock, file, tally{}, folders), nil
 }
 
@@ -81,13 +82,14 @@ func (s Store) Reopen(runID string) (_ *Writer, _ *Run, err error) {
 		_ = r.file.Close()
 		return nil, nil, err
 	}
-	run, err := r.replay(runID)
+	run, err := s.replay(r, runID)
 	if err == nil {
 		err = s.writeError(r.file.Truncate(r.offset))
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, r.file.Close(), lock.Unlock())
 	}
+	s.Shelter()
 	dir := s.RunDir(runID)
 	return s.newWriter(runID, lock, r.file, tallyOf(run, r.offset), []string{dir, filepath.Dir(dir), s.Dir}), run, nil
 }
@@ -137,7 +139,7 @@ func mayBuffer(e *scheduler.Event) bool {
 	switch e.Type {
 	case scheduler.TaskCompleted:
 		return e.Cached || e.Duration == 0 && e.Attempt == 0
-	case scheduler.TaskSkipped, scheduler.TaskBlocked, scheduler.TaskCancelled:
+	case scheduler.TaskSkipped, scheduler.TaskBlocked, scheduler.TaskCancelled, scheduler.TaskInvalid:
 		return true
 	}
 	return false

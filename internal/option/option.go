@@ -18,19 +18,23 @@ type Name struct{ field, flag string }
 
 // The settings that messages name.
 var (
-	Agent       = Name{"Options.Agent", "--agent"}
-	AllowShell  = Name{"Options.AllowShell", "--allow-shell"}
-	Concurrency = Name{"Options.Concurrency", "--concurrency"}
-	Force       = Name{"Options.Force", "--force"}
-	MaxReplans  = Name{"Options.MaxReplans", "--max-replans"}
-	NoLearn     = Name{"Options.NoLearn", "--no-learn"}
-	Params      = Name{"Options.Params", "--set"}
-	Prices      = Name{"Prices", "--price-in, --price-out"}
-	Reload      = Name{"Options.Reload", "--reload"}
-	Rerun       = Name{"Options.Rerun", "--rerun"}
-	Skip        = Name{"Options.Skip", "--skip"}
-	Yes         = Name{"Options.Yes", "--yes"}
-	YesTo       = Name{"Options.YesTo", "--yes="}
+	Agent        = Name{"Options.Agent", "--agent"}
+	AllowShell   = Name{"Options.AllowShell", "--allow-shell"}
+	Concurrency  = Name{"Options.Concurrency", "--concurrency"}
+	DespiteNewer = Name{"Options.DespiteNewer", "--despite-newer"}
+	Keep         = Name{"Options.Keep", "--keep"}
+	Monitor      = Name{"Options.Monitor", "--monitor"}
+	Redo         = Name{"Options.Redo", "--redo"}
+	Force        = Name{"Options.Force", "--force"}
+	MaxReplans   = Name{"Options.MaxReplans", "--max-replans"}
+	NoLearn      = Name{"Options.NoLearn", "--no-learn"}
+	Params       = Name{"Options.Params", "--set"}
+	Prices       = Name{"Prices", "--price-in, --price-out"}
+	Reload       = Name{"Options.Reload", "--reload"}
+	Rerun        = Name{"Options.Rerun", "--rerun"}
+	Skip         = Name{"Options.Skip", "--skip"}
+	Yes          = Name{"Options.Yes", "--yes"}
+	YesTo        = Name{"Options.YesTo", "--yes="}
 )
 
 // New names a setting that only one package speaks of.

@@ -26,6 +26,12 @@ func Event(m *secret.Masker, e *scheduler.Event) {
 	if e.Start != nil {
 		e.Start = RewriteStart(e.Start, m.Seal)
 	}
+	if e.Execution != nil {
+		e.Execution = e.Execution.Rewrite(m.Seal)
+		if output := e.Execution.Output; output != nil && m.Contains(string(*output)) {
+			e.Execution.Output = nil
+		}
+	}
 	if m.Empty() {
 		return
 	}

@@ -8,7 +8,9 @@ import (
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/nested"
 	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 )
@@ -16,11 +18,17 @@ import (
 // AddSecrets teaches a masker the secrets that are known before a run: declared ones, and those with
 // tell-tale names, wherever their value is given. Each is labelled by its source, so that a resume can restore it.
 func AddSecrets(m *secret.Masker, p *plan.Plan, params map[string]string, environ []string) {
-	EachSecret(p, params, environ, m.Add)
+	EachSecret(p, params, environ, func(label, value string, whole bool) {
+		if whole {
+			m.Add(label, value)
+		} else {
+			m.AddPasswords(label, value)
+		}
+	})
 }
 
-// EachSecret visits the secrets that AddSecrets adds.
-func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit func(label, value string)) {
+// EachSecret visits the values that AddSecrets adds. Of one that is not a secret as a whole, only the passwords in it are.
+func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit func(label, value string, whole bool)) {
 	declared := map[string]bool{}
 	declare := func(t *plan.Task) {
 		for _, name := range t.Secrets {
@@ -29,12 +37,13 @@ func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit 
 	}
 	header := &plan.Task{Env: p.Env, Params: p.Params, Secrets: p.Secrets}
 	declare(header)
+	declare(&plan.Task{Secrets: nested.From(environ).Secrets})
 	for i := range p.Tasks {
 		p.Tasks[i].Walk(declare)
 	}
 	add := func(source, name, value string) {
-		if (declared[name] || secret.Likely(name, value)) && !strings.Contains(value, "${{") {
-			visit(source+name, value)
+		if whole := declared[name] || secret.Likely(name, value); (whole || secret.Passwords(value) != nil) && !refs.Has(value) {
+			visit(source+name, value, whole)
 		}
 	}
 	addAll := func(source string, values map[string]string) {

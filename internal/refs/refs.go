@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -223,3 +224,28 @@ func ScalarText(raw jsontext.Value) string {
 
 // IsOutput reports whether the reference reads the output of a task.
 func (r Ref) IsOutput() bool { return r.Root == "tasks" && r.Problem == "" && r.Path[0] == "output" }
+
+// FillExcept is Fill for a text that is to be filled in again later. A reference stays if skip accepts it or it has no value.
+func FillExcept(text string, values Values, skip func(Ref) bool) string {
+	var out, literal strings.Builder
+	from := 0
+	for _, ref := range In(text) {
+		literal.WriteString(text[from:ref.Start])
+		from = ref.End
+		if value, err := ref.value(values); err == nil && !skip(ref) {
+			literal.WriteString(value)
+			continue
+		}
+		out.WriteString(Escape(literal.String()) + text[ref.Start:ref.End])
+		literal.Reset()
+	}
+	return out.String() + Escape(literal.String()+text[from:])
+}
+
+// Escape returns a text that Fill turns into value, and that JSON can hold.
+func Escape(value string) string {
+	if !utf8.ValidString(value) {
+		return Ref{Name: value}.String()
+	}
+	return strings.ReplaceAll(value, refOpen, Ref{Name: refOpen}.String())
+}

@@ -2,13 +2,14 @@
 package resume
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/option"
-	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -21,17 +22,43 @@ type State struct {
 	Include, Kept, Redo []string
 	// Skip lists the tasks to go on without: those that were named, and their unfinished parts.
 	Skip []string
+	// Unjudged holds the tasks that stay done, though the verdict on their "expect" is still due.
+	Unjudged map[string]bool
 }
 
-// PriorOf is a task's record as the scheduler takes it.
-func PriorOf(t *journal.Task) scheduler.Prior {
-	return scheduler.Prior{Status: t.Status, Output: t.Output, Withheld: t.Withheld, Started: len(t.Attempts) > 0, CleanupDue: t.Armed}
+// PriorOf is a task's record as the scheduler takes it. An end that version 1 recorded has nothing to be checked by, and stands.
+func PriorOf(run *journal.Run, t *journal.Task) scheduler.Prior {
+	prior := scheduler.Prior{
+		Status: t.Status, Output: t.Output, Withheld: t.Withheld, Started: len(t.Attempts) > 0, Record: t.Record, Unjudged: t.Unjudged, CleanupDue: t.CleanupDue,
+	}
+	if t.Legacy {
+		id := record.Of(run.ID, t.Def.ID)
+		prior.Record, prior.Trust = &record.Success{Execution: id, Files: id}, scheduler.Final
+	}
+	if t.Requested {
+		prior.Trust = scheduler.Final
+	}
+	prior.Unrecorded = (t.Def.Undo != "" || t.Def.Cleanup != "") && beganInVersion1(run, t)
+	return prior
+}
+
+func beganInVersion1(run *journal.Run, t *journal.Task) bool {
+	if t.Def.From().Join == plan.JoinReplaced && t.LegacyStart {
+		return true
+	}
+	return t.LegacyStart && t.Def.HasAction() || t.Legacy && (t.CleanupDue || t.Def.Group && t.Status == plan.Completed) ||
+		t.Def.From().Join == plan.JoinSubtasks && slices.ContainsFunc(run.Tasks, func(part *journal.Task) bool {
+			return part.Def.From().Owner == t.Def.ID && beganInVersion1(run, part)
+		})
 }
 
 type planner struct {
-	run   *journal.Run
-	defs  map[string]*plan.Task
-	rerun []string
+	run  *journal.Run
+	defs map[string]*plan.Task
+	// tasks are the records of the run. latent holds those that a matrix which is whole again may bring back.
+	tasks  []*journal.Task
+	latent map[string]*journal.Task
+	rerun  []string
 	// again holds the tasks that had succeeded and are done again.
 	again map[string]bool
 	// wentOn holds the tasks that a dependent has gone on from.
@@ -41,50 +68,72 @@ type planner struct {
 }
 
 func newPlanner(run *journal.Run, p *plan.Plan, rerun []string) *planner {
-	r := &planner{run: run, defs: make(map[string]*plan.Task, len(p.Tasks)), rerun: rerun, again: map[string]bool{}, members: map[string]map[string]bool{}}
-	for i := range p.Tasks {
-		r.defs[p.Tasks[i].ID] = &p.Tasks[i]
+	r := &planner{
+		run: run, defs: byID(p), rerun: rerun, tasks: slices.AppendSeq(slices.Clone(run.Tasks), run.Left()),
+		latent: map[string]*journal.Task{}, again: map[string]bool{}, members: map[string]map[string]bool{},
+	}
+	wholeMatrices := fields.IDSet{}
+	for id, t := range r.defs {
+		if t.Matrix != nil {
+			wholeMatrices[id] = true
+		}
+	}
+	for _, t := range r.tasks {
+		if id := t.Def.ID; len(wholeMatrices) > 0 && r.defs[id] == nil && (wholeMatrices.Covers(id) || t.Def.From().Reads != nil) {
+			r.defs[id], r.latent[id] = t.Def, t
+		}
 	}
 	r.chooseRepeats()
 	return r
 }
 
-// Plan decides the fate of each recorded task. p is the plan to go on with.
-// rerun names tasks to do again whatever their record, and skip those to go on without.
-func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) {
+func (r *planner) task(id string) *journal.Task { return cmp.Or(r.run.Task(id), r.latent[id]) }
+
+// Plan decides the fate of each recorded task. p is the plan to go on with. rerun names tasks to do again whatever
+// their record, skip those to go on without, and invalid gives the reasons of those that are known not to hold.
+func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string, invalid map[string]string) (*State, error) {
 	r := newPlanner(run, p, rerun)
 	if err := r.checkNames(skip); err != nil {
 		return nil, err
 	}
 	r.wentOn = r.overtaken()
-	state, skipped := &State{Prior: make(map[string]scheduler.Prior, len(run.Tasks))}, map[string]bool{}
+	state, skipped := &State{Prior: make(map[string]scheduler.Prior, len(run.Tasks)), Unjudged: map[string]bool{}}, map[string]bool{}
 	for _, id := range skip {
 		r.addSkipped(skipped, id)
 	}
 	var spent []string
-	for _, t := range run.Tasks {
-		id, prior := t.Def.ID, PriorOf(t)
+	for _, t := range r.tasks {
+		id, prior := t.Def.ID, PriorOf(run, t)
 		def := r.defs[id]
 		if def == nil {
 			continue
 		}
-		switch named := slices.Contains(rerun, id); {
+		switch unnamed := !slices.Contains(rerun, id) && !t.Status.Done(); {
 		case skipped[id]:
-			prior.Status, state.Skip = plan.Skipped, append(state.Skip, id)
+			prior.Status, prior.Trust, prior.Record, state.Skip = plan.Skipped, scheduler.Final, nil, append(state.Skip, id)
 		case r.staysDone(id):
-		case !named && !t.Status.Done() && (r.abandoned(def) || t.Status == plan.Failed && t.Recovery == scheduler.RecoverOptional && r.wentOn[id]):
-			if state.Kept = append(state.Kept, id); !ended(t.Status) {
+			r.trust(t, &prior, invalid[id])
+			if t.Unjudged {
+				state.Unjudged[id] = true
+			}
+		case unnamed && (r.abandoned(def) || t.Status == plan.Failed && t.Recovery == scheduler.RecoverOptional && r.wentOn[id]):
+			r.trust(t, &prior, "")
+			state.Kept = append(state.Kept, id)
+			if !ended(t.Status) {
 				prior.Status = plan.Cancelled
 			}
 		default:
-			if (def.Once || t.Def.Once) && def.HasAction() && !def.From().Dropped && prior.Started && !r.partOfRerun(def) {
-				spent = append(spent, id)
-			}
-			if prior = (scheduler.Prior{Started: prior.Started, CleanupDue: prior.CleanupDue}); t.Status.Done() {
+			prior.Again = true
+			if t.Status.Done() {
 				state.Redo = append(state.Redo, id)
 			}
 		}
-		if state.Include = append(state.Include, id); prior != (scheduler.Prior{}) {
+		mayStart := prior.Again || r.latent[id] != nil && r.standsIn(def)
+		if mayStart && (def.Once || t.Def.Once) && def.HasAction() && !def.From().Dropped && prior.Started && !r.partOfRerun(def) {
+			spent = append(spent, id)
+		}
+		state.Include = append(state.Include, id)
+		if !prior.Again || prior.Started || prior.Status.Done() {
 			state.Prior[id] = prior
 		}
 	}
@@ -93,6 +142,19 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string) (*State, error) 
 			spent[0], option.Rerun.With(spent...), option.Skip.With(spent[0]))
 	}
 	return state, nil
+}
+
+// trust says how far to believe an end that is to stand.
+func (r *planner) trust(t *journal.Task, prior *scheduler.Prior, invalid string) {
+	def := r.defs[t.Def.ID]
+	switch {
+	case invalid != "":
+		prior.Trust, prior.Reason = scheduler.Invalid, invalid
+	case r.latent[def.ID] != nil && t.Status == plan.Replaced:
+		prior.Trust, prior.Reason = scheduler.Invalid, "its matrix is made again, without its fallback"
+	case def.From().Dropped, r.abandoned(def) && !r.mayRewind(def):
+		prior.Trust = scheduler.Final
+	}
 }
 
 // partOfRerun reports whether --rerun names a task, or one that it is a part of.
@@ -109,7 +171,7 @@ func ended(status plan.Status) bool {
 
 func (r *planner) checkNames(skip []string) error {
 	for _, id := range slices.Concat(r.rerun, skip) {
-		if r.run.Task(id) == nil || r.defs[id] == nil {
+		if r.task(id) == nil || r.defs[id] == nil {
 			var ids []string
 			for _, t := range r.run.Tasks {
 				ids = append(ids, t.Def.ID)
@@ -121,7 +183,7 @@ func (r *planner) checkNames(skip []string) error {
 		switch {
 		case slices.Contains(r.rerun, id):
 			return fmt.Errorf("task %q is named by both %s and %s; give one", id, option.Rerun, option.Skip)
-		case r.staysDone(id) && r.run.Task(id).Status != plan.Skipped:
+		case r.staysDone(id) && r.task(id).Status != plan.Skipped:
 			return fmt.Errorf("task %q has completed, so there is nothing to skip; leave out %s", id, option.Skip.With(id))
 		}
 	}
@@ -141,89 +203,9 @@ func (r *planner) addSkipped(skipped map[string]bool, id string) {
 }
 
 // staysDone reports whether a task has succeeded, and is not to be done again.
-func (r *planner) staysDone(id string) bool { return succeeded(r.run, id) && !r.again[id] }
+func (r *planner) staysDone(id string) bool { return r.succeeded(id) && !r.again[id] }
 
-// chooseRepeats finds the tasks that succeeded but whose effect is gone: what a cleanup took back,
-// a secret that was not stored, and a notice that told of a failure.
-func (r *planner) chooseRepeats() {
-	var unfinished []*plan.Task
-	var repeat func(id string)
-	repeat = func(id string) {
-		def := r.defs[id]
-		if def == nil || def.From().Dropped || r.again[id] || !succeeded(r.run, id) {
-			return
-		}
-		r.again[id], unfinished = true, append(unfinished, def)
-		for _, member := range def.From().Members {
-			if def := r.defs[member]; def != nil && (!def.Once || r.run.Task(id).Withheld == scheduler.WithheldSecret) {
-				repeat(member)
-			}
-		}
-	}
-	for _, t := range r.run.Tasks {
-		def := r.defs[t.Def.ID]
-		switch {
-		case def == nil:
-		case !t.Status.Done():
-			unfinished = append(unfinished, def)
-		case slices.Contains(r.rerun, def.ID),
-			t.Status == plan.Completed && def.Cleanup != "" && (!def.Once || !t.Armed),
-			t.Status != plan.Skipped && def.Secret && !def.Once,
-			def.Always && !def.Once && slices.ContainsFunc(fields.Needs(def), r.fellShort):
-			repeat(def.ID)
-		}
-	}
-	for id, def := range r.defs {
-		if r.run.Task(id) == nil && r.run.Start.Selected == nil { // a reload added it
-			unfinished = append(unfinished, def)
-		}
-	}
-	needed := func(_ fields.Piece, ref refs.Ref) {
-		if t := r.run.Task(ref.Name); ref.Root == "tasks" && t != nil && t.Withheld == scheduler.WithheldSecret && slices.Index(ref.Path, "output") == 0 {
-			repeat(ref.Name)
-		}
-	}
-	for ; len(unfinished) > 0; unfinished = unfinished[1:] {
-		unfinished[0].Walk(func(t *plan.Task) { fields.EachRef(t, needed) })
-	}
-}
-
-// fellShort reports whether a task is yet to succeed, and is not a failure that the plan allows.
-func (r *planner) fellShort(id string) bool {
-	t := r.run.Task(id)
-	return t != nil && !t.Status.Done() && t.Recovery != scheduler.RecoverOptional
-}
-
-// overtaken returns the tasks that a dependent has gone on from. To try a failed optional one now would be out of order.
-func (r *planner) overtaken() map[string]bool {
-	wentOn := map[string]bool{}
-	if !slices.ContainsFunc(r.run.Tasks, func(t *journal.Task) bool { return t.Recovery == scheduler.RecoverOptional }) {
-		return wentOn
-	}
-	for _, t := range r.run.Tasks {
-		if t.Status.Done() && !t.Def.Always {
-			for _, id := range slices.Concat(fields.Needs(t.Def), t.Def.After) {
-				wentOn[id] = true
-			}
-		}
-	}
-	return wentOn
-}
-
-// abandoned reports whether a task's owner no longer waits for it: the owner has ended, or has other members now.
-func (r *planner) abandoned(t *plan.Task) bool {
-	origin := t.From()
-	owner := r.defs[origin.Owner]
-	if owner == nil || origin.Idle || r.run.Task(owner.ID) == nil {
-		return false
-	}
-	if r.members[owner.ID] == nil {
-		r.members[owner.ID] = map[string]bool{owner.From().Gate: true}
-		for _, id := range owner.From().Members {
-			r.members[owner.ID][id] = true
-		}
-	}
-	record := r.run.Task(owner.ID)
-	settled := r.staysDone(owner.ID) || record.Recovery == scheduler.RecoverOptional && r.wentOn[owner.ID]
-	return settled || !r.members[owner.ID][t.ID] || r.abandoned(owner)
+func (r *planner) succeeded(id string) bool {
+	t := r.task(id)
+	return t != nil && t.Status.Done()
 }

@@ -7,95 +7,24 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/term"
 
 	"example.com/dagrun/decompose"
-	"example.com/dagrun/internal/environ"
-	"example.com/dagrun/internal/fresh"
-	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
-	"example.com/dagrun/tool"
 )
 
 const defaultPollTime = plan.Duration(time.Minute)
-
-// Tracked reports whether a task can be up to date.
-func Tracked(t *plan.Task) bool { return t.HasAction() && len(t.Sources)+len(t.Generates) > 0 }
-
-// Subject is what a job's freshness depends on. tools are the plan's own.
-func Subject(job *scheduler.Job, tools map[string]plan.Tool) fresh.Subject {
-	subject := fresh.Subject{Task: job.Task, Upstream: job.Upstream, NeedOutput: job.Keep}
-	if spec, ok := tools[job.Task.Tool]; ok {
-		subject.Tool = new(spec)
-	}
-	return subject
-}
-
-// ForcedReason is why a task runs when "up to date" is ignored.
-func ForcedReason() string { return option.Force.String() + " was given" }
-
-func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
-	t := job.Task
-	if t.When != "" {
-		err := r.sideScript(ctx, t, t.When, t.Timeout, out)
-		if exit, ok := errors.AsType[*tool.ExitError](err); ok && exit.Code == 1 {
-			out.Skip = true
-			return
-		} else if err != nil {
-			out.Err = fmt.Errorf(`"when" broke, and so is neither true nor false: %w`, err)
-			return
-		}
-	}
-	if !Tracked(t) {
-		return
-	}
-	if r.Force {
-		out.Reason = ForcedReason()
-		return
-	}
-	verdict, err := r.Fresh.Check(Subject(job, r.declared))
-	if out.Reason, out.Err = verdict.Reason, err; !verdict.Fresh {
-		return
-	}
-	if t.Check != nil {
-		capture := r.capture(t, false)
-		ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, t.Timeout))
-		err := finish(r.check(ctx, t, capture))
-		if capture.close(); err != nil {
-			out.Reason = "it was up to date, but its check failed"
-			return
-		}
-	}
-	if out.Cached, out.Output = true, verdict.Output; !verdict.HasOutput {
-		out.Withheld = scheduler.WithheldSize
-	}
-}
-
-func (r *Runner) cleanup(ctx context.Context, t *plan.Task, out *scheduler.Outcome) {
-	out.Err = r.sideScript(ctx, t, t.Cleanup, t.Timeout, out)
-}
-
-// sideScript runs a script whose output is shown, but is not the task's.
-func (r *Runner) sideScript(ctx context.Context, t *plan.Task, script string, timeout plan.Duration, out *scheduler.Outcome) error {
-	capture := r.capture(t, false)
-	ctx, finish := timing.WithTimeout(ctx, timeout)
-	err := finish(r.script(ctx, t, script, capture))
-	out.Tail = capture.close()
-	return err
-}
-
-func (r *Runner) script(ctx context.Context, t *plan.Task, script string, capture *capture) error {
-	r.Fresh.Disturb()
-	return r.Processes.Run(ctx, r.command(t, plan.Command{Script: script}, capture))
-}
 
 func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
@@ -103,34 +32,58 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	if out.Err = r.admit(t); out.Err != nil {
 		return
 	}
-	unlock, err := r.lock(ctx, t)
-	if err != nil {
-		out.Err, out.Halt = err, ctx.Err() == nil
+	saved, _, err := r.executions.lookUp(job.Execution)
+	if out.Err = cmp.Or(err, r.Ready(t.Once)); out.Err != nil {
+		out.Halt = true
 		return
 	}
-	defer unlock()
-	if err := r.Ready(t.Once); err != nil {
-		out.Err, out.Halt = err, true
+	if job.TakesBack != nil {
+		r.takeBack(ctx, job, journal.Undo, out)
 		return
 	}
-	if job.Undo {
-		if out.Err = r.Fresh.Forget(t.ID); out.Err != nil {
-			return
-		}
+	pending, err := r.Fresh.Begin(job)
+	if out.Err = err; err != nil {
+		return
 	}
-	var pending *fresh.Pending
-	if Tracked(t) {
-		if pending, out.Err = r.Fresh.Begin(Subject(job, r.declared)); out.Err != nil {
-			return
-		}
+	capture := r.capture(t, job.Keep || r.readsOwnOutput(t))
+	if saved.readsOutput {
+		capture.saveFor(job.Execution)
 	}
-
 	began := time.Now()
-	capture := r.capture(t, job.Keep)
+	r.actAndCheck(ctx, job, capture, out)
+	out.Took, out.Tail = plan.Duration(time.Since(began)), capture.close()
+
+	_, overBudget := errors.AsType[*llm.BudgetError](out.Err)
+	out.Halt = out.Halt || overBudget || errors.Is(out.Err, decompose.ErrStop)
+	switch {
+	case out.Err != nil:
+		out.Record = pending.Failed()
+	case out.Withheld != "" || t.Secret:
+		out.Record = pending.Commit(nil, capture.hash())
+	default:
+		out.Record = pending.Commit(&out.Output, capture.hash())
+	}
+}
+
+func (r *Runner) actAndCheck(ctx context.Context, job *scheduler.Job, capture *capture, out *scheduler.Outcome) {
+	t, output := job.Task, job.Output
+	marked := t.Once && t.HasAction() && job.Locked
+	if marked {
+		if out.Err = r.Store.MarkUnknown(r.Scope, t.ID, r.RunID); out.Err != nil {
+			out.Halt = true
+			return
+		}
+	}
+	var err error
 	bounded, finish := timing.WithTimeout(ctx, t.Timeout)
 	if t.HasAction() {
 		err = r.act(bounded, job, capture)
-		out.Output, out.Withheld = capture.output()
+		if marked && outcomeKnown(bounded, err) {
+			defer r.Store.ClearUnknown(r.Scope, t.ID)
+		}
+		if out.Output, out.Withheld = capture.output(err); out.Withheld == "" {
+			output = &out.Output
+		}
 	}
 	// A check with a timeout of its own is not cut short by the task's.
 	if t.Check != nil && t.Check.Timeout > 0 {
@@ -138,43 +91,33 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 		bounded, finish = timing.WithTimeout(ctx, 0)
 	}
 	if err == nil && t.Check != nil {
-		err = r.check(bounded, t, capture)
+		err = r.check(bounded, t, output, capture)
 	}
-	out.Err, out.Took = finish(err), plan.Duration(time.Since(began))
-	out.Tail = capture.close()
-
-	_, overBudget := errors.AsType[*llm.BudgetError](out.Err)
-	out.Halt = overBudget || errors.Is(out.Err, decompose.ErrStop)
-	if out.Err == nil && pending != nil {
-		if stored := out.Withheld == "" && !t.Secret && !r.Masker.Contains(out.Output); stored {
-			out.Err = pending.Commit(out.Output, true)
-		} else {
-			out.Err = pending.Commit("", false)
-		}
-	}
+	out.Err = finish(err)
 }
 
-// lock keeps other runs in this folder out of a task's pool, and away from a "once" task.
-func (r *Runner) lock(ctx context.Context, t *plan.Task) (unlock func(), err error) {
-	unlock = func() {}
-	take := func(name string, slots int, what string) {
-		var release func()
-		release, err = r.Store.Lock(ctx, name, slots, func() {
-			r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: "waiting for " + what + ", which another run holds"})
-		})
-		if earlier := unlock; err == nil {
-			unlock = func() { release(); earlier() }
-		} else {
-			earlier()
-		}
+// readsOwnOutput reports whether a task's check, undo or cleanup needs all of its output.
+func (r *Runner) readsOwnOutput(t *plan.Task) bool {
+	return slices.ContainsFunc([]string{cmp.Or(t.Check, &plan.Check{}).Run, t.Undo, t.Cleanup}, func(script string) bool {
+		return slices.Contains(r.uses(t, script).Variables, record.OutputVariable)
+	})
+}
+
+// check runs a task's check, again and again if it is polled.
+func (r *Runner) check(ctx context.Context, t *plan.Task, output *string, capture *capture) error {
+	limit := t.Check.Timeout
+	if t.Check.Every > 0 && t.Timeout == 0 {
+		limit = cmp.Or(limit, defaultPollTime)
 	}
-	if t.Once {
-		take("once "+r.Scope+" "+t.ID, 1, "its turn")
+	ctx, finish := timing.WithTimeout(ctx, limit)
+	err := r.script(ctx, t, t.Check.Run, output, capture)
+	for err != nil && t.Check.Every > 0 && timing.Sleep(ctx, time.Duration(t.Check.Every)) == nil {
+		err = r.script(ctx, t, t.Check.Run, output, capture)
 	}
-	if t.Pool != "" && err == nil {
-		take("pool "+t.Pool, r.Plan.Pools[t.Pool], "the pool "+t.Pool)
+	if err = finish(err); err != nil {
+		return fmt.Errorf("its check failed: %w", err)
 	}
-	return unlock, err
+	return nil
 }
 
 func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) error {
@@ -230,7 +173,7 @@ func (r *Runner) acquireTerminal(ctx context.Context, command *proc.Command) (gi
 func (r *Runner) call(ctx context.Context, t *plan.Task, name string, args plan.Args, stdout, stderr io.Writer) error {
 	r.Emit(scheduler.Event{Type: scheduler.ToolStarted, Task: t.ID, Tool: name, Args: args})
 	began := time.Now()
-	env := policy.ToolEnv(t, environ.With(r.Environ, t.Env), r.Masker.Contains)
+	env := policy.ToolEnv(t, r.environ(t), r.Masker.Contains)
 	err := r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: env, Stdout: stdout, Stderr: stderr})
 	finished := scheduler.Event{Type: scheduler.ToolFinished, Task: t.ID, Tool: name, Duration: plan.Duration(time.Since(began))}
 	if err != nil {
@@ -238,21 +181,4 @@ func (r *Runner) call(ctx context.Context, t *plan.Task, name string, args plan.
 	}
 	r.Emit(finished)
 	return err
-}
-
-// check runs a task's check, again and again if it is polled.
-func (r *Runner) check(ctx context.Context, t *plan.Task, capture *capture) error {
-	limit := t.Check.Timeout
-	if t.Check.Every > 0 && t.Timeout == 0 {
-		limit = cmp.Or(limit, defaultPollTime)
-	}
-	ctx, finish := timing.WithTimeout(ctx, limit)
-	err := r.script(ctx, t, t.Check.Run, capture)
-	for err != nil && t.Check.Every > 0 && timing.Sleep(ctx, time.Duration(t.Check.Every)) == nil {
-		err = r.script(ctx, t, t.Check.Run, capture)
-	}
-	if err = finish(err); err != nil {
-		return fmt.Errorf("its check failed: %w", err)
-	}
-	return nil
 }

@@ -5,6 +5,9 @@ import (
 	"io"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -27,6 +30,9 @@ type capture struct {
 	limit    int
 	withheld scheduler.Withheld
 	tail     []byte
+	// all hashes the whole output of a task with "cutoff". saveAs is the execution whose undo needs it even after a crash.
+	all    *xxh3.Hasher
+	saveAs record.Hash
 }
 
 // stream shows one of a job's two streams, masked and in whole lines.
@@ -47,7 +53,19 @@ func (r *Runner) capture(t *plan.Task, keep bool) *capture {
 	if t.Secret {
 		c.stderr.held = &bytes.Buffer{}
 	}
+	if t.Cutoff {
+		c.all = xxh3.New()
+	}
 	return c
+}
+
+func (c *capture) saveFor(execution record.Hash) { c.saveAs = execution }
+
+func (c *capture) hash() record.Hash {
+	if c.all == nil {
+		return 0
+	}
+	return record.Hash(c.all.Sum64())
 }
 
 func (c *capture) Write(data []byte) (int, error) {
@@ -55,6 +73,9 @@ func (c *capture) Write(data []byte) (int, error) {
 		c.kept, c.withheld = nil, scheduler.WithheldSize
 	} else {
 		c.kept = append(c.kept, data...)
+	}
+	if c.all != nil {
+		_, _ = c.all.Write(data)
 	}
 	if c.task.Secret {
 		return len(data), nil
@@ -77,6 +98,9 @@ func (s *stream) Write(data []byte) (int, error) {
 
 func (s *stream) show(text []byte) {
 	c := s.c
+	if c.saveAs != 0 && s == &c.stdout && c.withheld == "" {
+		c.r.Store.AddOutput(c.r.RunID, c.saveAs, text)
+	}
 	c.r.Emit(scheduler.Event{Type: scheduler.TaskOutput, Task: c.task.ID, Stream: s.name, Text: string(text)})
 	if c.tail = append(c.tail, text[max(0, len(text)-tailBytes):]...); len(c.tail) > 2*tailBytes {
 		c.tail = append(c.tail[:0], c.tail[len(c.tail)-tailBytes:]...)
@@ -98,13 +122,19 @@ func (s *stream) flush() {
 }
 
 // output ends the action, and returns its output less the final newline.
-func (c *capture) output() (string, scheduler.Withheld) {
+func (c *capture) output(failure error) (string, scheduler.Withheld) {
 	output := strings.TrimSuffix(string(c.kept), "\n")
 	if c.task.Secret {
 		c.r.Masker.Add("", output)
 	}
+	// It may have failed after it got the value and before it gave it, so nothing can be masked.
+	if held := c.stderr.held; failure != nil && held != nil && held.Len() > 0 {
+		held.Reset()
+		held.WriteString("(what it printed is withheld, since it may hold the secret; run its command by hand to see it)\n")
+	}
 	c.stdout.flush()
 	c.stderr.flush()
+	c.saveAs = 0
 	return output, c.withheld
 }
 

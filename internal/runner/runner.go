@@ -10,17 +10,19 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/environ"
-	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/nested"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/toolbox"
@@ -38,12 +40,13 @@ type Config struct {
 	ToolsFile string
 	// Dir is absolute. Scope identifies the plan in History.
 	Dir, Scope string
-	// Environ is the caller's environment. Params are the values of the plan's own parameters, and Env its filled env.
-	Environ     []string
-	Params, Env map[string]string
+	// Environ is the caller's environment. Env is the plan's, filled in, with its parameters.
+	Environ []string
+	Env     map[string]string
 
 	Store   journal.Store
 	History *history.DB
+	Fresh   *fresh.Checker
 	Masker  *secret.Masker
 	// Table is the file that lists the running processes. Grace is the time between a signal and SIGKILL.
 	Table string
@@ -58,6 +61,8 @@ type Config struct {
 	Concurrency int
 	// Force ignores "up to date". Learn uses and adds to what History knows of failures.
 	Force, Learn bool
+	// Rerun names the "once" tasks that may start though their last outcome is unknown.
+	Rerun []string
 
 	// Emit receives events from many goroutines. Text is masked, and other fields are not.
 	Emit func(scheduler.Event)
@@ -75,28 +80,33 @@ type Runner struct {
 	Config
 	Processes *proc.Processes
 	Tools     *toolbox.Box
-	Fresh     *fresh.Checker
 
-	// specs describes every tool, and declared the plan's own.
-	specs, declared map[string]plan.Tool
+	parent nested.Parent
+	// specs describes every tool.
+	specs map[string]plan.Tool
 	// files shares out the limit on open files, in as many shares as commands fit in it.
 	files  *semaphore.Weighted
 	shares int64
 	// busy is nil unless a model step can call tools beside the tasks.
-	busy     *semaphore.Weighted
-	terminal sync.Mutex
-	early    early
-	lessons  lessons
+	busy       *semaphore.Weighted
+	terminal   sync.Mutex
+	locks      *locks
+	executions *executions
+	early      early
+	lessons    lessons
 }
 
 // New starts the plan's MCP servers, and nothing else.
 func New(ctx context.Context, cfg Config) (*Runner, error) {
-	r := &Runner{Config: cfg, Fresh: fresh.New(cfg.History, cfg.Scope, cfg.Dir, cfg.Store.Dir)}
+	r := &Runner{
+		Config: cfg, parent: nested.From(cfg.Environ), locks: &locks{held: map[string][]*journal.Lock{}},
+		executions: &executions{saved: map[record.Hash]saved{}, fetched: map[string]func() (string, error){}},
+	}
 	r.Processes = proc.NewProcesses(proc.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace, TerminalOutput: cfg.TerminalOutput})
 	r.shares = proc.Capacity()
 	r.files = semaphore.NewWeighted(r.shares)
 	header := *cfg.Plan
-	header.Tools = fields.ToolsWithParams(cfg.Plan.Tools, cfg.Params)
+	header.Tools = cfg.Fresh.Tools
 	var err error
 	r.Tools, err = toolbox.Open(ctx, toolbox.Config{
 		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: environ.With(cfg.Environ, cfg.Env), Processes: r.Processes,
@@ -104,7 +114,7 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	if err != nil {
 		return nil, errors.Join(err, r.Processes.Close())
 	}
-	r.specs, r.declared = r.Tools.Specs(), header.Tools
+	r.specs = r.Tools.Specs()
 	if cfg.Planner != nil {
 		cfg.Planner.Tools = r.specs
 		r.busy = semaphore.NewWeighted(int64(cmp.Or(cfg.Concurrency, scheduler.DefaultConcurrency())))
@@ -112,14 +122,11 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	return r, nil
 }
 
-// Fork returns a runner for one job, which shares r's processes and tools. It reads afresh what is up to
-// date, since other machines may have changed that. Close its Fresh, and nothing else. planner may be nil.
+// Fork returns a runner for one job, which shares r's processes, tools and locks, and is not closed. planner may be nil.
 func (r *Runner) Fork(emit func(scheduler.Event), planner *decompose.Planner) *Runner {
-	fork := &Runner{
-		Config: r.Config, Processes: r.Processes, Tools: r.Tools, specs: r.specs, declared: r.declared,
-		Fresh: fresh.New(r.History, r.Scope, r.Dir, r.Store.Dir),
-	}
-	if fork.Emit, fork.Planner = emit, planner; planner != nil {
+	fork := &Runner{Config: r.Config, Processes: r.Processes, Tools: r.Tools, parent: r.parent, specs: r.specs, locks: r.locks, executions: r.executions}
+	fork.Emit, fork.Planner = emit, planner
+	if planner != nil {
 		planner.Tools = r.specs
 	}
 	return fork
@@ -136,30 +143,52 @@ func CallsServer(t *plan.Task, p *plan.Plan) bool {
 func (r *Runner) Close() error {
 	r.EndEarly()
 	r.Fresh.Close()
+	_ = r.restoreValues() // the journal reports a folder that cannot be written
 	return errors.Join(r.Tools.Close(), r.Processes.Close())
 }
 
-// Work does a probe, an attempt, a cleanup, a repair or a verdict. Questions are the caller's.
+// Work does any job but a wait or a question.
 func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
-	shares := min(sharesOf(job), r.shares)
-	if shares > 0 {
-		if r.files.Acquire(ctx, shares) != nil {
+	if r.files != nil && opensFiles(job) {
+		if r.files.Acquire(ctx, 1) != nil {
 			out.Err = context.Cause(ctx)
 			return
 		}
-		defer r.files.Release(shares)
+		defer r.files.Release(1)
 	}
 	for _, value := range job.Secrets {
 		r.Masker.Add("", value)
 	}
 	began := time.Now()
+	r.do(ctx, job, out)
+	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
+	if out.Err != nil && job.Slot > 0 && ctx.Err() == nil {
+		r.blameDisk(job.Task, out)
+	}
+	out.Err = redact.Error(r.Masker, out.Err)
+}
+
+func (r *Runner) do(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	switch job.Kind {
 	case scheduler.JobProbe:
 		r.probe(ctx, job, out)
 	case scheduler.JobAttempt:
 		r.attempt(ctx, job, out)
 	case scheduler.JobCleanup:
-		r.cleanup(ctx, job.Task, out)
+		r.takeBack(ctx, job, journal.Cleanup, out)
+	case scheduler.JobRecheck:
+		out.Reason = r.Fresh.Recheck(job)
+	case scheduler.JobLock:
+		out.Err = r.lock(ctx, job.Task)
+		out.Halt = out.Err != nil && ctx.Err() == nil
+	case scheduler.JobUnlock:
+		r.unlock(job.Task)
+	case scheduler.JobRecord:
+		if job.Record != nil {
+			r.Fresh.Save(job.Task, job.Record, job.Output)
+		} else if out.Err = r.Fresh.Forget(job.Forget...); out.Err != nil {
+			out.Halt = true
+		}
 	case scheduler.JobRepair:
 		out.Patch, out.Err = r.repair(ctx, job.Incident)
 	case scheduler.JobJudge:
@@ -167,22 +196,24 @@ func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Ou
 	default:
 		out.Err = fmt.Errorf("a runner does no %s job", job.Kind)
 	}
-	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
-	out.Err = redact.Error(r.Masker, out.Err)
 }
 
-// sharesOf counts what a job keeps files open for: its command or its hashing, and its locks.
-func sharesOf(job *scheduler.Job) (shares int64) {
-	if job.Kind != scheduler.JobProbe && job.Kind != scheduler.JobAttempt {
-		return 0
+// blameDisk halts the run on a failure that may be due to a full disk. Neither a fallback nor "optional" may follow from that.
+func (r *Runner) blameDisk(t *plan.Task, out *scheduler.Outcome) {
+	for _, folder := range []string{r.Store.Dir, r.dirOf(t)} {
+		if isFull(folder) {
+			out.Err, out.Halt = fmt.Errorf("the disk that holds %s is full, and task %q failed (%w); free some space, then resume", folder, t.ID, out.Err), true
+			return
+		}
 	}
-	if t := job.Task; !t.IsStep() || Tracked(t) {
-		shares++
-	}
-	if job.Task.Once || job.Task.Pool != "" {
-		shares++
-	}
-	return shares
+	_, unrecorded := errors.AsType[*fresh.StoreError](out.Err)
+	out.Halt = out.Halt || unrecorded || errors.Is(out.Err, syscall.ENOSPC) || errors.Is(out.Err, syscall.EDQUOT) || r.Ready(false) != nil
+}
+
+// opensFiles reports whether a job needs a share of the open files, for its command or its hashing. One that has locks got it with them.
+func opensFiles(job *scheduler.Job) bool {
+	works := job.Kind == scheduler.JobProbe || job.Kind == scheduler.JobAttempt
+	return works && !job.Locked && (!job.Task.IsStep() || Tracked(job.Task))
 }
 
 // occupy takes one of the places that tasks share with the tool calls of model steps.

@@ -1,0 +1,100 @@
+package fresh
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// globs are the patterns of a task.
+type globs struct{ sources, generates []glob }
+
+func (c *Checker) globsOf(t *plan.Task) (g globs, err error) {
+	if len(t.Sources)+len(t.Generates) == 0 {
+		return g, nil
+	}
+	if g.sources, err = c.tree.parse(t.Dir, t.Sources); err != nil {
+		return g, err
+	}
+	g.generates, err = c.tree.parse(t.Dir, t.Generates)
+	return g, err
+}
+
+// observe returns a task's inputs as they are now. known may spare reading files. What cannot be read is a flaw.
+func (c *Checker) observe(job *scheduler.Job, g globs, known *state) (now state) {
+	var err error
+	if now.parts, err = c.partsOf(job); err == nil && len(g.sources) > 0 {
+		if now.sources, err = c.tree.files(g.sources, known.sources); err == nil {
+			now.produced, err = c.produced(job, g, now.sources, known.produced)
+		}
+	}
+	switch {
+	case err != nil:
+		now.flaw, now.doubt = err.Error(), true
+	case len(g.sources) > 0 && len(now.sources) == 0:
+		now.flaw = "no file matches sources"
+	}
+	return now
+}
+
+// produced returns what a task's dependencies have generated, less its own sources and outputs.
+func (c *Checker) produced(job *scheduler.Job, g globs, sources, known []file) (files []file, err error) {
+	for _, t := range job.Producers {
+		generated, ok := c.quiet.recall(t.ID)
+		if !ok {
+			if generated, err = c.generatedBy(t, known); err != nil {
+				return nil, err
+			}
+			c.quiet.remember(t.ID, generated)
+		}
+		for _, f := range generated {
+			if _, isSource := findFile(sources, f.name); !isSource && !selects(g.generates, c.tree.path(f.name)) {
+				files = append(files, f)
+			}
+		}
+	}
+	return sortFiles(files), nil
+}
+
+func (c *Checker) generatedBy(t *plan.Task, known []file) ([]file, error) {
+	list, err := c.tree.parse(t.Dir, t.Generates)
+	if err != nil {
+		return nil, err
+	}
+	return c.tree.files(list, known)
+}
+
+// outputs returns the generated files, and a flaw if a glob matches none.
+func (c *Checker) outputs(g globs) (all []file, flaw string) {
+	for i, one := range g.generates {
+		if one.excludes {
+			continue
+		}
+		matched, err := c.tree.expand(nil, g.generates, i)
+		if err != nil {
+			return nil, err.Error()
+		}
+		found, err := c.tree.examine(matched, nil)
+		if err != nil {
+			return nil, err.Error()
+		}
+		if len(found) == 0 {
+			flaw = cmp.Or(flaw, one.text+" was missing after its last run")
+		}
+		all = append(all, found...)
+	}
+	return sortFiles(all), flaw
+}
+
+// namesExactly reports whether globs are just the names of these files, and so can match no other.
+func (c *Checker) namesExactly(list []glob, files []file) bool {
+	return !slices.ContainsFunc(list, func(g glob) bool {
+		if g.excludes || len(g.patterns) != 1 || g.patterns[0].rest != "" {
+			return true
+		}
+		_, isFile := findFile(files, c.tree.name(g.patterns[0].root))
+		return !isFile
+	})
+}

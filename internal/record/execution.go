@@ -1,0 +1,59 @@
+package record
+
+import (
+	"bytes"
+	"maps"
+
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/plan"
+)
+
+// OutputVariable gives a task's own output to its "check", "undo" and "cleanup".
+const OutputVariable = "DAGRUN_OUTPUT"
+
+// Execution is one start of a task that has an "undo" or a "cleanup", with the values that those must use.
+type Execution struct {
+	ID Hash `json:"id"`
+	// Task has the values of that moment filled in, the plan's env and the parameters included.
+	// References stay only for what must not be stored: outputs that hold a secret.
+	Task *plan.Task `json:"task"`
+	// Sources are the "secret" tasks that can be run again to get those outputs, by the id that Task reads.
+	Sources map[string]*Execution `json:"sources,omitempty"`
+
+	// Action and Target hash what the task did, and the values that its undo acts on. ReadsOutput says that the undo names
+	// OutputVariable. Together they tell whether one undo takes back two executions.
+	Action      Hash `json:"action,omitzero"`
+	Target      Hash `json:"target,omitzero"`
+	ReadsOutput bool `json:"reads_output,omitzero"`
+
+	// Output is what it printed, even if it failed. It is nil if that is not known, or was not stored.
+	Output *[]byte `json:"output_base64,omitzero"`
+	// Ended says that it did not crash, and Succeeded that its action and check passed.
+	Ended      bool `json:"ended,omitzero"`
+	Succeeded  bool `json:"succeeded,omitzero"`
+	CleanupDue bool `json:"cleanup_due,omitzero"`
+	// Idle marks a parent none of whose parts ran. It has a cleanup to run, but nothing to undo.
+	Idle bool `json:"idle,omitzero"`
+	// Place is where it ran, for a driver that has several machines.
+	Place string `json:"place,omitzero"`
+}
+
+// Rewrite returns a copy of e with edit applied to the text of its tasks.
+func (e *Execution) Rewrite(edit func(string) string) *Execution {
+	out := *e
+	out.Task, out.Sources = fields.RewriteTask(e.Task, edit), maps.Clone(e.Sources)
+	for id, source := range e.Sources {
+		out.Sources[id] = source.Rewrite(edit)
+	}
+	return &out
+}
+
+// Covers reports whether the undo of e also takes back an earlier execution of the same task, such as a failed attempt.
+func (e *Execution) Covers(earlier *Execution) bool {
+	if e.Target != earlier.Target || e.Task.Undo != earlier.Task.Undo && e.Action != earlier.Action {
+		return false
+	}
+	return !e.ReadsOutput || !earlier.printed() || e.printed() && bytes.Equal(*e.Output, *earlier.Output)
+}
+
+func (e *Execution) printed() bool { return e.Output != nil && len(*e.Output) > 0 }

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package runner
+
+func isFull(string) bool { return false }

@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/timing"
+	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
+)
+
+// Tracked reports whether a task can be up to date.
+func Tracked(t *plan.Task) bool { return t.HasAction() && len(t.Sources)+len(t.Generates) > 0 }
+
+// ForcedReason is why a task runs when "up to date" is ignored.
+func ForcedReason() string { return option.Force.String() + " was given" }
+
+// probe asks a task's "when", and then whether it is up to date.
+func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
+	t := job.Task
+	if t.When != "" {
+		r.askWhen(ctx, t, out)
+	}
+	switch {
+	case out.Err != nil:
+	case out.Skip || !t.HasAction():
+		out.Record = r.Fresh.Describe(job)
+	case !Tracked(t):
+	case r.Force:
+		out.Reason = ForcedReason()
+	default:
+		r.checkFresh(ctx, job, out)
+	}
+}
+
+func (r *Runner) askWhen(ctx context.Context, t *plan.Task, out *scheduler.Outcome) {
+	capture := r.capture(t, false)
+	ctx, finish := timing.WithTimeout(ctx, t.Timeout)
+	err := finish(r.script(ctx, t, t.When, nil, capture))
+	out.Tail = capture.close()
+	if exit, ok := errors.AsType[*proc.ExitError](err); ok && exit.Code == 1 {
+		out.Skip = true
+	} else if err != nil {
+		out.Err = fmt.Errorf(`"when" broke, and so is neither true nor false: %w`, err)
+	}
+}
+
+func (r *Runner) checkFresh(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
+	t := job.Task
+	verdict, err := r.Fresh.Check(job)
+	out.Reason, out.Err = verdict.Reason, err
+	if !verdict.Fresh {
+		return
+	}
+	if t.Check != nil {
+		var output *string
+		if verdict.HasOutput {
+			output = &verdict.Output
+		}
+		capture := r.capture(t, false)
+		ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, t.Timeout))
+		err := finish(r.check(ctx, t, output, capture))
+		capture.close()
+		if err != nil {
+			out.Reason = "it was up to date, but its check failed"
+			return
+		}
+	}
+	out.Cached, out.Output, out.Record = true, verdict.Output, verdict.Record
+	if !verdict.HasOutput {
+		out.Withheld = scheduler.WithheldSize
+	}
+}

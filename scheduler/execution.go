@@ -1,0 +1,212 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/record"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/plan"
+)
+
+// execution is a record.Execution, and what only this process knows of it.
+type execution struct {
+	record.Execution
+	// filled is Task with its secrets too. It is nil for one from an earlier part of the run.
+	filled *plan.Task
+	// order rises with the time at which it began. A parent's is that of its latest part.
+	order int
+}
+
+var undoFields = fields.KeepFor(fields.ToUndo)
+
+func takesBack(t *plan.Task) bool { return t.Undo != "" || t.Cleanup != "" }
+
+// loadExecutions takes over those of earlier parts of the run. A cleanup that is due for a task which runs again comes first of all.
+func (c *Core) loadExecutions(order []int32) {
+	for _, earlier := range c.cfg.Executions {
+		c.addExecution(&execution{Execution: *earlier})
+	}
+	for _, i := range order {
+		n := &c.nodes[i]
+		if prior := c.cfg.Prior[n.task.ID]; prior.Unrecorded && n.inRun() && takesBack(n.task) && n.info().execution == nil {
+			e := c.newExecution(i, record.Of(n.task.ID))
+			e.filled, e.Ended, e.Succeeded, e.CleanupDue = nil, true, prior.Status.Done(), prior.CleanupDue
+			if prior.Status.Done() && prior.Withheld == "" {
+				e.Output = new([]byte(prior.Output))
+			}
+			c.addExecution(e)
+		}
+	}
+	for _, e := range slices.Backward(c.executions) {
+		if i, known := c.lookup(e.Task.ID); e.CleanupDue && (!known || !c.nodes[i].restored || c.nodes[i].info().execution != e) {
+			c.overdue = append(c.overdue, e)
+		}
+	}
+}
+
+func (c *Core) addExecution(e *execution) {
+	c.starts++
+	e.order, c.executions = c.starts, append(c.executions, e)
+	if i, known := c.lookup(e.Task.ID); known {
+		c.nodes[i].edit().execution = e
+	}
+}
+
+// newExecution takes down the values that a node has now.
+func (c *Core) newExecution(i int32, id record.Hash) *execution {
+	t := c.nodes[i].task
+	takeBack := func(whole *plan.Task) *plan.Task {
+		step := undoFields.Copy(whole)
+		step.ID, step.Undo, step.Cleanup, step.Params = t.ID, t.Undo, t.Cleanup, nil
+		return step.With(func(o *plan.Origin) { *o = plan.Origin{Model: o.Model, Confined: o.Confined} })
+	}
+	e := &execution{Execution: record.Execution{ID: id, Action: record.Of(t.Action())}}
+	e.Task = takeBack(c.fillExcept(i, c.isSecret))
+	e.filled = takeBack(c.fillExcept(i, func(refs.Ref) bool { return false }))
+	e.Sources = c.sourcesOf(e.Task)
+	return e
+}
+
+// sourcesOf returns the "secret" tasks that t still refers to, unless "once" or "undo" shows that one does more than fetch.
+func (c *Core) sourcesOf(t *plan.Task) (sources map[string]*record.Execution) {
+	fields.EachRef(t, func(_ fields.Piece, ref refs.Ref) {
+		i := c.secretSource(ref)
+		if i == none || sources[ref.Name] != nil {
+			return
+		}
+		if source := c.nodes[i].task; source.HasAction() && !source.Once && source.Undo == "" && !source.IsStep() {
+			again := c.fillExcept(i, c.isSecret)
+			again.Dependencies, again.After, again.Fallback, again.Params = nil, nil, nil, nil
+			sources = maputil.Overlay(sources, map[string]*record.Execution{ref.Name: {Task: again, Sources: c.sourcesOf(again)}})
+		}
+	})
+	return sources
+}
+
+// noteStart records that a node's action begins, and with it the work of its parents.
+func (c *Core) noteStart(i int32, id record.Hash) {
+	moved := false
+	for part := i; part != none; part = c.owner(part) {
+		n := &c.nodes[part]
+		if !takesBack(n.task) || part != i && n.task.From().Join != plan.JoinSubtasks {
+			continue
+		}
+		switch e := n.info().execution; {
+		case part == i:
+			c.begun(c.newExecution(i, id))
+		case e == nil || e.filled == nil:
+			c.begun(c.newExecution(part, c.nextExecution()))
+		case moved: // a parent is undone before its parts
+			c.starts++
+			e.order = c.starts
+			c.publish(e)
+		}
+		moved = true
+	}
+}
+
+func (c *Core) begun(e *execution) {
+	if c.cfg.Capture != nil {
+		c.cfg.Capture(&e.Execution)
+	}
+	c.addExecution(e)
+	c.publish(e)
+}
+
+// noteEnd records how the action of a node ended.
+func (c *Core) noteEnd(i int32, out *Outcome) {
+	n := &c.nodes[i]
+	e := n.info().execution
+	if e == nil || e.filled == nil || n.task.From().Join == plan.JoinReplaced {
+		return
+	}
+	e.Ended, e.Succeeded, e.Place, e.Output = true, out.Err == nil, cmp.Or(out.Place, e.Place), nil
+	if out.Withheld == "" {
+		e.Output = new([]byte(out.Output))
+	}
+	c.publish(e)
+}
+
+// armCleanup makes the cleanup of a node that has succeeded due. A node with no action has its execution now.
+func (c *Core) armCleanup(i int32, out *Outcome) {
+	n := &c.nodes[i]
+	if n.kind != action && (n.task.Cleanup != "" || n.task.Group || n.progress == started) {
+		if e := n.info().execution; e == nil || e.filled == nil {
+			e = c.newExecution(i, c.nextExecution())
+			e.Idle = !n.task.Group && n.progress != started
+			c.begun(e)
+		}
+		c.noteEnd(i, out)
+		success := *cmp.Or(n.info().success, &record.Success{})
+		success.Execution, n.more.success = n.more.execution.ID, &success
+	}
+	if e := n.info().execution; n.task.Cleanup != "" && e != nil && !e.CleanupDue {
+		e.CleanupDue = true
+		c.cleanups = append(c.cleanups, e)
+		c.publish(e)
+	}
+}
+
+// publish emits the execution as it is now. It takes the place of any earlier event for the same one.
+func (c *Core) publish(e *execution) {
+	if c.emit == nil {
+		return
+	}
+	stored := e.Execution
+	if i, known := c.lookup(e.Task.ID); known && c.nodes[i].task.Secret {
+		stored.Output = nil
+	}
+	c.emit(c.counted(Event{Type: TaskRecorded, Task: e.Task.ID, Execution: &stored}))
+}
+
+// takeBack returns the execution as a job gets it.
+func (e *execution) takeBack() *record.Execution {
+	out := e.Execution
+	if e.filled != nil {
+		out.Task, out.Sources = e.filled, nil
+	}
+	return &out
+}
+
+// cleanup makes the job that runs a cleanup.
+func (c *Core) cleanup(e *execution, job *Job) {
+	c.reportOn(e, Event{Type: CleanupStarted})
+	*job = Job{Kind: JobCleanup, Task: e.Task, TakesBack: e.takeBack(), Slot: c.slots.take()}
+}
+
+func (c *Core) reportOn(e *execution, event Event) {
+	if c.emit != nil {
+		event.Task = e.Task.ID
+		c.emit(c.counted(event))
+	}
+}
+
+func (c *Core) cleaned(out *Outcome) {
+	var e *execution
+	overdue := len(c.overdue) > 0
+	if overdue {
+		e, c.overdue = c.overdue[0], c.overdue[1:]
+	} else {
+		e, c.cleanups = c.cleanups[len(c.cleanups)-1], c.cleanups[:len(c.cleanups)-1]
+	}
+	event := Event{Type: CleanupFinished, Duration: out.Took}
+	if out.Err != nil {
+		event.Error, event.Tail = out.Err.Error(), out.Tail
+	}
+	e.CleanupDue = out.NotRun || errors.Is(out.Err, context.Canceled)
+	if e.CleanupDue {
+		event.Reason = CleanupStillDue
+	}
+	c.publish(e)
+	c.reportOn(e, event)
+	// What a crashed run left may be gone already, so an overdue cleanup need not succeed. It must have run, though.
+	if out.Err != nil && (!overdue || e.CleanupDue) {
+		c.failures = append(c.failures, &TaskError{Task: e.Task.ID, Err: out.Err, Tail: out.Tail, Cleanup: true})
+		c.stop(Draining, nil)
+	}
+}
