@@ -7,20 +7,21 @@ import (
 
 	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
 )
 
 // benchmarkUpToDate times a whole process's checks, opening the database included.
-func benchmarkUpToDate(b *testing.B, p *project, subjects []Subject) {
+func benchmarkUpToDate(b *testing.B, p *project, jobs []*scheduler.Job) {
 	p.ahead = time.Hour
 	p.with(false, func(c *Checker) {
-		for _, s := range subjects {
-			check(must.Get(c.Begin(s)).Commit("", true))
+		for _, job := range jobs {
+			must.Get(c.Begin(job)).Commit(new(""), 0)
 		}
 	})
 	for b.Loop() {
 		p.with(false, func(c *Checker) {
-			check(inParallel(len(subjects), func(i int) error {
-				if v := must.Get(c.Check(subjects[i])); !v.Fresh {
+			check(inParallel(len(jobs), func(i int) error {
+				if v := must.Get(c.Check(jobs[i])); !v.Fresh {
 					return fmt.Errorf("not up to date: %s", v.Reason)
 				}
 				return nil
@@ -31,16 +32,16 @@ func benchmarkUpToDate(b *testing.B, p *project, subjects []Subject) {
 
 func Benchmark5000Tasks(b *testing.B) {
 	p := newProject(b)
-	var subjects []Subject
+	var jobs []*scheduler.Job
 	for i := range 5000 {
 		in, out := fmt.Sprint("in/", i), fmt.Sprint("out/", i)
 		p.write(in, in)
 		p.write(out, out)
-		subjects = append(subjects, Subject{Task: &plan.Task{
+		jobs = append(jobs, &scheduler.Job{Task: &plan.Task{
 			ID: out, Run: plan.Command{Script: "cp " + in + " " + out}, Sources: []string{in}, Generates: []string{out},
 		}})
 	}
-	benchmarkUpToDate(b, p, subjects)
+	benchmarkUpToDate(b, p, jobs)
 }
 
 func BenchmarkGlob(b *testing.B) {
@@ -51,7 +52,7 @@ func BenchmarkGlob(b *testing.B) {
 				p.write(fmt.Sprintf("src/%d/%d/%d.go", i/1000, i/50, i), "")
 			}
 			p.Task.Sources, p.Task.Generates = []string{"**/*.go"}, nil
-			benchmarkUpToDate(b, p, []Subject{p.Subject})
+			benchmarkUpToDate(b, p, []*scheduler.Job{&p.Job})
 		})
 	}
 }
@@ -62,7 +63,7 @@ func BenchmarkBeginAndCommit(b *testing.B) {
 	p.with(false, func(c *Checker) {
 		for i := 0; b.Loop(); i++ {
 			p.Task.ID = fmt.Sprint(i)
-			check(must.Get(c.Begin(p.Subject)).Commit("", true))
+			p.begin(c).Commit(new(""), 0)
 		}
 	})
 }

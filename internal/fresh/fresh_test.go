@@ -9,8 +9,11 @@ import (
 	"time"
 
 	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/must"
+	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
 )
 
 func check(err error) { must.Get(0, err) }
@@ -19,7 +22,9 @@ func check(err error) { must.Get(0, err) }
 type project struct {
 	testing.TB
 	dir string
-	Subject
+	scheduler.Job
+	tools   map[string]plan.Tool
+	environ []string
 	// ahead is added to the clock, to make files look old enough for their stamps to be trusted.
 	ahead time.Duration
 }
@@ -38,7 +43,7 @@ func newProject(tb testing.TB, files ...string) *project {
 
 func built(t *testing.T) *project {
 	p := newProject(t, "src/a.go", "src/b.go", "gen/x")
-	p.Upstream = []*plan.Task{{Dir: "gen", Generates: []string{"*"}}}
+	p.Producers = []*plan.Task{{Dir: "gen", Generates: []string{"*"}}}
 	p.run(func() { p.write("dist/out", "made") })
 	return p
 }
@@ -54,17 +59,25 @@ func (p *project) write(name, text string) {
 func (p *project) with(readOnly bool, use func(*Checker)) {
 	db := history.Open(p.path(".dagrun"), history.Options{ReadOnly: readOnly, Warn: func(text string) { p.Error(text) }})
 	defer db.Close()
-	c := New(db, "plan.yaml", p.dir, p.path(".dagrun"))
+	c := New(Config{
+		DB: db, Store: journal.Store{Dir: p.path(".dagrun")}, Scope: "plan.yaml", Dir: p.dir,
+		Environ: p.environ, Masker: new(secret.Masker), Tools: p.tools, ReadOnly: readOnly,
+	})
 	defer c.Close()
 	c.tree.now = func() time.Time { return time.Now().Add(p.ahead) }
 	use(c)
 }
 
+func (p *project) begin(c *Checker) *Pending {
+	p.Execution++
+	return must.Get(c.Begin(new(p.Job)))
+}
+
 func (p *project) run(action func()) {
 	p.with(false, func(c *Checker) {
-		pending := must.Get(c.Begin(p.Subject))
+		pending := p.begin(c)
 		action()
-		check(pending.Commit("v1\x00\xff", true))
+		pending.Commit(new("v1\x00\xff"), 0)
 	})
 }
 
@@ -78,7 +91,11 @@ func (p *project) want(reason string) {
 		if reason == "" {
 			want = Verdict{Fresh: true, Output: "v1\x00\xff", HasOutput: true}
 		}
-		if got := must.Get(c.Check(p.Subject)); got != want {
+		got := must.Get(c.Check(&p.Job))
+		if got.Fresh {
+			want.Record = got.Record
+		}
+		if got != want {
 			p.Errorf("verdict = %+v, want %+v", got, want)
 		}
 	})
@@ -134,21 +151,24 @@ func TestToolsAndStepsAreInTheFingerprint(t *testing.T) {
 	p.want("the description changed")
 
 	p.Task.Tool, p.Task.Args = "copy", plan.Args{"a": "\xfe", "b": int64(1), "c": true}
-	p.Tool = &plan.Tool{Run: plan.Command{Argv: []string{"cp"}}}
+	tool := plan.Tool{Run: plan.Command{Argv: []string{"cp"}}}
+	p.tools = map[string]plan.Tool{"copy": tool}
 	p.run(func() {})
-	p.Tool.Description = "Copies"
+	tool.Description = "Copies"
+	p.tools["copy"] = tool
 	p.want("")
 	p.Task.Args["a"] = "\xff"
 	p.want("args changed")
-	p.Task.Args["a"], p.Tool.Env = "\xfe", map[string]string{"A": "1"}
+	p.Task.Args["a"], tool.Env = "\xfe", map[string]string{"A": "1"}
+	p.tools["copy"] = tool
 	p.want("the tool's definition changed")
 }
 
 func TestBeginForgetsAtOnce(t *testing.T) {
 	p := built(t)
 	p.with(false, func(c *Checker) {
-		check(must.Get(c.Begin(p.Subject)).Commit("", true))
-		must.Get(c.Begin(p.Subject))
+		p.begin(c).Commit(new(""), 0)
+		p.begin(c)
 		p.want("its last run did not succeed, or was undone")
 	})
 	p.want("its last run did not succeed, or was undone")
@@ -158,7 +178,7 @@ func TestCommitIsSavedWithoutClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := built(t)
 		p.with(false, func(c *Checker) {
-			check(must.Get(c.Begin(p.Subject)).Commit("v1\x00\xff", true))
+			p.begin(c).Commit(new("v1\x00\xff"), 0)
 			time.Sleep(saveAfter + 1)
 			p.want("")
 		})
@@ -175,15 +195,15 @@ func TestSuccessThatProvesNothing(t *testing.T) {
 	p.run(func() {})
 	p.want("docs/* was missing after its last run")
 
-	p.Task.Generates, p.NeedOutput = nil, true
-	p.with(false, func(c *Checker) { check(must.Get(c.Begin(p.Subject)).Commit("", false)) })
+	p.Task.Generates, p.Keep = nil, true
+	p.with(false, func(c *Checker) { p.begin(c).Commit(nil, 0) })
 	p.want("its output was not kept")
 }
 
 func TestOwnOutputIsNoInput(t *testing.T) {
 	p := newProject(t, "a.go", "dist/app")
 	p.Task.Sources, p.Task.Generates = []string{"**"}, []string{"dist/sums"}
-	p.Upstream = []*plan.Task{{Generates: []string{"dist/*"}}}
+	p.Producers = []*plan.Task{{Generates: []string{"dist/*"}}}
 	p.run(func() { p.write("dist/sums", "1") })
 	p.want("")
 }
@@ -204,10 +224,11 @@ func TestEditWithItsTimeRestored(t *testing.T) {
 func TestStampsAreTrustedOnlyOnceSettled(t *testing.T) {
 	p := newProject(t, "src/a.go")
 	stored := func(readOnly bool) (s stamp) {
-		p.with(readOnly, func(c *Checker) { must.Get(c.Check(p.Subject)) })
+		p.with(readOnly, func(c *Checker) { must.Get(c.Check(&p.Job)) })
 		p.with(true, func(c *Checker) {
-			r, _ := decodeRecord(c.records.get("build"))
-			s = r.inputs[0].stamp
+			text, _ := c.records.get("build")
+			last, _ := decodeStored(text)
+			s = last.sources[0].stamp
 		})
 		return s
 	}
@@ -238,12 +259,12 @@ func TestValuesAreStoredAsHashes(t *testing.T) {
 }
 
 func TestDamagedRecordIsNone(t *testing.T) {
-	whole := (&record{inputs: []file{{name: "a"}}, output: "v1", hasOutput: true}).encode()
+	whole := (&stored{state: state{sources: []file{{name: "a"}}}, output: "v1", hasOutput: true}).encode()
 	for i := range len(whole) {
 		flipped := []byte(whole)
 		flipped[i] ^= 1
 		for _, text := range []string{whole[:i], string(flipped)} {
-			if _, ok := decodeRecord(text); ok {
+			if _, ok := decodeStored(text); ok {
 				t.Fatalf("damage at byte %d went unnoticed", i)
 			}
 		}
@@ -254,17 +275,17 @@ func TestAGeneratedFileIsLookedAtAgainOnceAnythingHasRun(t *testing.T) {
 	p := newProject(t, "src/a.go")
 	p.ahead, p.Task.Generates = time.Hour, []string{"out"}
 	p.run(func() { p.write("out", "made") })
-	maker := p.Subject
-	p.Subject = Subject{Task: &plan.Task{ID: "use", Sources: []string{"src/a.go"}}, Upstream: []*plan.Task{maker.Task}}
+	maker := new(p.Job)
+	p.Job = scheduler.Job{Task: &plan.Task{ID: "use", Sources: []string{"src/a.go"}}, Producers: []*plan.Task{maker.Task}}
 	p.run(func() {})
 	p.with(false, func(c *Checker) {
 		c.Preload()
-		if !must.Get(c.Check(maker)).Fresh || !must.Get(c.Check(p.Subject)).Fresh {
+		if !must.Get(c.Check(maker)).Fresh || !must.Get(c.Check(&p.Job)).Fresh {
 			t.Fatal("both should be up to date")
 		}
 		c.Disturb()
 		p.write("out", "made again")
-		if got := must.Get(c.Check(p.Subject)).Reason; got != "out changed" {
+		if got := must.Get(c.Check(&p.Job)).Reason; got != "out changed" {
 			t.Errorf("reason = %q", got)
 		}
 	})

@@ -19,7 +19,7 @@ import (
 
 func (p *project) glob(dir string, texts ...string) (names []string) {
 	t := newTree(p.dir, p.path("state"))
-	for _, f := range must.Get(t.files(must.Get(t.parse(dir, texts)), nil, nil)) {
+	for _, f := range must.Get(t.files(must.Get(t.parse(dir, texts)), nil)) {
 		names = append(names, f.name)
 	}
 	return names

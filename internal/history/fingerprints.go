@@ -11,7 +11,8 @@ import (
 // Fingerprint is the record of a task's last success, in a form that only its writer knows.
 type Fingerprint struct {
 	Task, Record string
-	// Replaces, if set, is the record that must still be there for this one to be saved. OrDrop empties any other.
+	// Replaces, if set, is the record that must still be there for this one to be saved.
+	// OrDrop empties any other, and saves this one also if the task has none, as when the file was deleted meanwhile.
 	Replaces string
 	OrDrop   bool
 }
@@ -72,8 +73,9 @@ func (db *DB) SaveFingerprints(scope string, prints []Fingerprint) {
 		return
 	}
 	_ = db.write(runTables, func(tx *sql.Tx) error {
-		save, err := tx.Prepare(`INSERT INTO fingerprints VALUES(?1, ?2, ?3) ON CONFLICT DO UPDATE SET record =
-			CASE WHEN coalesce(length(?4), 0) = 0 OR record = ?4 THEN ?3 WHEN ?5 THEN x'' ELSE record END`)
+		save, err := tx.Prepare(`INSERT INTO fingerprints SELECT ?1, ?2, ?3
+			WHERE coalesce(length(?4), 0) = 0 OR ?5 OR EXISTS(SELECT 1 FROM fingerprints WHERE scope = ?1 AND task = ?2)
+			ON CONFLICT DO UPDATE SET record = CASE WHEN coalesce(length(?4), 0) = 0 OR record = ?4 THEN ?3 WHEN ?5 THEN x'' ELSE record END`)
 		if err != nil {
 			return err
 		}

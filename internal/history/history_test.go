@@ -125,7 +125,7 @@ func TestDamagedFileIsSetAside(t *testing.T) {
 }
 
 func TestUnknownFileIsLeftUntouched(t *testing.T) {
-	for statement, warning := range map[string]string{"PRAGMA user_version = 2": "upgrade dagrun", "CREATE TABLE theirs(x)": "another program"} {
+	for statement, warning := range map[string]string{fmt.Sprint("PRAGMA user_version = ", version+1): "upgrade dagrun", "CREATE TABLE theirs(x)": "another program"} {
 		dir := t.TempDir()
 		raw(t, dir, statement)
 		db, warnings := openWarned(t, dir, false)
@@ -161,7 +161,11 @@ func TestRefreshNeverBringsARecordBack(t *testing.T) {
 	db := open(t, t.TempDir())
 	db.SaveFingerprints("p", []Fingerprint{{Task: "a", Record: "\x00old"}, {Task: "b", Record: "\x00old"}})
 	must.Pass(t, db.DropFingerprints("p", "a"))
-	db.SaveFingerprints("p", []Fingerprint{{"a", "new", "\x00old"}, {"b", "\xff\x00new", "\x00old"}, {"c", "new", "\x00old"}})
+	db.SaveFingerprints("p", []Fingerprint{
+		{Task: "a", Record: "new", Replaces: "\x00old"},
+		{Task: "b", Record: "\xff\x00new", Replaces: "\x00old"},
+		{Task: "c", Record: "new", Replaces: "\x00old"},
+	})
 	if got := db.Fingerprints("p"); !maps.Equal(got, map[string]string{"a": "", "b": "\xff\x00new"}) {
 		t.Errorf("records = %q", got)
 	}
@@ -188,11 +192,26 @@ func TestDropHoldsWhileTheDatabaseIsLocked(t *testing.T) {
 	}
 }
 
-func TestVersion1IsReadable(t *testing.T) {
-	db, warnings := openWarned(t, "testdata/v1", true)
-	tasks, _ := db.CachedPlan("k")
-	if db.Durations("p")["a"] != time.Second || db.Fingerprints("p")["a"] != "r" || len(tasks) != 1 || len(db.Similar("ship", 1)) != 1 {
-		t.Errorf("stats = %+v, warnings = %q", db.Stats(), *warnings)
+func TestVersion1IsReadAndThenMigrated(t *testing.T) {
+	project := t.TempDir()
+	dir := filepath.Join(project, ".dagrun")
+	must.Pass(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
+	// Version 1 names a plan by its absolute path.
+	raw(t, dir, fmt.Sprintf(`UPDATE durations SET scope = '%[1]s/p'; UPDATE fingerprints SET scope = '%[1]s/p';
+		INSERT INTO fingerprints VALUES('%[1]s-other/p', 'a', 'theirs')`, project))
+	before := must.Get(os.ReadFile(filepath.Join(dir, fileName)))
+	for _, readOnly := range []bool{true, false} {
+		db, warnings := openWarned(t, dir, readOnly)
+		tasks, _ := db.CachedPlan("k")
+		if db.Durations("p")["a"] != time.Second || db.Fingerprints("p")["a"] != "r" || len(tasks) != 1 || len(db.Similar("ship", 1)) != 1 {
+			t.Errorf("read-only %v: stats = %+v, warnings = %q", readOnly, db.Stats(), *warnings)
+		}
+		if got, _ := db.Lookup(project+"-other/p", "a"); got != "theirs" {
+			t.Errorf("read-only %v: the record of a plan elsewhere = %q", readOnly, got)
+		}
+		if same := bytes.Equal(before, must.Get(os.ReadFile(db.path))); same != readOnly {
+			t.Errorf("read-only %v: file unchanged = %v", readOnly, same)
+		}
 	}
 }
 

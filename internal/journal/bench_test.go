@@ -23,7 +23,7 @@ func BenchmarkEncode(b *testing.B) {
 func BenchmarkSmallRun(b *testing.B) {
 	s := newStore(b)
 	for b.Loop() {
-		record(b, s, started("p", "a"), completed("a", ""), finished(plan.Completed))
+		closedRun(b, s, started("p", "a"), completed("a", ""), finished(plan.Completed))
 	}
 }
 
@@ -51,7 +51,7 @@ func BenchmarkRead100kTasks(b *testing.B) {
 
 func BenchmarkList10kRuns(b *testing.B) {
 	s := newStore(b)
-	first := record(b, s, started("p", "a"), finished(plan.Completed))
+	first := closedRun(b, s, started("p", "a"), finished(plan.Completed))
 	for range 10_000 {
 		must.Pass(b, os.CopyFS(s.RunDir(newID()), os.DirFS(s.RunDir(first))))
 	}

@@ -76,7 +76,7 @@ func begin(tb testing.TB, s Store, events ...event) (string, *Writer) {
 	return id, w
 }
 
-func record(tb testing.TB, s Store, events ...event) string {
+func closedRun(tb testing.TB, s Store, events ...event) string {
 	tb.Helper()
 	id, w := begin(tb, s, events...)
 	must.Pass(tb, w.Close())
@@ -84,7 +84,7 @@ func record(tb testing.TB, s Store, events ...event) string {
 }
 
 func sample(tb testing.TB, s Store) (id, path string, text []byte) {
-	id = record(tb, s, started("p", "a", "b"), completed("a", "é}\n"), completed("b", "\xff\x00"), finished(plan.Completed))
+	id = closedRun(tb, s, started("p", "a", "b"), completed("a", "é}\n"), completed("b", "\xff\x00"), finished(plan.Completed))
 	path = s.runFile(id, journalFile)
 	return id, path, must.Get(os.ReadFile(path))
 }
@@ -138,7 +138,7 @@ func TestDamageIsNamedAndLeftAlone(t *testing.T) {
 		"a hole":       {lines[0] + lines[1] + "\x00\x00\x00" + lines[2], ":3: the journal is damaged"},
 		"joined lines": {lines[0] + strings.TrimSpace(lines[1]) + lines[2], ":2: the journal is damaged"},
 		"a last line":  {lines[0] + strings.Replace(lines[1], `"attempt":1`, `"attempt":"x"`, 1), ":2: the journal is damaged"},
-		"newer":        {strings.Replace(lines[0], `"version":1`, `"version":2`, 1), "upgrade dagrun"},
+		"newer":        {strings.Replace(lines[0], fmt.Sprint(`"version":`, Version), fmt.Sprint(`"version":`, Version+1), 1), "upgrade dagrun"},
 		"newer shape":  {`{"time":7,"start":{"version":9}}` + "\n", "version 9"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -178,7 +178,7 @@ func TestAnyTextIsStored(t *testing.T) {
 	s := newStore(t)
 	start := started("p", "a")
 	start.Start.Params = map[string]string{"\xfe": "1", "\xff": "2"}
-	id := record(t, s, start, event{Type: scheduler.Notice, Text: "\xff"}, completed("a", "\xff\x00\n"))
+	id := closedRun(t, s, start, event{Type: scheduler.Notice, Text: "\xff"}, completed("a", "\xff\x00\n"))
 	if got := must.Get(s.Read(id)).Task("a").Output; got != "\xff\x00\n" {
 		t.Errorf("output = %q", got)
 	}
@@ -210,7 +210,7 @@ func TestDeletedStateFolderIsPutBack(t *testing.T) {
 			must.Pass(t, w.Append(&e))
 		}
 		time.Sleep(syncEvery + 1)
-		if last := must.Get(s.Find("")); last != id || !s.Alive(id) || !must.Get(s.Read(id)).Task("a").Status.Done() {
+		if last := must.Get(s.Last(Selector{})).ID; last != id || !s.Alive(id) || !must.Get(s.Read(id)).Task("a").Status.Done() {
 			t.Errorf("the last run is %s, and it should be %s, alive, with a done", last, id)
 		}
 		for task, want := range map[string]string{"a": "before after", "b": "new"} {
@@ -290,7 +290,7 @@ func TestEventsFollowALiveRun(t *testing.T) {
 
 func TestVersion1IsReadable(t *testing.T) {
 	s := Store{Dir: "testdata/v1"}
-	run := must.Get(s.Read(must.Get(s.Find("last"))))
+	run := must.Get(s.Read(must.Get(s.Last(Selector{})).ID))
 	if run.Status != plan.Failed || run.Task("version").Output != "v1\xff" || run.Task("build").Error != "exit status 2" ||
 		run.Task("build").Def.Run.Script != "make" || run.Task("mkdir").Status != plan.Completed {
 		t.Errorf("run = %+v", run)
@@ -315,7 +315,7 @@ func FuzzRead(f *testing.F) {
 		if len(must.Get(s.List(0))) != 1 {
 			t.Error("the run is not listed")
 		}
-		if _, err := r.replay(id); err != nil {
+		if _, err := s.replay(r, id); err != nil {
 			return
 		}
 		for line := range bytes.Lines(text[r.offset:]) {

@@ -21,7 +21,7 @@ func logOf(t *testing.T, s Store, id, task string, undo, follow bool) string {
 
 func TestLogsGrowAcrossRetriesAndResumes(t *testing.T) {
 	s := newStore(t)
-	id := record(t, s, started("p", "a", "quiet"), output("a", "1\xff"), event{Type: scheduler.TaskFailed, Task: "a"}, output("a", "2"), completed("quiet", ""))
+	id := closedRun(t, s, started("p", "a", "quiet"), output("a", "1\xff"), event{Type: scheduler.TaskFailed, Task: "a"}, output("a", "2"), completed("quiet", ""))
 	w, _, err := s.Reopen(id)
 	must.Pass(t, err)
 	add(t, w, output("a", "3"), undone(output("a", "back")))

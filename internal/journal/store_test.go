@@ -19,8 +19,8 @@ import (
 
 func TestFolderIsPrivateAndIgnored(t *testing.T) {
 	s := newStore(t)
-	record(t, s, started("p", "a"), output("a", "x"))
-	must.Get(s.Lock(t.Context(), "pool", 1, nil))()
+	closedRun(t, s, started("p", "a"), output("a", "x"))
+	must.Get(s.Lock(t.Context(), "pool", 1, nil, nil)).Release()
 	must.Pass(t, filepath.WalkDir(s.Dir, func(path string, d fs.DirEntry, err error) error {
 		if mode := must.Get(d.Info()).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, mode)
@@ -37,9 +37,9 @@ func TestSharedFolderIsLeftAsItIs(t *testing.T) {
 	must.Pass(t, os.Chmod(s.Dir, 0o755))
 	theirs := filepath.Join(s.Dir, runsFolder, newID())
 	must.Pass(t, os.MkdirAll(theirs, 0o755))
-	record(t, s, started("p", "a"))
-	if pruned := must.Get(s.Prune(0, 0, false)); len(pruned) != 1 {
-		t.Errorf("pruned %v", pruned)
+	closedRun(t, s, started("p", "a"))
+	if pruned, _, err := s.Prune(Selector{}, 0, 0, false); len(pruned) != 1 || err != nil {
+		t.Errorf("pruned %v: %v", pruned, err)
 	}
 	if mode := must.Get(os.Stat(s.Dir)).Mode().Perm(); mode != 0o755 {
 		t.Errorf("mode = %v", mode)
@@ -80,13 +80,18 @@ func TestOnlyOneWriter(t *testing.T) {
 	}
 }
 
+// plan selects the runs of a plan beside the state folder.
+func (s Store) plan(name string) Selector {
+	return Selector{Dir: filepath.Dir(s.Dir), File: filepath.Join(filepath.Dir(s.Dir), name)}
+}
+
 func TestFind(t *testing.T) {
 	s := newStore(t)
-	if _, err := s.Find(""); !errors.Is(err, ErrNoRun) {
+	if _, err := s.Last(Selector{}); !errors.Is(err, ErrNoRun) {
 		t.Errorf("in an empty folder: %v", err)
 	}
-	first, second := record(t, s, started("a.yaml")), record(t, s, started("b.yaml"))
-	for part, want := range map[string]string{"": second, "last": second, Short(first): first, first: first, first[:30]: first} {
+	first, second := closedRun(t, s, started(s.plan("a.yaml").File)), closedRun(t, s, started(s.plan("b.yaml").File))
+	for part, want := range map[string]string{Short(second): second, Short(first): first, first: first, first[:30]: first} {
 		if got := must.Get(s.Find(part)); got != want {
 			t.Errorf("Find(%q) = %s", part, got)
 		}
@@ -95,19 +100,19 @@ func TestFind(t *testing.T) {
 	wantError(t, err, "more than one")
 	_, err = s.Find("../x")
 	wantError(t, err, "dagrun runs")
-	if got := must.Get(s.Last("a.yaml")); got != first {
+	if got := must.Get(s.Last(s.plan("a.yaml"))).ID; got != first {
 		t.Errorf("Last = %s", got)
 	}
-	if _, err := s.Last("c.yaml"); !errors.Is(err, ErrNoRun) {
+	if _, err := s.Last(s.plan("c.yaml")); !errors.Is(err, ErrNoRun) {
 		t.Errorf("Last of a plan that never ran: %v", err)
 	}
 }
 
 func TestLatestAfterTheClockWasSetBack(t *testing.T) {
 	s, id := newStore(t), newID()
-	record(t, s, started("p"))
+	closedRun(t, s, started("p"))
 	must.Pass(t, must.Get(s.Create(id)).Close())
-	if got := must.Get(s.Find("last")); got != id {
+	if got := must.Get(s.Last(Selector{})).ID; got != id {
 		t.Errorf("last = %s, want %s", got, id)
 	}
 }
@@ -116,15 +121,15 @@ func TestListDoesNotDependOnTheIndex(t *testing.T) {
 	s := newStore(t)
 	start, progress := started("p", "a", "b"), completed("a", "")
 	progress.Done, progress.Total = 1, 2
-	record(t, s, start, progress, finished(plan.Completed))
-	record(t, s, start, progress)
-	record(t, s, start, progress, undone(started("p", "a")), undone(finished(plan.Failed)), finished(plan.Failed))
-	w, _, err := s.Reopen(record(t, s, start, progress, finished(plan.Failed)))
+	closedRun(t, s, start, progress, finished(plan.Completed))
+	closedRun(t, s, start, progress)
+	closedRun(t, s, start, progress, undone(started("p", "a")), undone(finished(plan.Failed)), finished(plan.Failed))
+	w, _, err := s.Reopen(closedRun(t, s, start, progress, finished(plan.Failed)))
 	must.Pass(t, err)
 	add(t, w, undone(started("p", "a")), undone(finished(plan.Completed)))
 	must.Pass(t, w.Close())
 	begin(t, s, start, progress)
-	damaged := record(t, s, start)
+	damaged := closedRun(t, s, start)
 	must.Pass(t, os.WriteFile(s.runFile(damaged, journalFile), []byte("?\n{\"run\":\"\"}\n"), privateFile))
 
 	want := []plan.Status{Unreadable, Running, Undone, PartlyUndone, Crashed, plan.Completed}
@@ -148,22 +153,22 @@ func TestListDoesNotDependOnTheIndex(t *testing.T) {
 func TestPrune(t *testing.T) {
 	s := newStore(t)
 	live, _ := begin(t, s, started("p"))
-	old := record(t, s, started("p", "a"), output("a", "x"))
-	recent := record(t, s, started("p"), event{Type: scheduler.RunFinished, Time: time.Now()})
-	kept := record(t, s, started("p"))
-	ids := func(entries []Entry, err error) (ids []string) {
+	old := closedRun(t, s, started("p", "a"), output("a", "x"))
+	recent := closedRun(t, s, started("p"), event{Type: scheduler.RunFinished, Time: time.Now()})
+	kept := closedRun(t, s, started("p"))
+	ids := func(entries, _ []Entry, err error) (ids []string) {
 		for _, e := range must.Get(entries, err) {
 			ids = append(ids, e.ID)
 		}
 		return ids
 	}
-	if got := ids(s.Prune(0, 0, true)); !slices.Equal(got, []string{kept, recent, old}) {
+	if got := ids(s.Prune(Selector{}, 0, 0, true)); !slices.Equal(got, []string{kept, recent, old}) {
 		t.Errorf("dry run = %v", got)
 	}
-	if got := ids(s.Prune(1, time.Since(epoch)/2, false)); !slices.Equal(got, []string{old}) {
+	if got := ids(s.Prune(Selector{}, 1, time.Since(epoch)/2, false)); !slices.Equal(got, []string{old}) {
 		t.Errorf("pruned %v", got)
 	}
-	if got := ids(s.List(0)); !slices.Equal(got, []string{kept, recent, live}) {
+	if got := ids(must.Get(s.List(0)), nil, nil); !slices.Equal(got, []string{kept, recent, live}) {
 		t.Errorf("left %v", got)
 	}
 	if _, err := os.Stat(s.RunDir(old)); err == nil {
@@ -175,18 +180,18 @@ func TestLockCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t)
 		waits := 0
-		lock := func(ctx context.Context, name string) (func(), error) {
-			return s.Lock(ctx, name, 2, func() { waits++ })
+		lock := func(ctx context.Context, name string) (*Lock, error) {
+			return s.Lock(ctx, name, 2, nil, func() { waits++ })
 		}
-		release := must.Get(lock(t.Context(), "../db"))
-		defer must.Get(lock(t.Context(), "../db"))()
-		defer must.Get(lock(t.Context(), "../DB"))()
+		release := must.Get(lock(t.Context(), "../db")).Release
+		defer must.Get(lock(t.Context(), "../db")).Release()
+		defer must.Get(lock(t.Context(), "../DB")).Release()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, err := lock(ctx, "../db"); !errors.Is(err, context.DeadlineExceeded) || waits != 1 {
 			t.Fatalf("a third holder: %v after %d waits", err, waits)
 		}
 		time.AfterFunc(time.Second, release)
-		must.Get(lock(t.Context(), "../db"))()
+		must.Get(lock(t.Context(), "../db")).Release()
 	})
 }
