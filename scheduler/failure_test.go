@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -177,13 +178,14 @@ func TestUndoReadsRecordedOutputsAndTakesStandInsFirst(t *testing.T) {
 	b.end("old", scheduler.Outcome{Output: "${{ v1 }}"}).fail("deploy").pass("alt").fail("announce").ended(plan.Failed)
 	reversal := b.core.Reverse()
 	undo := beginPlan(t, reversal.Config, reversal.Plan).expect("undo announce").pass("undo announce").expect("undo alt").pass("undo alt")
-	must.Equal(t, undo.job("undo deploy").Task.Env["OLD"], "${{ v1 }}")
+	filled := must.Get(fields.Fill(undo.job("undo deploy").TakesBack.Task, nil))
+	must.Equal(t, filled.Env["OLD"], "${{ v1 }}")
 	undo.pass("undo deploy").ended(plan.Completed)
 	must.Equal(t, fmt.Sprint(undo.core.Finished().Summary.Tasks), "map[alt:completed announce:completed deploy:completed]")
 }
 
 func TestAResumeKeepsOrderThroughCompletedTasks(t *testing.T) {
-	b := begin(t, config{Prior: map[string]scheduler.Prior{"lock": {CleanupDue: true}, "migrate": {Status: plan.Completed, Output: "v2"}}}, `tasks:
+	b := begin(t, config{Prior: map[string]scheduler.Prior{"lock": {CleanupDue: true, Unrecorded: true}, "migrate": {Status: plan.Completed, Output: "v2"}}}, `tasks:
   - {id: lock, run: x, cleanup: c}
   - {id: migrate, run: x, dependencies: lock}
   - {id: deploy, run: x, env: {V: "${{ tasks.migrate.output }}"}}`)
@@ -219,16 +221,13 @@ func TestAMatrixOfWhichNothingRanGivesNoOutput(t *testing.T) {
 }
 
 func TestUndoRepeatsOnlyATaskThatJustFetchesASecret(t *testing.T) {
-	for fields, repeats := range map[string]bool{"secret: true": true, "secret: true, undo: u": false, "secret: true, once: true": false, "dir: printed-one": false} {
+	for keys, repeats := range map[string]bool{"secret: true": true, "secret: true, undo: u": false, "secret: true, once: true": false, "dir: printed-one": false} {
 		b := begin(t, config{Prior: map[string]scheduler.Prior{
-			"token": {Status: plan.Completed, Withheld: scheduler.WithheldSecret, Started: true}, "use": {Status: plan.Failed, Started: true},
-		}}, `tasks: [{id: token, run: x, `+fields+`}, {id: use, run: x, undo: u, env: {T: "${{ tasks.token.output }}"}}]`)
+			"token": {Status: plan.Completed, Withheld: scheduler.WithheldSecret, Started: true}, "use": {Status: plan.Failed, Unrecorded: true},
+		}}, `tasks: [{id: token, run: x, `+keys+`}, {id: use, run: x, undo: u, env: {T: "${{ tasks.token.output }}"}}]`)
 		reversal := b.core.Reverse()
 		must.Equal(t, len(reversal.Repeated) == 1, repeats)
-		if undo := beginPlan(t, reversal.Config, reversal.Plan); repeats {
-			undo.pass("undo (output) token", "undo use").ended(plan.Completed)
-		} else {
-			must.Contain(t, undo.ended(plan.Failed).Task("use").Err, "Options.Skip")
-		}
+		undo := beginPlan(t, reversal.Config, reversal.Plan)
+		must.Equal(t, undo.job("undo use").TakesBack.Sources["token"] != nil, repeats)
 	}
 }

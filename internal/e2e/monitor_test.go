@@ -69,6 +69,8 @@ func TestMonitorThatCannotJudgeStopsResumably(t *testing.T) {
 	r.exec(watchedPlan).fails("could not be judged")
 	r.wantCalls("look version 2")
 	r.Monitor = false
+	r.resume().fails("has not been judged")
+	r.Keep = true
 	r.resume().succeeds()
 	r.wantCalls("look version 2", "note for version 1")
 }

@@ -79,7 +79,7 @@ func TestResumeRepeatsOnlyWhatItMust(t *testing.T) {
   - {id: tell, always: true, env: {V: "${{ tasks.gate.status }}"}, run: echo $V >>ran}`,
 			"gate failed", "gate failed", "gate completed"},
 		"a cleanup": {`
-  - {id: lock, run: echo lock >>ran, cleanup: echo unlock >>ran}
+  - {id: lock, stateless: true, run: echo lock >>ran, cleanup: echo unlock >>ran}
   - {id: a, dependencies: [lock], run: echo a >>ran}
   - {id: gate, dependencies: [a], GATE}`,
 			"lock a gate unlock", "lock gate unlock", "lock gate unlock"},
@@ -204,7 +204,7 @@ tasks:
 	p.wantRan("ship")
 }
 
-func TestReloadTakesEditsToUnfinishedTasksOnly(t *testing.T) {
+func TestReloadWithKeepTakesEditsToUnfinishedTasksOnly(t *testing.T) {
 	p := newProject(t, `
 tasks:
   - {id: done, run: echo old >>ran; seq 2}
@@ -221,7 +221,8 @@ tasks:
 	p.edit(", typo: 1", "")
 	p.edit("dropped", "added")
 	p.edit("added >>ran", "added >>ran; test -e mended")
-	p.fails(p.resume(dagrun.Options{Reload: true}), "added")
+	p.fails(p.resume(dagrun.Options{Reload: true}), "done: the command changed")
+	p.fails(p.resume(dagrun.Options{Reload: true, Keep: true}), "added")
 	p.wantRan("new2 added")
 
 	p.write("mended", "")

@@ -79,6 +79,9 @@ func Decompose(ctx context.Context, p *plan.Plan, task string, opts Options) (_ 
 func (s *session) connect() (err error) {
 	cfg := s.Model
 	cfg.Logger = cmp.Or(cfg.Logger, s.Logger)
+	if cfg.Warn == nil {
+		cfg.Warn = s.notice
+	}
 	if s.planner, err = runner.NewPlanner(cfg, s.Environ, &s.masker); err == nil {
 		s.planner.Prompts, s.planner.Settings = s.Prompts, s.Planning
 		err = s.Planning.Validate()

@@ -133,6 +133,7 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 	for _, e := range run.Executions {
 		past.executions = append(past.executions, e.Rewrite(restore))
 	}
+	redact.Unmask(past.executions, past.plan)
 	if len(lacking) > 0 {
 		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
 	}
