@@ -86,7 +86,7 @@ type Event struct {
 	Cached   bool          `json:"cached,omitzero"`
 	Reason   string        `json:"reason,omitzero"`
 	Error    string        `json:"error,omitzero"`
-	// Tail is the end of what a failed task printed.
+	// Tail is an excerpt of what a failed task printed: its start, its error lines and its end.
 	Tail     string   `json:"tail,omitzero"`
 	Recovery Recovery `json:"recovery,omitzero"`
 	// Cause is the id of the task at the root of a failure.

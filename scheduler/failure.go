@@ -12,7 +12,7 @@ import (
 type TaskError struct {
 	Task string
 	Err  error
-	// Tail is the end of what it printed.
+	// Tail is an excerpt of what it printed: its start, its error lines and its end.
 	Tail string
 	// Cleanup says that it was the task's cleanup that failed.
 	Cleanup bool

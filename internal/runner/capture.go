@@ -7,6 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"example.com/dagrun/internal/excerpt"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -15,8 +16,8 @@ import (
 const (
 	// unreadBytes is how much output is kept of a task that no other reads.
 	unreadBytes = 16 << 10
-	tailBytes   = 4 << 10
-	tailLines   = 20
+	// excerptLines is the length of the excerpt that explains a failure.
+	excerptLines = 30
 )
 
 // capture takes what one job prints, in bounded memory. Writing to it is writing
@@ -29,7 +30,7 @@ type capture struct {
 	kept     []byte
 	limit    int
 	withheld scheduler.Withheld
-	tail     []byte
+	excerpt  *excerpt.Collector
 	// all hashes the whole output of a task with "cutoff". saveAs is the execution whose undo needs it even after a crash.
 	all    *xxh3.Hasher
 	saveAs record.Hash
@@ -45,7 +46,7 @@ type stream struct {
 }
 
 func (r *Runner) capture(t *plan.Task, keep bool) *capture {
-	c := &capture{r: r, task: t, limit: unreadBytes}
+	c := &capture{r: r, task: t, limit: unreadBytes, excerpt: excerpt.NewCollector(excerptLines)}
 	if keep {
 		c.limit = plan.MaxOutputBytes
 	}
@@ -101,10 +102,9 @@ func (s *stream) show(text []byte) {
 	if c.saveAs != 0 && s == &c.stdout && c.withheld == "" {
 		c.r.Store.AddOutput(c.r.RunID, c.saveAs, text)
 	}
-	c.r.Emit(scheduler.Event{Type: scheduler.TaskOutput, Task: c.task.ID, Stream: s.name, Text: string(text)})
-	if c.tail = append(c.tail, text[max(0, len(text)-tailBytes):]...); len(c.tail) > 2*tailBytes {
-		c.tail = append(c.tail[:0], c.tail[len(c.tail)-tailBytes:]...)
-	}
+	shown := string(text)
+	c.r.Emit(scheduler.Event{Type: scheduler.TaskOutput, Task: c.task.ID, Stream: s.name, Text: shown})
+	c.excerpt.AddText(shown, s == &c.stderr)
 }
 
 func (s *stream) flush() {
@@ -115,9 +115,6 @@ func (s *stream) flush() {
 	if s.lines != nil {
 		_ = s.lines.Close()
 		s.lines = nil
-		if tail := &s.c.tail; len(*tail) > 0 && (*tail)[len(*tail)-1] != '\n' {
-			*tail = append(*tail, '\n')
-		}
 	}
 }
 
@@ -138,14 +135,9 @@ func (c *capture) output(failure error) (string, scheduler.Withheld) {
 	return output, c.withheld
 }
 
-// close returns the last lines that were shown.
+// close returns an excerpt of what was shown.
 func (c *capture) close() string {
 	c.stdout.flush()
 	c.stderr.flush()
-	if len(c.tail) == 0 {
-		return ""
-	}
-	tail := strings.TrimRight(string(c.tail[max(0, len(c.tail)-tailBytes):]), "\n")
-	lines := strings.Split(strings.ToValidUTF8(tail, "\uFFFD"), "\n")
-	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
+	return strings.TrimRight(excerpt.Text(c.excerpt.Lines()), "\n")
 }

@@ -4,16 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/excerpt"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 )
 
-const (
-	tailLines = 20
-	// maxQuoted bounds a tail that has few line breaks.
-	maxQuoted = 4096
-)
+// briefLines is the length of the excerpt for a failure that is not the root cause.
+const briefLines = 4
 
 // failures adds what went wrong, the root cause last, and then how to go on.
 func (p *page) failures(whole *journal.Run, next Continuation) {
@@ -51,9 +49,9 @@ func (p *page) failuresOf(run *journal.Run) {
 	}
 	explained := false
 	for _, t := range failed {
-		title, tail := t.Def.ID+" failed:", lastLines(t.Tail, 3)
+		title, tail := t.Def.ID+" failed:", excerpt.Text(excerpt.Of(excerpt.Split(t.Tail), briefLines))
 		if t.Def.ID == run.Cause {
-			tail, explained = lastLines(t.Tail, tailLines), true
+			tail, explained = t.Tail, true
 		} else if t.Def.Optional {
 			title = t.Def.ID + " (optional) failed:"
 		}
@@ -69,9 +67,4 @@ func (p *page) problem(title, message, tail string) {
 	p.line(p.mark(plan.Failed), p.paint(red+";"+bold, Clean(title)), Clean(first))
 	p.quote(rest)
 	p.quote(tail)
-}
-
-func lastLines(text string, n int) string {
-	lines := strings.Split(strings.TrimRight(text[max(len(text)-maxQuoted, 0):], "\n"), "\n")
-	return strings.Join(lines[max(len(lines)-n, 0):], "\n")
 }

@@ -74,7 +74,7 @@ func (v *View) annotation(t *journal.Task) string {
 			place = fmt.Sprintf("file=%s,line=%d,", escapeProperty(v.inWorkspace(file)), line)
 		}
 	}
-	return command(level+" "+place+"title="+escapeProperty(t.Def.ID+" failed"), t.Error+"\n"+lastLines(t.Tail, tailLines))
+	return command(level+" "+place+"title="+escapeProperty(t.Def.ID+" failed"), t.Error+"\n"+strings.TrimRight(t.Tail, "\n"))
 }
 
 // inWorkspace gives a path from the root of the repository, which is how GitHub finds a file.
