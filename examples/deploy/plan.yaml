@@ -24,6 +24,7 @@ tasks:
     dependencies: [build]
     run: mkdir site/lock
     cleanup: rmdir site/lock
+    stateless: true # a resume takes the lock again, and keeps the work that was done under it
 
   - id: unused
     description: Refuse a version that has been deployed

@@ -11,6 +11,7 @@ tasks:
   - id: vet
     description: Look for mistakes
     run: go vet .
+    stateless: true
     sources: ["*.go", go.mod]
 
   - id: build

@@ -5,8 +5,9 @@ version: 1
 goal: Build and test a greeting
 
 # Each parameter reaches every task as an environment variable: dagrun exec --set NAME=you
+# With from_env, your own variable of that name works too.
 params:
-  NAME: {default: world, description: Whom to greet}
+  NAME: {default: world, from_env: true, description: Whom to greet}
 
 tasks:
   # Tasks that do not wait for each other run in parallel.
@@ -17,6 +18,8 @@ tasks:
   - id: lint
     description: A string is a bash script, and a list is an argv
     run: [echo, Nothing to complain of]
+    # It leaves nothing behind, so running it does not make its dependents run again.
+    stateless: true
 
   - id: build
     description: Write the greeting
@@ -36,5 +39,6 @@ tasks:
     description: Prove that it works
     dependencies: [build, lint]
     run: grep Hello dist/greeting.txt
+    stateless: true
     retry: {attempts: 2, delay: 1s}
     timeout: 1m

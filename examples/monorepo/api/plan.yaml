@@ -9,4 +9,5 @@ tasks:
     dependencies: [build]
     run: test "$(bash dist/api.sh 250 199)" = '{"total":4.49}'
     sources: [dist/api.sh]
+    stateless: true
   - {id: clean, run: rm -rf dist}

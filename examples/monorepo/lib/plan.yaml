@@ -9,4 +9,5 @@ tasks:
     dependencies: [build]
     run: source dist/lib.sh; test "$(price 1205)" = 12.05
     sources: [dist/lib.sh]
+    stateless: true
   - {id: clean, run: rm -rf dist}

@@ -14,4 +14,5 @@ tasks:
     dependencies: [build]
     run: grep -q 'tea. 2.50' dist/index.md
     sources: [dist/index.md]
+    stateless: true
   - {id: clean, run: rm -rf dist}
