@@ -5,22 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/dagrun/internal/private"
 	"example.com/dagrun/internal/secret"
 )
-
-// isCredentialName adds, to the names that a model is never shown, those under which common tools keep credentials.
-func isCredentialName(name string) bool {
-	if private.IsName(name) {
-		return true
-	}
-	switch name = strings.ToLower(name); name {
-	case ".ssh", ".aws", ".azure", ".kube", ".gnupg", ".netrc", "_netrc", ".pgpass", ".pypirc", ".git-credentials", ".vault-token",
-		".dockercfg", ".htpasswd", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "kubeconfig", "master.key", "credentials.toml":
-		return true
-	}
-	return strings.HasSuffix(name, ".tfstate") || strings.HasSuffix(name, ".tfstate.backup") || strings.HasPrefix(name, "gha-creds-")
-}
 
 // isCredentialFile knows the files that builds need, and that only sometimes hold credentials. text is the file's start.
 func isCredentialFile(it item, text string) bool {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/dustin/go-humanize"
+
+	"example.com/dagrun/internal/private"
 )
 
 // item is a file, link or folder to copy.
@@ -94,7 +96,7 @@ func (l *lister) visit(ctx context.Context, in folder, entry fs.DirEntry) error 
 	if here.ignored && !here.dependency && !here.generated && (!entry.IsDir() || !l.mayHoldGenerated(name)) {
 		return nil
 	}
-	if isCredentialName(entry.Name()) {
+	if private.IsName(entry.Name()) {
 		l.Withheld = append(l.Withheld, name)
 		return nil
 	}

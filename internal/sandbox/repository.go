@@ -8,6 +8,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"example.com/dagrun/internal/private"
 )
 
 const maxCommits = "5000"
@@ -156,7 +158,7 @@ func (r *rebuild) takeFiles(listing string, idField int) (absent string) {
 
 func (r *rebuild) mayHave(name string) bool {
 	for ; strings.HasPrefix(name, r.from.prefix) && name != "."; name = path.Dir(name) {
-		if r.hidden[name] || isCredentialName(path.Base(name)) {
+		if r.hidden[name] || private.IsName(path.Base(name)) {
 			return false
 		}
 		if path.Dir(name) == path.Clean(r.from.prefix) {

@@ -62,7 +62,7 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 		}
 	}
 	if hidden {
-		return nil, fmt.Errorf("%s is private: the file tools keep out of .git, .env files and dagrun's state", given)
+		return nil, fmt.Errorf("%s is private: the file tools keep out of .git, .env and other credential files, and dagrun's state", given)
 	}
 	p.root, err = os.OpenRoot(top)
 	return p, err
