@@ -2,7 +2,9 @@ package validate
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/dagrun/internal/argschema"
@@ -27,6 +29,7 @@ func (c *checker) header() {
 		c.fail("invalid_plan", p.At("tasks"), `the plan has no tasks; list them under "tasks"`)
 	}
 	c.variables(p.Env, p.Params, p.Secrets, p.At)
+	c.envInputs(p.EnvInputs, p.At)
 	for _, name := range maputil.SortedKeys(p.Env) {
 		c.sharedValue(p.Env[name], p.At("env", name), nil)
 	}
@@ -73,6 +76,16 @@ func (c *checker) variables(env map[string]string, params map[string]plan.Param,
 			if err := param.Allows(name, *param.Default); err != nil {
 				c.fail("invalid_plan", at("params", name, "default"), "the default of %v", err)
 			}
+		}
+	}
+}
+
+// envInputs refuses an entry that can match no variable, since it would leave a task up to date in silence.
+func (c *checker) envInputs(patterns []string, at locator) {
+	for i, pattern := range patterns {
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" || strings.ContainsAny(pattern, "=${}, \t\n") {
+			c.fail("invalid_plan", at("env_inputs", strconv.Itoa(i)),
+				`each entry of "env_inputs" is the name of one variable, or a glob such as "VITE_*"; leave out "$" and any value`)
 		}
 	}
 }

@@ -126,6 +126,10 @@ func (c *checker) settings(t *plan.Task) {
 	if t.Retry != nil && t.Retry.Attempts > 1 && t.Once {
 		c.warn("invalid_task", t.At("retry").Key(), `task %q is "once", so it is never retried; remove one of the two`, t.ID)
 	}
+	if t.Stateless && t.Once && t.HasAction() {
+		c.invalid(t, "once", `is "once", which must not be repeated, and "stateless", which may be; remove one, here or on its parent`)
+	}
+	c.envInputs(t.EnvInputs, t.At)
 	if t.Check != nil && strings.TrimSpace(t.Check.Run) == "" {
 		c.invalid(t, "check", `has a "check" with no script to run`)
 	}
