@@ -68,7 +68,7 @@ type Verdict struct {
 func New(cfg Config) *Checker {
 	c := &Checker{Config: cfg, records: newRecords(cfg.DB, cfg.Scope), variables: make(map[string]string, len(cfg.Environ))}
 	c.tree = newTree(filepath.ToSlash(cfg.Dir), filepath.ToSlash(cfg.Store.Dir))
-	c.rewrites = newRewrites(c.tree)
+	c.rewrites = newRewrites(c.tree, c.writtenWords)
 	c.salt = sync.OnceValue(func() []byte { return cfg.Store.Salt(!cfg.ReadOnly) })
 	for _, entry := range cfg.Environ {
 		name, value, _ := strings.Cut(entry, "=")

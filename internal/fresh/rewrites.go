@@ -13,9 +13,11 @@ import (
 )
 
 // rewrites knows which files of completed tasks were changed by later tasks of the same run, as a version bump or a
-// signature does. Such a change does not make the earlier task invalid. It is told from an edit by the file's time of change.
+// signature does. Such a change does not make the earlier task invalid. It is told from an edit by the file's time of change,
+// and for a source also by the later task's text.
 type rewrites struct {
-	tree *tree
+	tree    *tree
+	wordsOf func(*plan.Task) []string
 
 	mu    sync.Mutex
 	known map[string]record.Rewrite
@@ -31,6 +33,15 @@ type writer struct {
 	// first is when the task first did its work in this run. One that is only done again is no later task.
 	first     time.Time
 	generates []glob
+	words     func() []string
+}
+
+// wrote reports whether a change to a file is to be taken for this task's, if it came while the task ran.
+func (w *writer) wrote(full string, handWritten bool) bool {
+	if len(w.generates) > 0 {
+		return selects(w.generates, full)
+	}
+	return !handWritten || mayWrite(w.words(), full)
 }
 
 // watched is a completed task, with the files that its success rests on.
@@ -43,8 +54,8 @@ type watched struct {
 // clockLag is how far a file system's clock may be behind the program's.
 const clockLag = 10 * time.Millisecond
 
-func newRewrites(t *tree) *rewrites {
-	return &rewrites{tree: t, known: map[string]record.Rewrite{}, ended: map[string]time.Time{}}
+func newRewrites(t *tree, wordsOf func(*plan.Task) []string) *rewrites {
+	return &rewrites{tree: t, wordsOf: wordsOf, known: map[string]record.Rewrite{}, ended: map[string]time.Time{}}
 }
 
 // Remember tells the checker about an earlier part of the run: what its later tasks had rewritten when it stopped.
@@ -72,7 +83,8 @@ func (r *rewrites) ran(t *plan.Task, g globs, start time.Time) {
 
 func (r *rewrites) addWriter(t *plan.Task, g globs, start, end, first time.Time) {
 	if t.HasAction() && !t.Stateless && !t.From().Model {
-		r.writers = append(r.writers, writer{t.ID, start, end, first, g.generates})
+		words := sync.OnceValue(func() []string { return r.wordsOf(t) })
+		r.writers = append(r.writers, writer{t.ID, start, end, first, g.generates, words})
 	}
 }
 
@@ -89,7 +101,8 @@ func (r *rewrites) watch(task string, g globs, s *state) {
 }
 
 // excuse reports whether a file of a task has its present content from a later task.
-func (r *rewrites) excuse(task, name string, content record.Hash) bool {
+// handWritten says that it is a source or a script that was there before, which a person may have edited.
+func (r *rewrites) excuse(task, name string, content record.Hash, handWritten bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rewrite, ok := r.known[name]; ok && rewrite.Content == content {
@@ -99,7 +112,7 @@ func (r *rewrites) excuse(task, name string, content record.Hash) bool {
 	changed, err := lastChange(full)
 	for _, w := range slices.Backward(r.writers) {
 		during := err == nil && changed.After(w.start.Add(-clockLag)) && !changed.After(w.end)
-		if during && w.task != task && !w.first.Before(r.ended[task]) && (len(w.generates) == 0 || selects(w.generates, full)) {
+		if during && w.task != task && !w.first.Before(r.ended[task]) && w.wrote(full, handWritten) {
 			r.known[name] = record.Rewrite{By: w.task, Content: content}
 			return true
 		}
@@ -132,17 +145,18 @@ func (c *Checker) Stop() *record.Stop {
 		// What cannot be read now is not excused later.
 		sources, _ := c.tree.files(w.globs.sources, w.state.sources)
 		outputs, _ := c.tree.examine(candidates(w.state.outputs), w.state.outputs)
-		for _, pair := range [...][2][]file{{w.state.sources, sources}, {w.state.outputs, outputs}} {
-			for change := range changes(pair[0], pair[1]) {
-				r.excuse(w.task, change.name, change.now.content())
-			}
+		for change := range changes(w.state.outputs, outputs) {
+			r.excuse(w.task, change.name, change.now.content(), false)
+		}
+		for change := range changes(w.state.sources, sources) {
+			r.excuse(w.task, change.name, change.now.content(), change.last.name != "")
 		}
 		for _, p := range w.state.parts {
 			if p.kind != programPart || strings.HasPrefix(p.name, "the ") {
 				continue
 			}
 			if f, _ := c.tree.look(candidate{name: p.name}, file{}); f.content() != p.hash {
-				r.excuse(w.task, p.name, f.content())
+				r.excuse(w.task, p.name, f.content(), true)
 			}
 		}
 	}

@@ -57,7 +57,9 @@ func (v *comparison) flaw(s *state) string {
 
 func (v *comparison) fileChange(last, now []file, gone string) string {
 	for change := range changes(last, now) {
-		if !v.resuming || !v.rewrites.excuse(v.job.Task.ID, change.name, change.now.content()) {
+		_, isSource := findFile(v.last.sources, change.name)
+		_, isOutput := findFile(v.last.outputs, change.name)
+		if !v.resuming || !v.rewrites.excuse(v.job.Task.ID, change.name, change.now.content(), isSource && !isOutput) {
 			return change.describe(gone)
 		}
 	}
@@ -94,7 +96,7 @@ func (v *comparison) isRewritten(p part) bool {
 		return false
 	}
 	f, _ := v.tree.look(candidate{name: p.name}, file{})
-	return !strings.HasPrefix(p.name, "the ") && v.rewrites.excuse(v.job.Task.ID, p.name, f.content())
+	return !strings.HasPrefix(p.name, "the ") && v.rewrites.excuse(v.job.Task.ID, p.name, f.content(), true)
 }
 
 func (v *comparison) describe(p part) string {
