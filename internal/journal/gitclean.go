@@ -11,7 +11,8 @@ import (
 
 // Shelter keeps "git clean -fdx" from deleting a state folder that is inside a work tree. git leaves a nested repository
 // alone, so the folder gets an empty one. git would then list the folder, so it also goes in the work tree's own
-// info/exclude. If either cannot be done, the folder is as exposed as any ignored one.
+// info/exclude. The repository is kept beside that rule and only linked to, so that a copy of the folder in another
+// work tree is an ordinary ignored one. So is this folder, if any of that cannot be done.
 func (s Store) Shelter() {
 	top, gitDir := worktree.Find(filepath.Dir(s.Dir))
 	ours, _ := os.ReadFile(filepath.Join(s.Dir, ".gitignore"))
@@ -28,13 +29,21 @@ func (s Store) Shelter() {
 			return
 		}
 	}
-	marker := filepath.Join(s.Dir, ".git")
-	if deleted(filepath.Join(marker, "refs")) {
+	repository := filepath.Join(gitDir, "dagrun-state")
+	link, err := filepath.Rel(s.Dir, repository)
+	if err != nil {
+		return
+	}
+	if deleted(filepath.Join(repository, "refs")) {
 		_ = errors.Join(
-			os.MkdirAll(filepath.Join(marker, "objects"), privateFolder),
-			os.WriteFile(filepath.Join(marker, "HEAD"), []byte("ref: refs/heads/none\n"), privateFile),
-			os.MkdirAll(filepath.Join(marker, "refs"), privateFolder),
+			os.MkdirAll(filepath.Join(repository, "objects"), 0o777),
+			os.WriteFile(filepath.Join(repository, "HEAD"), []byte("ref: refs/heads/none\n"), 0o666),
+			os.MkdirAll(filepath.Join(repository, "refs"), 0o777),
 		)
+	}
+	marker, text := filepath.Join(s.Dir, ".git"), "gitdir: "+filepath.ToSlash(link)+"\n"
+	if now, _ := os.ReadFile(marker); string(now) != text {
+		_ = os.WriteFile(marker, []byte(text), privateFile)
 	}
 }
 
