@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
+	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
@@ -149,12 +151,16 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 
 // refuseUnknown refuses a run that would start a "once" task which a run that has died left under way.
 func (s *session) refuseUnknown(core *scheduler.Core) error {
+	unmarked := sync.OnceValue(func() *journal.Run { return s.store.CrashedInVersion1(journal.Selector{Dir: s.dir, File: s.file}) })
 	for t := range core.Pending {
 		if !t.Once || runner.Names(s.Rerun, t.ID) {
 			continue
 		}
 		if other := s.store.Unknown(s.scope(), t.ID); other != "" && other != s.id && !s.store.Alive(other) {
 			return &UsageError{&runner.UnknownOutcome{Task: t.ID, RunID: other}}
+		}
+		if run := unmarked(); run != nil && run.ID != s.id && run.Task(t.ID) != nil && run.Task(t.ID).Status == plan.InProgress {
+			return &UsageError{&runner.UnknownOutcome{Task: t.ID, RunID: run.ID}}
 		}
 	}
 	return nil

@@ -42,6 +42,18 @@ func (s Store) ClearUnknown(scope, task string) { _ = os.Remove(s.markPath(onceM
 // Unknown returns the run that started a "once" task and never saw it end, or "".
 func (s Store) Unknown(scope, task string) (runID string) { return s.readMark(onceMark(scope, task)) }
 
+// CrashedInVersion1 returns the last run of a plan if version 1, which left no marks, crashed in it. Otherwise it returns nil.
+func (s Store) CrashedInVersion1(sel Selector) *Run {
+	last, err := s.Last(sel)
+	if err != nil || last.Status != Crashed {
+		return nil
+	}
+	if run, err := s.Read(last.ID); err == nil && run.Start.Version == 1 {
+		return run
+	}
+	return nil
+}
+
 func (s Store) refusedMark(sel Selector) string { return "refused " + s.Scope(sel.Dir, sel.File) }
 
 // MarkRefused records that an exec was refused, so that the last of the selected runs no longer stands for what was asked.

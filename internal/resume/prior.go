@@ -47,7 +47,7 @@ func beganInVersion1(run *journal.Run, t *journal.Task) bool {
 		return true
 	}
 	return t.LegacyStart && t.Def.HasAction() || t.Legacy && (t.CleanupDue || t.Def.Group && t.Status == plan.Completed) ||
-		t.Def.From().Join == plan.JoinSubtasks && slices.ContainsFunc(run.Tasks, func(part *journal.Task) bool {
+		(t.Def.From().Join == plan.JoinSubtasks || t.Def.From().Join == plan.JoinMatrix) && slices.ContainsFunc(run.Tasks, func(part *journal.Task) bool {
 			return part.Def.From().Owner == t.Def.ID && beganInVersion1(run, part)
 		})
 }
