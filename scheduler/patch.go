@@ -3,6 +3,7 @@ package scheduler
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,7 +17,9 @@ func (c *Core) fanOut(i int32) {
 	t := c.nodes[i].task
 	patch, err := flatten.MatrixPatch(t, c.values(t))
 	if holds := c.cfg.HoldsSecret; err == nil && holds != nil &&
-		slices.ContainsFunc(patch.Tasks, func(part plan.Task) bool { return holds(part.From().Key) }) {
+		slices.ContainsFunc(patch.Tasks, func(part plan.Task) bool {
+			return slices.ContainsFunc(slices.Collect(maps.Values(part.From().Matrix)), holds)
+		}) {
 		err = errors.New(`a value of its matrix holds a secret, which would show in task ids; fan out over names, and pass the secret through "env"`)
 	}
 	switch {

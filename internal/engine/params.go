@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 
@@ -50,6 +51,23 @@ func (o *Options) ParamsFor(p *plan.Plan) map[string]string {
 		}
 	})
 	return maputil.Overlay(taken, o.Params)
+}
+
+// noteOverridden tells of each variable that a resume passes over, because the run has another value for its parameter.
+func (s *session) noteOverridden(p *plan.Plan, params map[string]string) {
+	noted := map[string]bool{}
+	eachParam(p, everyTask(p), func(name string, param plan.Param, _ plan.Place) {
+		used, known := params[name]
+		if !known && param.Default != nil {
+			used, known = *param.Default, true
+		}
+		_, given := s.Params[name]
+		if value := environ.Get(s.Environ, name); known && !given && value != "" && value != used && !noted[name] {
+			noted[name] = true
+			s.notice(fmt.Sprintf("the variable %s is set, but the run keeps its own value of that parameter; %s with %s changes it",
+				name, option.Reload, option.Params.With(name+"=VALUE")))
+		}
+	})
 }
 
 // IgnoredVariables reports the parameters of tasks whose variables the caller has set to something other than their defaults.

@@ -54,6 +54,7 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 	if err := r.decide(ctx); err != nil {
 		return nil, err
 	}
+	s.noteOverridden(r.report.Plan, r.config.Params)
 	return s.execute(ctx, r.report, r.config, func(start *scheduler.Start) {
 		start.Resumed, start.Kept, start.Redo = true, r.state.Kept, r.state.Redo
 		start.Digest, start.Files = digest.whole, digest.files

@@ -74,6 +74,9 @@ func newSession(opts Options, dir, file string) *session {
 	s := &session{Options: opts, began: time.Now(), durations: map[string]time.Duration{}}
 	s.Environ = environ.OrInherited(opts.Environ)
 	s.parent = nested.From(s.Environ).RunID
+	if s.parent != "" { // the output of the task that started this run must not pass for that of one of its own
+		s.Environ = environ.Without(s.Environ, record.OutputVariable)
+	}
 	s.locate(dir, file)
 	if opts.Toolbox != nil && opts.Toolbox.File != "" {
 		s.toolsFile = absolute(opts.Toolbox.File)

@@ -51,7 +51,13 @@ func Undo(ctx context.Context, which Which, opts Options) (_ *Result, err error)
 			return nil, err
 		}
 		s.openChecker(reversal.Plan, forward.Params())
-		return s.newDryRun(nil).run(core, reversal.Plan)
+		result, err := s.newDryRun(nil).run(core, reversal.Plan)
+		scheduler.Simulate(forward, func(job *scheduler.Job, _ *scheduler.Outcome) {
+			if job.Kind == scheduler.JobCleanup {
+				result.Forecast = append(result.Forecast, Forecast{job.Task.ID, s.masker.Mask(job.Task.Cleanup), true, "its cleanup is due"})
+			}
+		})
+		return result, err
 	}
 	return s.undo(ctx, forward, reversal, steps)
 }
@@ -117,7 +123,11 @@ func (s *session) settled(past *past) (*scheduler.Core, error) {
 		prior.Trust = scheduler.Final
 		cfg.Prior[t.Def.ID], cfg.Include = prior, append(cfg.Include, t.Def.ID)
 	}
-	return scheduler.NewCore(validate.Plan(past.plan, validate.Options{AnyTool: true}), cfg, s.emit)
+	emit := s.emit
+	if s.DryRun {
+		emit = nil
+	}
+	return scheduler.NewCore(validate.Plan(past.plan, validate.Options{AnyTool: true}), cfg, emit)
 }
 
 func (s *session) confirmUndo(ctx context.Context, repeated, steps []string) error {

@@ -4,6 +4,7 @@ package environ
 import (
 	"os"
 	"slices"
+	"strings"
 )
 
 // Lookup returns a variable's value, and whether it is set.
@@ -29,6 +30,11 @@ func With(env []string, added map[string]string) []string {
 		env = append(env, name+"="+value)
 	}
 	return env
+}
+
+// Without returns env less one variable. env is not changed.
+func Without(env []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }
 
 // OrInherited returns env, or this process's environment if env is nil.

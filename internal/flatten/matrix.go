@@ -1,6 +1,7 @@
 package flatten
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 )
 
@@ -102,6 +104,9 @@ func combinations(t *plan.Task, m *plan.Matrix) []plan.Task {
 			continue
 		}
 		seen[identity] = true
+		for i, part := range parts { // an id is shown and stored as it is
+			parts[i] = cmp.Or(secret.WithoutPasswords(part), part)
+		}
 		key := strings.Map(printable, strings.Join(parts, ","))
 		if keys[key]++; keys[key] > 1 {
 			key += fmt.Sprintf("#%d", keys[key])

@@ -55,8 +55,11 @@ func (s Store) List(limit int) ([]Entry, error) {
 // and returns them. It passes over a run that is alive, and returns as due those that still have a cleanup to run.
 func (s Store) Prune(sel Selector, keep int, olderThan time.Duration, dryRun bool) (pruned, due []Entry, err error) {
 	entries, err := s.Runs(sel)
+	seen := map[bool]int{} // nested runs are counted apart, so that they do not push out those that a person started
 	for e := range entries {
-		if keep--; keep >= 0 || olderThan > 0 && time.Since(e.Ended) < olderThan || s.Alive(e.ID) {
+		nested := e.Parent != ""
+		seen[nested]++
+		if seen[nested] <= keep || olderThan > 0 && time.Since(e.Ended) < olderThan || s.Alive(e.ID) {
 			continue
 		}
 		if s.owesCleanup(e) {

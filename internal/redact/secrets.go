@@ -52,6 +52,11 @@ func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit 
 		}
 	}
 	written := func(t *plan.Task) {
+		for _, name := range maputil.SortedKeys(t.From().Matrix) {
+			if value := t.From().Matrix[name]; secret.Passwords(value) != nil {
+				visit(planSource+t.ID+".matrix."+name, value, false)
+			}
+		}
 		if t.Env == nil && t.Params == nil {
 			return
 		}
