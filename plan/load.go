@@ -98,7 +98,7 @@ func Parse(data []byte, name string) (*Plan, error) {
 	if strings.TrimSpace(src.text) == "" {
 		return nil, src.refuse("syntax", mark{line: 1, column: 1}, `the file is empty; a plan needs "tasks"`)
 	}
-	if isYAML(name, src.text) {
+	if textfile.HoldsYAML(name, src.text) {
 		if problems := src.convertYAML(); problems != nil {
 			return nil, problems
 		}
@@ -120,10 +120,6 @@ func Parse(data []byte, name string) (*Plan, error) {
 		return nil, err
 	}
 	return p, p.Problems.Err()
-}
-
-func isYAML(name, text string) bool {
-	return textfile.IsYAML(name) || !textfile.IsJSON(name) && !strings.ContainsAny(strings.TrimSpace(text)[:1], "{/")
 }
 
 func encodingHint(message string) string {

@@ -23,3 +23,8 @@ func IsYAML(name string) bool {
 
 // IsJSON reports whether a file name ends in ".json", in any letter case.
 func IsJSON(name string) bool { return strings.EqualFold(filepath.Ext(name), ".json") }
+
+// HoldsYAML reports whether a plan, which is not blank, is YAML. Where its name does not say, JSON opens as an object or a comment.
+func HoldsYAML(name, text string) bool {
+	return IsYAML(name) || !IsJSON(name) && !strings.ContainsAny(strings.TrimSpace(text)[:1], "{/")
+}
