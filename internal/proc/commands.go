@@ -24,7 +24,7 @@ func isOrdinary(name string) bool {
 }
 
 var (
-	wrappers          = []string{"env", "exec", "command", "time", "nohup", "nice", "timeout", "sudo", "xargs", "npx"}
+	wrappers          = []string{"env", "exec", "command", "time", "nohup", "nice", "timeout", "sudo", "xargs", "npx", "stdbuf", "setsid", "ionice", "xvfb-run"}
 	subcommandRunners = []string{"go run", "uv run", "poetry run", "pipenv run", "bundle exec", "deno run", "bun run"}
 	otherInterpreters = []string{"php", "lua", "Rscript", "tsx", "ts-node", "bun", "java", "pwsh"}
 	foreignVariable   = sync.OnceValue(func() *regexp.Regexp {

@@ -2,12 +2,10 @@ package proc
 
 import (
 	"bytes"
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -34,6 +32,7 @@ type Program struct {
 const (
 	maxScriptBytes = 1 << 20
 	maxScripts     = 200
+	maxDepth       = 4
 )
 
 // Scan returns what a command uses. It runs nothing. Only scripts below root are read.
@@ -49,6 +48,8 @@ type scanner struct {
 	Uses
 	env  []string
 	root string
+	// depth counts the inline scripts that are open. A variable can make one hold itself.
+	depth int
 }
 
 // command scans a script or an argv that runs in dir. home is the folder of the file that holds it.
@@ -68,7 +69,7 @@ func (s *scanner) command(run plan.Command, shell, dir, home string) {
 const unknown = "\x00"
 
 func (s *scanner) script(script, dir, home string) {
-	if !strings.ContainsAny(script, "$`'\"\\;&|(){}=#!\n") { // one command of plain words, which is most
+	if !strings.ContainsAny(script, "$`'\"\\;&|(){}[<>=#!\n") { // one command of plain words, which is most
 		s.call(strings.Fields(script), dir, home)
 		return
 	}
@@ -79,64 +80,8 @@ func (s *scanner) script(script, dir, home string) {
 		s.Opaque = true
 		return
 	}
-	assigned, dirs := map[string]string{}, []string{dir}
-	syntax.Walk(file, func(node syntax.Node) bool {
-		switch node := node.(type) {
-		case *syntax.ParamExp:
-			if node.Param != nil && environ.IsName(node.Param.Value) {
-				s.Variables = append(s.Variables, node.Param.Value)
-			}
-		case *syntax.ArithmExp, *syntax.ArithmCmd:
-			s.Variables = append(s.Variables, identifiers(script[node.Pos().Offset():node.End().Offset()])...)
-		case *syntax.Assign:
-			if node.Name != nil && node.Value != nil {
-				assigned[node.Name.Value] = s.expand(node.Value.Parts, assigned)
-			}
-		case *syntax.CallExpr:
-			words := make([]string, len(node.Args))
-			for i, word := range node.Args {
-				words[i] = s.expand(word.Parts, assigned)
-			}
-			// A subshell may have undone a cd, so a name is looked for in each folder that the script has been in.
-			if len(words) > 1 && (words[0] == "cd" || words[0] == "pushd") && len(dirs) < maxScripts {
-				dirs = append(dirs, s.locate(words[len(words)-1], dirs[len(dirs)-1], home), s.locate(words[len(words)-1], dir, home))
-				dirs = slices.Compact(dirs)
-			}
-			for _, dir := range dirs {
-				s.call(words, dir, home)
-			}
-		}
-		return true
-	})
-}
-
-func (s *scanner) expand(parts []syntax.WordPart, assigned map[string]string) (text string) {
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.Lit:
-			text += part.Value
-		case *syntax.SglQuoted:
-			text += part.Value
-		case *syntax.DblQuoted:
-			text += s.expand(part.Parts, assigned)
-		case *syntax.ParamExp:
-			text += s.parameter(part, assigned)
-		default:
-			text += unknown
-		}
-	}
-	return text
-}
-
-func (s *scanner) parameter(p *syntax.ParamExp, assigned map[string]string) string {
-	if p.Param == nil || p.Param.Value == "PWD" {
-		return unknown
-	}
-	value := cmp.Or(assigned[p.Param.Value], environ.Get(s.env, p.Param.Value))
-	if p.Exp != nil && p.Exp.Word != nil && value == "" {
-		value = s.expand(p.Exp.Word.Parts, assigned)
-	}
-	return cmp.Or(value, unknown)
+	w := walker{scanner: s, text: script, home: home, dirs: []string{dir}, assigned: map[string]string{}}
+	syntax.Walk(file, w.visit)
 }
 
 // locate returns the path that a word names. A start that is unknown, as in "$(dirname "$0")/x", is taken for the script's own folder.
@@ -166,12 +111,28 @@ func (s *scanner) call(words []string, dir, home string) {
 		s.program(name, dir, home)
 	}
 	switch base := filepath.Base(name); {
+	case base == "flock" && len(afterOptions(args)) > 0:
+		s.wrapped(afterOptions(args)[1:], dir, home)
 	case slices.Contains(wrappers, base):
-		s.call(afterOptions(args), dir, home)
+		s.wrapped(args, dir, home)
+	case base == "find":
+		for i, arg := range args {
+			if arg == "-exec" || arg == "-execdir" {
+				s.call(args[i+1:], dir, home)
+			}
+		}
+	case (base == "eval" || base == "trap") && len(args) > 0:
+		if base == "trap" {
+			args = args[:1]
+		}
+		s.inline(strings.Join(args, " "), dir, home)
+	case base == "jq":
+		s.readIn(strings.Join(args, " "))
 	case len(args) > 1 && slices.Contains(subcommandRunners, base+" "+args[0]):
 		s.argument(afterOptions(args[1:]), base, dir, home)
 		s.call(afterOptions(args[1:]), dir, home)
 	case base == "awk" || base == "sed" || base == "make":
+		s.readIn(strings.Join(args, " "))
 		if i := slices.Index(args, "-f"); i >= 0 {
 			s.argument(args[i+1:], base, dir, home)
 		}
@@ -180,16 +141,39 @@ func (s *scanner) call(words []string, dir, home string) {
 	}
 }
 
+// wrapped scans the command that follows a wrapper's options. A word that names no program is taken for the value of an option.
+func (s *scanner) wrapped(args []string, dir, home string) {
+	for args = afterOptions(args); len(args) > 0; args = afterOptions(args[1:]) {
+		if info, err := os.Stat(lookPath(args[0], dir, s.env)); err == nil && !info.IsDir() || isOrdinary(args[0]) || strings.Contains(args[0], "/") {
+			s.call(args, dir, home)
+			return
+		}
+		s.Opaque = true
+	}
+}
+
+// inline scans a script that is an argument of a command.
+func (s *scanner) inline(script, dir, home string) {
+	if s.depth++; s.depth <= maxDepth {
+		s.script(strings.ReplaceAll(script, unknown, "x"), dir, home)
+	}
+	s.depth--
+}
+
 // argument scans the script that an interpreter is given: inline, or as the first argument that is a file.
 func (s *scanner) argument(args []string, interpreter, dir, home string) {
 	shell := interpreterOf(interpreter).shell || interpreter == "." || interpreter == "source"
 	for i, arg := range args {
 		switch {
-		case arg == "-" || arg == "-m":
+		case arg == "-m" && i+1 < len(args) && !shell:
+			module := filepath.Join(dir, strings.ReplaceAll(args[i+1], ".", "/"))
+			_ = s.file(Program{Path: module + ".py"}, false, dir) || s.file(Program{Path: module + "/__main__.py"}, false, dir)
+			return
+		case arg == "-":
 			return
 		case isInlineFlag(arg) && i+1 < len(args) && (!shell || strings.HasSuffix(arg, "c")):
 			if shell {
-				s.script(strings.ReplaceAll(args[i+1], unknown, "x"), dir, home)
+				s.inline(args[i+1], dir, home)
 			} else {
 				s.foreign(args[i+1])
 			}
@@ -242,12 +226,12 @@ func (s *scanner) file(program Program, shell bool, dir string) (exists bool) {
 // foreign scans a script that is not for a shell.
 func (s *scanner) foreign(script string) {
 	s.Opaque = true
+	s.readIn(script)
+}
+
+// readIn adds the variables that a text in some other language names outright.
+func (s *scanner) readIn(script string) {
 	for _, match := range foreignVariable().FindAllStringSubmatch(script, -1) {
 		s.Variables = append(s.Variables, match[1])
 	}
-}
-
-func identifiers(text string) []string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return slices.DeleteFunc(words, func(word string) bool { return !environ.IsName(word) })
 }
