@@ -29,6 +29,9 @@ func (c *Core) contribute(i int32) (out contribution) {
 		if !ran {
 			return contribution{full: hash, read: hash}
 		}
+		if c.cfg.DryRun && c.isConditional(i) {
+			why = ` may run, if a "when" lets it`
+		}
 		return contribution{full: hash, read: hash, why: t.ID + why, sticky: sticky}
 	}
 	switch hasSources, generates := len(t.Sources) > 0, len(t.Generates) > 0; {
@@ -59,6 +62,11 @@ func (c *Core) contribute(i int32) (out contribution) {
 		out.assumed = t.ID
 	}
 	return out
+}
+
+func (c *Core) isConditional(i int32) bool {
+	t := c.nodes[i].task
+	return t.When != "" || t.From().Gate != "" && c.isConditional(c.at(t.From().Gate))
 }
 
 const unknownEffect = ` ran, and may have changed anything; give it "sources" or "generates", or "stateless: true" if it leaves nothing behind`

@@ -56,10 +56,13 @@ func TestScripts(t *testing.T) {
 		RequireExplicitExec: true,
 		RequireUniqueNames:  true,
 		Condition: func(name string) (bool, error) {
-			if name != "root" {
-				return false, fmt.Errorf("there is no condition %q", name)
+			switch name {
+			case "root":
+				return os.Geteuid() == 0, nil
+			case "mounts":
+				return exec.Command("unshare", "-rm", "mount", "-t", "tmpfs", "none", tools).Run() == nil, nil
 			}
-			return os.Geteuid() == 0, nil
+			return false, fmt.Errorf("there is no condition %q", name)
 		},
 		Setup: func(env *testscript.Env) error {
 			if testing.Short() && slices.Contains(slowScripts, strings.TrimPrefix(filepath.Base(env.WorkDir), "script-")) {

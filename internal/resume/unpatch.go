@@ -42,10 +42,27 @@ func Unpatch(run *journal.Run, p *plan.Plan, found Findings, original func(id st
 			if whole[t.ID] = original(t.ID, plan.CauseFallback); whole[t.ID] != nil && succeeded(run, t.ID) {
 				invalid[t.ID] = reasons[t.ID]
 			}
+		case outdatesRepair(run, tasks, t, found):
+			if whole[t.ID] = original(t.ID, plan.CauseRepair); whole[t.ID] != nil {
+				invalid[t.ID] = found.Invalid[t.ID]
+			}
 		}
 	}
 	maps.DeleteFunc(whole, func(_ string, t *plan.Task) bool { return t == nil })
 	return withWhole(p, whole)
+}
+
+// outdatesRepair reports whether a task that a model replaced has changed in a way that its stand-ins do not make up for:
+// its action was edited, or none of them is done again. Their result would then pass for that of the task as it is now.
+func outdatesRepair(run *journal.Run, tasks map[string]*plan.Task, t *plan.Task, found Findings) bool {
+	origin := t.From()
+	if origin.Join != plan.JoinReplaced || found.Invalid[t.ID] == "" || t.Action() == "" {
+		return false
+	}
+	isOnce := func(id string) bool { return tasks[id] != nil && tasks[id].Once }
+	isRedone := func(id string) bool { return found.Runs[id] }
+	edited := run.Task(t.ID) != nil && run.Task(t.ID).Def.Action() != t.Action()
+	return !t.Once && !slices.ContainsFunc(origin.Members, isOnce) && (edited || !slices.ContainsFunc(origin.Members, isRedone))
 }
 
 // isFinal reports whether a replacement must stand: it is a model's, or a "once" task of it has started.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
@@ -125,7 +126,8 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 		output = new(string(*e.Output))
 	}
 	out.Err = finish(then.script(ctx, t, script, output, capture))
-	if out.Err == nil || step == journal.Cleanup && !errors.Is(out.Err, context.Canceled) {
+	out.NotRun = errors.Is(out.Err, syscall.ENOSPC) || errors.Is(out.Err, syscall.EDQUOT) // a script that has started fails by its exit status
+	if out.Err == nil || step == journal.Cleanup && !out.NotRun && !errors.Is(out.Err, context.Canceled) {
 		r.Store.MarkDone(r.RunID, e.ID, step)
 	}
 }
@@ -191,6 +193,9 @@ func (r *Runner) checkOutput(e *record.Execution) error {
 	if (missing || empty) && environ.Get(r.Environ, record.OutputVariable) == "" {
 		return fmt.Errorf("it needs $%s, but the task printed nothing that could be stored; set %[1]s in the environment and try again, or pass over it with %s",
 			record.OutputVariable, option.Skip)
+	}
+	if missing { // it may have been left out as a secret
+		r.Masker.Add("", environ.Get(r.Environ, record.OutputVariable))
 	}
 	return nil
 }
