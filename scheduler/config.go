@@ -36,6 +36,8 @@ type Config struct {
 	Seed    record.Hash `json:"seed,omitzero"`
 	// Locks says that the driver does JobLock and JobUnlock.
 	Locks bool `json:"locks,omitzero"`
+	// Remote says that jobs are done on several machines, and so need Job.Executions, Job.Reread and all Job.Producers.
+	Remote bool `json:"remote,omitzero"`
 	// Capture, if set, is called with each new execution, to add and save what only this machine knows of it.
 	Capture func(*record.Execution) `json:"-"`
 

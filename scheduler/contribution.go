@@ -164,7 +164,10 @@ func (c *Core) describeInputs(i int32, job *Job) {
 	t := c.nodes[i].task
 	job.Upstream = c.upstream(i)
 	if len(t.Sources) > 0 {
-		job.Producers, job.Volatile = c.producers(i), c.volatile(i)
+		job.Volatile = c.volatile(i)
+	}
+	if len(t.Sources) > 0 || c.cfg.Remote {
+		job.Producers = c.producers(i)
 	}
 	if job.Secrets != nil {
 		job.Hashed = c.fillExcept(i, func(ref refs.Ref) bool {

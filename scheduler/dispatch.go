@@ -149,6 +149,9 @@ func (c *Core) startAttempt(job *Job) {
 		if !n.plain {
 			c.noteStart(i, job.Execution)
 		}
+		if c.cfg.Remote {
+			c.describeExecutions(i, job)
+		}
 	} else {
 		job.Output = known(c.joinOutput(i))
 	}

@@ -110,6 +110,17 @@ func (c *Core) noteStart(i int32, id record.Hash) {
 	}
 }
 
+// describeExecutions tells a remote driver which executions an attempt belongs to, and whether they need its output.
+func (c *Core) describeExecutions(i int32, job *Job) {
+	for part := i; part != none; part = c.owner(part) {
+		n := &c.nodes[part]
+		if e := n.info().execution; e != nil && (part == i || n.task.From().Join == plan.JoinSubtasks) {
+			job.Executions = append(job.Executions, &e.Execution)
+		}
+		job.Reread = job.Reread || takesBack(n.task) || part != i && n.task.Check != nil
+	}
+}
+
 func (c *Core) begun(e *execution) {
 	if c.cfg.Capture != nil {
 		c.cfg.Capture(&e.Execution)

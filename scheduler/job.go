@@ -50,6 +50,11 @@ type Job struct {
 	// Execution identifies an attempt. TakesBack is the earlier one that a cleanup or a step of an undo is for.
 	Execution record.Hash       `json:"execution,omitzero"`
 	TakesBack *record.Execution `json:"takes_back,omitzero"`
+	// Executions are those that an attempt starts or continues: its task's, then its parents'. With Config.Remote the
+	// driver fills in their Place, and what Config.Capture would, before it calls Finish.
+	Executions []*record.Execution `json:"executions,omitempty"`
+	// Reread says that an undo, a cleanup or a parent's check may be given the output.
+	Reread bool `json:"reread,omitzero"`
 	// Upstream is what the dependencies contribute to the task's inputs, and Producers are those of them that generate files.
 	Upstream  []record.Upstream `json:"upstream,omitempty"`
 	Producers []*plan.Task      `json:"producers,omitempty"`

@@ -32,7 +32,7 @@ type Execution struct {
 	Ended      bool `json:"ended,omitzero"`
 	Succeeded  bool `json:"succeeded,omitzero"`
 	CleanupDue bool `json:"cleanup_due,omitzero"`
-	// Idle marks a parent none of whose parts ran. It has a cleanup to run, but nothing to undo.
+	// Idle marks one with nothing to undo: a parent none of whose parts ran, or an attempt that no machine began.
 	Idle bool `json:"idle,omitzero"`
 	// Place is where it ran, for a driver that has several machines.
 	Place string `json:"place,omitzero"`
@@ -50,7 +50,7 @@ func (e *Execution) Rewrite(edit func(string) string) *Execution {
 
 // Covers reports whether the undo of e also takes back an earlier execution of the same task, such as a failed attempt.
 func (e *Execution) Covers(earlier *Execution) bool {
-	if e.Target != earlier.Target || e.Task.Undo != earlier.Task.Undo && e.Action != earlier.Action {
+	if e.Place != earlier.Place || e.Target != earlier.Target || e.Task.Undo != earlier.Task.Undo && e.Action != earlier.Action {
 		return false
 	}
 	return !e.ReadsOutput || !earlier.printed() || e.printed() && bytes.Equal(*e.Output, *earlier.Output)

@@ -73,6 +73,9 @@ func (r *Runner) unlock(t *plan.Task) {
 	}
 }
 
+// Inherit tells a fork about locks that are held for its job elsewhere, so that neither it nor a nested run waits for them.
+func (r *Runner) Inherit(locks ...string) { r.parent.Locks = slices.Concat(r.parent.Locks, locks) }
+
 // lockPaths returns the locks that a task holds, and those of the runs that this one is inside of.
 func (r *Runner) lockPaths(t *plan.Task) []string {
 	paths := slices.Clip(r.parent.Locks)
