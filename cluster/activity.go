@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,23 +10,30 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/temporal"
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
-	"example.com/dagrun/internal/secret"
-	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
 
-// beatEvery is also how soon a cancellation arrives, and output is shown.
-const beatEvery = time.Second
-
 var errAbandoned = errors.New("the worker gave the task up")
+
+// assignment is one job on a worker.
+type assignment struct {
+	*worker
+	*request
+	session   *session
+	recorder  *recorder
+	heartbeat *heartbeat
+
+	out   scheduler.Outcome
+	reply reply
+}
 
 // do is the activity. A task's failure is in the reply, and is no failure of the activity.
 func (w *worker) do(ctx context.Context, r *request) (*reply, error) {
@@ -34,121 +42,208 @@ func (w *worker) do(ctx context.Context, r *request) (*reply, error) {
 	defer leave()
 	work, stop := context.WithCancelCause(w.abandoned)
 	rec := &recorder{masker: &s.masker, path: w.store.LogPath(r.Setup.Run, r.Job.Task.ID, r.Job.Undo), worker: w.Name, broken: stop}
+	a := &assignment{worker: w, request: r, session: s, recorder: rec}
+	a.heartbeat = &heartbeat{worker: w, info: activity.GetInfo(ctx), recorder: rec, limit: r.BeatBytes, stop: stop, heard: time.Now()}
 	var beating sync.WaitGroup
 	beats, endBeats := context.WithCancel(context.WithoutCancel(ctx))
-	beating.Go(func() { w.beat(beats, rec, stop) })
+	beating.Go(func() { a.heartbeat.run(beats) })
 	defer beating.Wait()
 	defer endBeats()
 	defer stop(nil)
 	defer rec.close()
 
-	var out scheduler.Outcome
-	var usage plan.Usage
-	if out.Err = w.slots.Acquire(work, 1); out.Err == nil {
-		defer w.slots.Release(1)
-		usage = w.perform(work, s, r, rec.add, &out)
+	out := &a.out
+	if err := a.perform(work); work.Err() != nil && err != nil {
+		out.Err = context.Cause(work)
+	} else if err != nil { // what this worker lacks is no fault of the task, and so halts the run
+		out.Err, out.Halt = fmt.Errorf("on worker %s: %w", w.Name, err), r.Job.Slot > 0
 	}
 	if err := rec.close(); err != nil {
 		out.Err, out.Halt = fmt.Errorf("worker %s cannot write the log of task %q: %w", w.Name, r.Job.Task.ID, err), true
 	}
 	out.Err, out.Reason = redact.Error(&s.masker, out.Err), s.masker.Mask(out.Reason)
-	isSecret := w.protect(&s.masker, &r.Job, &out, rec.add)
-	result := resultOf(out)
-	result.Secret, result.Usage, result.Worker = isSecret, usage, identity(w.Name, w.Slots)
-	w.Logger.Info(string(r.Job.Kind), "run", journal.Short(r.Setup.Run), "task", r.Job.Task.ID, "took", out.Took.String(), "error", result.Error)
-	return &reply{Result: result, Shown: rec.window(), Abandoned: out.Err != nil && errors.Is(context.Cause(work), errAbandoned)}, nil
+	if out.Record != nil && !r.Job.Deferred { // the list of files is needed only to save a record after a verdict
+		out.Record = new(*out.Record)
+		out.Record.Detail = ""
+	}
+	result := &a.reply.Result
+	result.Secret, result.Worker = a.protectOutput(), w.identity()
+	result.setOutcome(*out)
+	a.reply.Shown, a.reply.Abandoned = rec.window(), out.Err != nil && errors.Is(context.Cause(work), errAbandoned)
+	w.Logger.Info(string(r.Job.Kind), "run", journal.Short(r.Setup.Run), "task", r.Job.Task.ID,
+		"took", out.Took.String(), "error", result.Error, "refused", a.reply.Refusal)
+	return &a.reply, nil
 }
 
-// beat tells the server that a job is alive, and stops the job when the server wants that or has given it up.
-// The SDK's own heartbeat would stop it at the first beat that is late.
-func (w *worker) beat(ctx context.Context, rec *recorder, stop context.CancelCauseFunc) {
-	info := activity.GetInfo(ctx)
-	heard := time.Now()
-	for timing.Sleep(ctx, min(beatEvery, info.HeartbeatTimeout/4)) == nil {
-		sent := time.Now()
-		call, cancel := context.WithTimeout(ctx, info.HeartbeatTimeout/2)
-		err := w.client.RecordActivityHeartbeat(call, info.TaskToken, rec.window())
-		cancel()
-		switch {
-		case err == nil:
-			heard = sent
-		case temporal.IsCanceledError(err):
-			heard = sent
-			stop(errCancelled)
-		case ctx.Err() == nil && (isNotFound(err) || time.Since(heard) > info.HeartbeatTimeout):
-			stop(errAbandoned)
+// perform does the job, unless this worker refuses it. An error means that the job did not begin.
+func (a *assignment) perform(ctx context.Context) error {
+	job := &a.Job
+	if job.Kind != scheduler.JobRecord {
+		if err := a.slots.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer a.slots.Release(1)
+	}
+	local, planner, err := a.newRunner()
+	if err != nil {
+		return err
+	}
+	defer local.Fresh.Flush()
+	if job.Locked && job.Task.Pool != "" {
+		unlock, err := lockFolder(ctx, local, job.Task)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	if a.Expected != nil {
+		if why := local.Fresh.Mismatch(job.Task, unarmourExpected(a.Expected), a.timeline(a.Setup.Run)); why != "" {
+			return a.refuse(ctx, why)
 		}
 	}
+	if len(job.Executions) > 0 {
+		if err := a.heartbeat.announce(ctx); err != nil {
+			return err
+		}
+	}
+	a.work(ctx, local)
+	if planner != nil {
+		a.reply.Result.Usage = planner.Client.Usage()
+		if spent, ok := errors.AsType[*llm.BudgetError](a.out.Err); ok {
+			a.out.Err = a.Model.overBudget(spent.Flag == callsFlag)
+		}
+	}
+	return nil
 }
 
-// perform does a job. What this worker lacks for it is no fault of the task, and so halts the run.
-func (w *worker) perform(ctx context.Context, s *session, r *request, emit func(scheduler.Event), out *scheduler.Outcome) (used plan.Usage) {
-	job := &r.Job
-	shared, err := s.open()
-	if err == nil && job.Slot > 0 {
-		bare := &plan.Task{Secrets: job.Task.Secrets, Params: job.Task.Params, Env: job.Task.Env}
-		err = redact.MissingSecrets(shared.Plan, slices.Values([]*plan.Task{bare}), shared.Env, w.Environ).Err()
+// newRunner returns the runner of this job, and its model if it needs one.
+func (a *assignment) newRunner() (_ *runner.Runner, planner *decompose.Planner, err error) {
+	t := a.Job.Task
+	shared, err := a.session.open()
+	if err == nil && a.Job.Slot > 0 {
+		bare := &plan.Task{Secrets: t.Secrets, Params: t.Params, Env: t.Env}
+		err = redact.MissingSecrets(shared.Plan, slices.Values([]*plan.Task{bare}), shared.Env, a.Environ).Err()
 	}
-	var planner *decompose.Planner
-	if err == nil && r.Model != nil {
-		planner, err = r.planner(w.Environ, &s.masker)
+	if err == nil && a.Model != nil {
+		planner, err = a.Model.planner(a.Spent, a.Environ, &a.session.masker, a.notice)
 	}
 	if err != nil {
-		out.Err, out.Halt = fmt.Errorf("on worker %s: %w", w.Name, err), job.Slot > 0
-		return used
+		return nil, nil, err
 	}
-	fork := shared.Fork(emit, planner)
-	defer fork.Fresh.Flush()
-	fork.Work(ctx, job, out)
-	if planner == nil {
-		return used
-	}
-	if spent, ok := errors.AsType[*llm.BudgetError](out.Err); ok {
-		out.Err = r.Model.overBudget(spent.Flag == callsFlag)
-	}
-	return planner.Client.Usage()
+	fork := shared.Fork(a.recorder.add, planner)
+	fork.Inherit(a.Locks...)
+	return fork, planner, nil
 }
 
-// planner returns a model that may spend what is left of the run's budget.
-func (r *request) planner(environ []string, masker *secret.Masker) (*decompose.Planner, error) {
-	m := r.Model
-	calls, tokens := m.MaxCalls-r.Spent.Calls, m.MaxTokens-r.Spent.TotalTokens
-	if calls <= 0 || tokens <= 0 {
-		return nil, m.overBudget(calls <= 0)
-	}
-	planner, err := runner.NewPlanner(llm.Config{
-		Model: m.Name, Models: m.Names, MaxCalls: calls, MaxTokens: tokens, MaxReplyTokens: m.MaxReply,
-		Timeout: time.Duration(m.Timeout), Temperature: m.Temperature, ReasoningEffort: m.Effort, ToolsInPrompt: m.ToolsInPrompt,
-	}, environ, masker)
-	if err == nil {
-		planner.Prompts, planner.MaxSteps = m.Prompts, m.MaxSteps
-	}
-	return planner, err
+func (a *assignment) notice(text string) {
+	a.recorder.add(scheduler.Event{Type: scheduler.Notice, Task: a.Job.Task.ID, Text: text})
 }
 
-const callsFlag = "--max-calls"
-
-// overBudget names the run's limit, where the client of one job knows only what was left of it.
-func (m *model) overBudget(calls bool) error {
-	if calls {
-		return &llm.BudgetError{Flag: callsFlag, Limit: m.MaxCalls}
-	}
-	return &llm.BudgetError{Flag: "--max-tokens", Limit: m.MaxTokens}
+// lockFolder also takes a task's pool in the state folder, which is where a local run looks.
+func lockFolder(ctx context.Context, local *runner.Runner, t *plan.Task) (unlock func(), _ error) {
+	var out scheduler.Outcome
+	t = &plan.Task{ID: t.ID, Pool: t.Pool}
+	local.Work(ctx, &scheduler.Job{Kind: scheduler.JobLock, Task: t}, &out)
+	return func() { local.Work(ctx, &scheduler.Job{Kind: scheduler.JobUnlock, Task: t}, &scheduler.Outcome{}) }, out.Err
 }
 
-// protect lets an output that holds a secret leave the worker only if it is needed, and will be encrypted.
-func (w *worker) protect(masker *secret.Masker, job *scheduler.Job, out *scheduler.Outcome, emit func(scheduler.Event)) (isSecret bool) {
-	if out.Err != nil {
+// refuse says why this worker's files are not the run's, and which other workers the job could go to.
+func (a *assignment) refuse(ctx context.Context, why string) error {
+	others, err := a.workers(ctx, queueOf(&a.Job))
+	if err != nil {
+		return fmt.Errorf("%s, and the other workers cannot be listed: %w", why, err)
+	}
+	a.reply.Refusal, a.reply.RefusedBy = a.session.masker.Mask(fmt.Sprintf("worker %s, where %s", a.Name, why)), a.id
+	for _, identity := range others {
+		if place := placeOf(identity); place != "" {
+			a.reply.Others = append(a.reply.Others, place)
+		}
+	}
+	return nil
+}
+
+// work hands the job to the runner, and adds to the reply what only this worker knows of it.
+func (a *assignment) work(ctx context.Context, local *runner.Runner) {
+	job, result, t := &a.Job, &a.reply.Result, a.Job.Task
+	for _, e := range job.Executions {
+		local.Capture(e)
+		result.Captured = append(result.Captured, captured{e.Target, e.ReadsOutput})
+	}
+	if job.TakesBack != nil && job.TakesBack.Output == nil {
+		job.TakesBack.Output = a.outputOf(job.TakesBack)
+	}
+	if job.Volatile == "" {
+		job.Volatile = effectElsewhere(t)
+	}
+
+	timeline, span := a.timeline(a.Setup.Run), span{Start: time.Now()}
+	unwritten := timeline.add(span)
+	workSafely(ctx, local, job, &a.out)
+	span.End = time.Now()
+	if a.out.Err == nil && (job.Kind == scheduler.JobAttempt || a.out.Cached) && !job.Undo {
+		span.Made = t.ID
+	}
+	if err := errors.Join(unwritten, timeline.add(span)); err != nil {
+		a.Logger.Warn("cannot note when a task ran, so later tasks may be refused", "task", t.ID, "error", err)
+	}
+
+	if job.Kind == scheduler.JobAttempt || a.out.Cached {
+		a.out.Place = a.id
+	}
+	result.CutShort = t.Once && a.store.Unknown(local.Scope, t.ID) == a.Setup.Run
+}
+
+// workSafely makes a panic in a Go tool the task's failure, so that the reply still says where the task ran.
+func workSafely(ctx context.Context, local *runner.Runner, job *scheduler.Job, out *scheduler.Outcome) {
+	defer func() {
+		if value := recover(); value != nil {
+			*out = scheduler.Outcome{Err: &scheduler.PanicError{Value: value}}
+		}
+	}()
+	local.Work(ctx, job, out)
+}
+
+// effectElsewhere says why a worker's record cannot vouch for a task, or "". Other workers may have done it since, with other inputs.
+func effectElsewhere(t *plan.Task) string {
+	switch {
+	case len(t.Generates) == 0:
+		return `it has no "generates", so a worker cannot see whether its effect still stands`
+	case t.Undo != "" || t.Once:
+		return `it has an "undo" or "once", so a worker cannot see whether its effect still stands`
+	}
+	return ""
+}
+
+// outputOf returns an output that never reached the workflow: a secret one, or that of an attempt which was lost.
+func (a *assignment) outputOf(e *record.Execution) *[]byte {
+	if output, held := a.withheld.Load(e.ID); held {
+		a.session.masker.Add("", output.(string))
+		return new([]byte(output.(string)))
+	}
+	if printed := a.store.ReadValues(a.Setup.Run, e.ID).Output; !e.Succeeded && len(printed) > 0 {
+		return new(bytes.TrimSuffix(printed, []byte("\n")))
+	}
+	return nil
+}
+
+// protectOutput lets an output that holds a secret leave the worker only if it is needed, and will be encrypted.
+func (a *assignment) protectOutput() (isSecret bool) {
+	job, out := &a.Job, &a.out
+	if out.Err != nil && !job.Reread {
 		out.Output = ""
 	}
-	if out.Output == "" || !job.Task.Secret && !masker.Contains(out.Output) {
+	if out.Output == "" || !job.Task.Secret && !a.session.masker.Contains(out.Output) {
 		return false
 	}
-	if job.Keep && w.key != "" {
+	if (job.Keep || job.Reread) && a.key != "" {
 		return true
 	}
-	if out.Output, out.Withheld = "", scheduler.WithheldSecret; job.Keep {
-		emit(scheduler.Event{Type: scheduler.Notice, Task: job.Task.ID, Text: "its output holds a secret, so no other task can read it; " + setKey})
+	if job.Reread {
+		a.withhold(a.session, job.Execution, out.Output)
+	}
+	out.Output, out.Withheld = "", scheduler.WithheldSecret
+	if job.Keep {
+		a.notice("its output holds a secret, so no other task can read it; " + setKey)
 	}
 	return false
 }

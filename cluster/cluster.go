@@ -130,6 +130,9 @@ func (c *Cluster) workflowID(runID string) string { return c.name + "/" + journa
 // taskQueue is Temporal's name for a queue of jobs. Workflows are on the queue that has the cluster's name.
 func taskQueue(cluster, queue string) string { return cluster + "." + queue }
 
+// privateQueue is Temporal's name for the queue of one worker.
+func privateQueue(cluster, place string) string { return cluster + "/" + place }
+
 func (c *Cluster) explain(runID string, err error) error {
 	if isNotFound(err) {
 		return usage("%w %q in the cluster %s of the namespace %s", ErrNoRun, runID, c.name, c.namespace)

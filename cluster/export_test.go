@@ -4,7 +4,6 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/log"
 	sdkworker "go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
 )
 
 // Replay runs today's workflow against a history that has no key and no pages.
@@ -17,6 +16,6 @@ func Replay(history *historypb.History, logger log.Logger) error {
 	if err != nil {
 		return err
 	}
-	replayer.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: runWorkflow})
+	new(Cluster).registerWorkflows(replayer)
 	return replayer.ReplayWorkflowHistory(logger, history)
 }

@@ -174,7 +174,7 @@ func TestTheModelBudgetIsTheRuns(t *testing.T) {
 	opts := cluster.Options{Options: dagrun.Options{Agent: true, Concurrency: 1}}
 	opts.Model.Model, opts.Model.MaxCalls = "scripted", 2
 	run := r.exec(`tasks: [{id: step, matrix: {N: [1, 2, 3]}, prompt: Say ok}]`, opts).wait(plan.Failed)
-	if calls := len(model.Requests()); calls != 2 || !strings.Contains(run.err.Error(), "--max-calls is 2") {
+	if calls := len(model.Requests()); calls != 2 || !strings.Contains(run.err.Error(), "Config.MaxCalls is 2") {
 		t.Errorf("%d calls, and the error %v", calls, run.err)
 	}
 }

@@ -35,5 +35,5 @@ func (d *driver) page(from int) (*feedPage, error) {
 			weight += weigh(items[count].Event)
 		}
 	}
-	return &feedPage{Items: items[:count], More: count < len(items), Continued: d.feed.continued, Questions: d.questions()}, nil
+	return &feedPage{Items: items[:count], More: count < len(items), Jobs: d.jobs, Continued: d.feed.continued, Questions: d.questions()}, nil
 }

@@ -13,6 +13,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
+	"golang.org/x/time/rate"
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/engine"
@@ -22,7 +23,9 @@ import (
 )
 
 const (
-	queryEvery = 200 * time.Millisecond
+	// A client queries a busy run every queryInterval, after a first queryBurst. It does not query an idle one.
+	queryInterval, queryBurst = time.Second, 5
+	retryTime                 = time.Second
 	// A query that a worker took with it when it died is never answered, so the usual wait is short.
 	// It grows, since a worker may also have a long history to replay before it can answer.
 	firstQueryTime, lastQueryTime = 2 * time.Second, 32 * time.Second
@@ -36,13 +39,14 @@ type follower struct {
 	// asking holds a way to withdraw each question that has been put to the caller.
 	asking  map[int]context.CancelFunc
 	helpers sync.WaitGroup
+	queries *rate.Limiter
 
 	// mu puts events in one order, and guards the fields below it.
 	mu   sync.Mutex
 	last scheduler.Event
-	// shown counts the events of each activity that have been passed on, and live holds what heartbeats said last.
+	// shown counts the events of each activity that have been passed on, and jobs counts the jobs whose start has.
 	shown map[string]int
-	live  []item
+	jobs  int
 	told  map[string]time.Time
 	// pages counts the queries that have been answered since watch last looked.
 	pages atomic.Int64
@@ -52,7 +56,10 @@ type follower struct {
 // Approve, where they are set. It returns the event that closes the run, with an error unless the run succeeded.
 // When ctx ends it returns the cause, and the run goes on. It outlasts a server that is down for a while.
 func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options) (*scheduler.Event, error) {
-	f := &follower{Cluster: c, runID: runID, opts: (*engine.Options)(&opts), asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{}}
+	f := &follower{
+		Cluster: c, runID: runID, opts: (*engine.Options)(&opts), queries: rate.NewLimiter(rate.Every(queryInterval), queryBurst),
+		asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{},
+	}
 	f.last.Run = runID
 	state, err := c.describe(ctx, c.workflowID(f.runID))
 	if err != nil {
@@ -77,39 +84,40 @@ func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options)
 
 // read passes on the events of one history, and returns the next, or "" if the run has ended.
 func (f *follower) read(ctx context.Context, history string) (next string, err error) {
+	polling, stopPolling := context.WithCancel(ctx)
+	defer stopPolling()
+	changes := sync.OnceValue(func() changes { return f.watchHistory(polling, history) })
 	limit := lastQueryTime // the first page may hold a whole plan
-	for position, idle := 0, 0; ; idle++ {
-		live, asked := f.takeLive(), time.Now()
+	for position, closed := 0, false; ctx.Err() == nil; {
+		asked := time.Now()
 		page, err := f.query(ctx, f.runID, history, position, limit)
-		if limit = min(4*limit, lastQueryTime); err == nil {
+		limit = min(4*limit, lastQueryTime)
+		if err == nil {
 			limit = max(firstQueryTime, 3*time.Since(asked))
 			position += len(page.Items)
-			f.pages.Add(1)
-			if f.show(page.Items) {
+			if f.showPage(page) {
 				return "", nil
 			}
 			if page.More {
 				continue
 			}
-			// The feed is at least as new as the heartbeats, so their tasks are known to have started.
 			if !page.Continued {
-				f.show(live)
 				f.ask(ctx, page.Questions)
-			}
-			if len(page.Items) > 0 {
-				idle = 0
 			}
 		}
 		// A workflow that was terminated never says so.
-		if err != nil || page.Continued || idle%10 == 9 {
+		if err != nil || page.Continued || closed {
 			if next, err := f.after(ctx, history, page, err); next != "" || err != nil {
 				return next, err
 			}
 		}
-		if err := timing.Sleep(ctx, queryEvery); err != nil {
-			return "", err
+		if err != nil || closed {
+			_ = timing.Sleep(ctx, retryTime)
+		} else {
+			closed = f.await(ctx, changes())
 		}
 	}
+	return "", context.Cause(ctx)
 }
 
 func (c *Cluster) query(ctx context.Context, runID, history string, position int, limit time.Duration) (*feedPage, error) {
@@ -164,27 +172,36 @@ func (f *follower) closing(ctx context.Context, history string) (*historypb.Hist
 	return nil, err
 }
 
-// show passes on what is new among items, and reports whether the run has finished.
-func (f *follower) show(items []item) (finished bool) {
+// showPage passes on the items of a page, and reports whether the run has finished.
+func (f *follower) showPage(page *feedPage) (finished bool) {
+	f.pages.Add(1)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, item := range items {
+	for _, item := range page.Items {
 		if e := item.Event; e != nil {
 			e.Output = unarmour(e.Output)
 			f.last = *e
 			f.emit(*e)
-			continue
+		} else {
+			f.showWindow(item.Activity, &item.Shown)
 		}
-		w, seen := &item.Shown, f.shown[item.Activity]
-		if seen < w.First {
-			f.aside(scheduler.Event{Type: scheduler.Notice, Task: w.Events[0].Task, Text: "some output is left out; all of it is in " + w.Log})
-		}
-		for _, e := range w.Events[min(max(seen-w.First, 0), len(w.Events)):] {
-			f.aside(e)
-		}
-		f.shown[item.Activity] = max(seen, w.First+len(w.Events))
+	}
+	if !page.More {
+		f.jobs = page.Jobs
 	}
 	return f.last.Type == scheduler.RunFinished
+}
+
+// showWindow passes on those of an activity's events that are new. The caller holds mu.
+func (f *follower) showWindow(activity string, w *window) {
+	seen := f.shown[activity]
+	if seen < w.First {
+		f.aside(scheduler.Event{Type: scheduler.Notice, Task: w.Events[0].Task, Text: "some output is left out; all of it is in " + w.Log})
+	}
+	for _, e := range w.Events[min(max(seen-w.First, 0), len(w.Events)):] {
+		f.aside(e)
+	}
+	f.shown[activity] = max(seen, w.First+len(w.Events))
 }
 
 // aside passes on an event that did not come from the core.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -20,18 +22,30 @@ const (
 	// maxMessageBytes is what one workflow task may send, of the 4 MB that a message can hold.
 	maxMessageBytes = 3 << 20
 	commandBytes    = 512
+	// beatBudget limits heartbeat details, which count towards Temporal's 8 MB of mutable state. The nth activity that is
+	// pending at once gets an nth of it, up to windowBytes, so maxActivities of them hold at most 2.3 MB.
+	beatBudget = 512 << 10
+	// goneTimeout is how long a job waits for a worker that has already failed to take one.
+	goneTimeout = 2 * time.Second
 	// maxLosses keeps a task that brings its machine down from doing so for ever.
 	maxLosses = 5
 	// forever stands for no limit, which Temporal does not allow. A task's own timeout is the runner's business.
 	forever = 10 * 365 * 24 * time.Hour
 )
 
-// flight is what the workflow knows of a job that the log does not.
-type flight struct {
-	// cancel is set while its activity or timer is out, and cancelLimit once its time is limited.
+// delivery is the state of an open job within one history. It is not in the log.
+type delivery struct {
+	// cancel is set while its activity, timer or claim is pending, and cancelLimit once its time is limited.
 	cancel, cancelLimit func()
 	stopping            error
-	losses              int
+	// sends counts its activities that have ended, and losses those whose worker was lost. lostAt is where it had begun then.
+	sends, losses int
+	lostAt        string
+	// route lists the places that it goes to next, and tried those that have refused it or are gone.
+	route, tried []string
+	refusal      string
+	// claims are those that a JobLock has yet to be granted.
+	claims []lockRequest
 }
 
 // queueOf gives repairs and verdicts to the default queue, so that only its workers need a model for them.
@@ -42,13 +56,20 @@ func queueOf(job *scheduler.Job) string {
 	return cmp.Or(job.Task.Queue, DefaultQueue)
 }
 
+// activityID shows a client the job's number, and the shared queue that it waits on, if any.
 func activityID(job *openJob) string {
-	return fmt.Sprintf("%d.%d@%s", job.number, job.losses, queueOf(&job.Job))
+	queue := queueOf(&job.Job)
+	if len(job.route) > 0 {
+		queue = ""
+	}
+	return fmt.Sprintf("%d.%d@%s", job.number, job.sends, queue)
 }
 
-func queueOfActivity(id string) string {
-	_, queue, _ := strings.Cut(id, "@")
-	return queue
+func parseActivityID(id string) (job int, queue string) {
+	number, _, _ := strings.Cut(id, ".")
+	job, _ = strconv.Atoi(number)
+	_, queue, _ = strings.Cut(id, "@")
+	return job, queue
 }
 
 // launch makes a job an activity, unless this workflow task has sent all that it may.
@@ -61,52 +82,90 @@ func (d *driver) launch(job *openJob) {
 		return
 	}
 	request := d.request(job)
+	request.BeatBytes = min(windowBytes, beatBudget/(d.activities+1))
 	text, _ := json.Marshal(request, lenient) // the activity reports a failure
-	if d.messageBytes += commandBytes + min(len(text), inlineBytes); d.messageBytes >= maxMessageBytes {
+	d.messageBytes += commandBytes + min(len(text), inlineBytes)
+	if d.messageBytes >= maxMessageBytes {
 		d.at(d.now(), func() {}) // for another workflow task, in which to send the rest
 	}
-	id := activityID(job)
-	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(d.ctx, workflow.ActivityOptions{
-		ActivityID: id, TaskQueue: taskQueue(info.TaskQueueName, queueOf(&job.Job)),
-		StartToCloseTimeout: forever, HeartbeatTimeout: time.Duration(d.LostAfter), WaitForCancellation: true,
-		// The workflow sends a lost job out again itself, so that it can say so.
-		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
-	}))
+	options := d.activityOptions(job)
+	ctx, cancel := workflow.WithCancel(workflow.WithActivityOptions(d.ctx, options))
 	job.cancel = cancel
 	d.activities++
-	d.selector.AddFuture(workflow.ExecuteActivity(ctx, jobActivity, request), func(future workflow.Future) {
+	name := jobActivity + strings.TrimPrefix(info.WorkflowType.Name, runWorkflow)
+	d.selector.AddFuture(workflow.ExecuteActivity(ctx, name, request), func(future workflow.Future) {
 		var r reply
 		err := future.Get(d.ctx, &r)
 		job.cancel = nil
+		job.sends++
 		d.activities--
-		d.feed.addWindow(id, r.Shown)
+		d.feed.addWindow(options.ActivityID, r.Shown)
 		cancel()
-		d.landed(job, &r, err)
+		d.activityEnded(job, &r, err)
 	})
 }
 
-func (d *driver) landed(job *openJob, r *reply, err error) {
-	panicked, isPanic := errors.AsType[*temporal.PanicError](err)
+func (d *driver) activityOptions(job *openJob) workflow.ActivityOptions {
+	cluster, lostAfter := workflow.GetInfo(d.ctx).TaskQueueName, time.Duration(d.LostAfter)
+	options := workflow.ActivityOptions{
+		ActivityID: activityID(job), TaskQueue: taskQueue(cluster, queueOf(&job.Job)),
+		StartToCloseTimeout: forever, HeartbeatTimeout: lostAfter, WaitForCancellation: true,
+		// The workflow sends a lost job out again itself, so that it can say so.
+		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+	}
+	if len(job.route) == 0 {
+		return options
+	}
+	// A worker takes every job on its own queue at once, even with no slot free, so one that does not is gone.
+	options.TaskQueue, options.ScheduleToStartTimeout = privateQueue(cluster, job.route[0]), lostAfter
 	switch {
-	case err == nil && !r.Abandoned:
+	case d.gone[job.route[0]]:
+		options.ScheduleToStartTimeout = min(lostAfter, goneTimeout)
+	case job.TakesBack != nil: // time for a restart, since nobody else can do it
+		options.ScheduleToStartTimeout = 2 * lostAfter
+	}
+	return options
+}
+
+func (d *driver) activityEnded(job *openJob, r *reply, err error) {
+	panicked, isPanic := errors.AsType[*temporal.PanicError](err)
+	timeout, timedOut := errors.AsType[*temporal.TimeoutError](err)
+	if err == nil && len(job.route) > 0 {
+		delete(d.gone, job.route[0])
+	}
+	switch {
+	case err == nil && r.Abandoned:
+		d.lost(job, r.Result.Outcome.Place)
+	case err == nil && r.Refusal != "" && job.stopping == nil:
+		d.refused(job, r)
+	case err == nil && job.Kind == scheduler.JobRecord && r.Result.Error == "" && len(job.route) > 1:
+		job.route = job.route[1:]
+	case err == nil && r.Refusal == "":
 		if job.stopping != nil && r.Result.Error != "" {
 			r.Result.Error = job.stopping.Error()
 		}
 		d.settle(job, r.Result)
-	case err == nil || temporal.IsTimeoutError(err):
-		d.lost(job)
+	case timedOut && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START && len(job.route) > 0:
+		d.unreachable(job)
+	case timedOut:
+		var last beat
+		_ = timeout.LastHeartbeatDetails(&last) // it may have sent none
+		d.lost(job, last.Place)
 	case job.stopping != nil:
 		d.end(job, scheduler.Outcome{Err: job.stopping})
 	case isPanic:
 		d.end(job, scheduler.Outcome{Err: &scheduler.PanicError{Value: panicked.Error()}})
 	default:
-		d.end(job, scheduler.Outcome{Err: fmt.Errorf("a worker could not do task %q: %w", job.Task.ID, cmp.Or(errors.Unwrap(err), err)), Halt: true})
+		err = fmt.Errorf("a worker could not do task %q: %w", job.Task.ID, cmp.Or(errors.Unwrap(err), err))
+		d.end(job, scheduler.Outcome{Err: err, Halt: true})
 	}
 }
 
-// lost leaves a job open, for dispatch to send out again, if that is safe.
-func (d *driver) lost(job *openJob) {
-	switch job.losses++; {
+// lost leaves a job open, for dispatch to send out again, if that is safe. place is where it had begun, if that is known.
+func (d *driver) lost(job *openJob, place string) {
+	job.losses++
+	job.lostAt = cmp.Or(place, job.lostAt)
+	switch {
 	case job.Kind == scheduler.JobAttempt && job.Task.Once:
 		err := errors.New(`its worker was lost, so its outcome is unknown; it is "once", and was not run again`)
 		d.end(job, scheduler.Outcome{Err: err, Unknown: true})
@@ -115,6 +174,20 @@ func (d *driver) lost(job *openJob) {
 	case job.losses == maxLosses:
 		d.end(job, scheduler.Outcome{Err: fmt.Errorf("its worker was lost %d times", maxLosses)})
 	default:
-		d.emit(scheduler.Event{Type: scheduler.Notice, Task: job.Task.ID, Text: "its worker was lost, so it runs again"})
+		d.notice(job.Task.ID, "its worker was lost, so it runs again")
+		if job.TakesBack == nil && job.Kind != scheduler.JobRecord {
+			job.route, job.refusal = nil, ""
+		}
+	}
+}
+
+// accountForLoss gives a job that was lost, and has not begun since, the place where it had begun.
+func (d *driver) accountForLoss(job *openJob, out *scheduler.Outcome) {
+	switch {
+	case job.lostAt == "" || len(job.Executions) == 0:
+	case out.Place == "":
+		out.Place, out.Withheld = job.lostAt, scheduler.WithheldNone
+	case out.Place != job.lostAt:
+		d.notice(job.Task.ID, "had begun on worker "+job.lostAt+", which was lost; no undo or cleanup will run there")
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
@@ -34,18 +35,26 @@ type ledger struct {
 	secrets []string
 	spent   plan.Usage
 	slots   map[string]int
+
+	// held and places are by task: the locks that it has, and the worker that last did it.
+	held   map[string]heldLocks
+	places map[string]string
+	// begun holds the executions that have reached a worker.
+	begun      map[record.Hash]bool
+	generators []generator
 }
 
 // openJob is a job that a core has handed out.
 type openJob struct {
 	scheduler.Job
 	number int
-	flight
+	delivery
 }
 
 // newLedger starts a run, or takes it up where its log ends.
 func newLedger(s *submission, now func() time.Time, sink func(scheduler.Event)) (*ledger, error) {
 	l := &ledger{submission: s, now: now, slots: maps.Clone(s.Slots)}
+	l.held, l.places, l.begun = map[string]heldLocks{}, map[string]string{}, map[record.Hash]bool{}
 	l.emit = scheduler.Stamp(s.Setup.Run, now, l.publish)
 	for _, value := range s.Secrets {
 		l.learn(value)
@@ -78,15 +87,15 @@ func (l *ledger) learn(armoured string) {
 	}
 }
 
-// record applies an entry, and logs as much of it as can still matter.
-func (l *ledger) record(e entry) error {
+// commit applies an entry, and logs as much of it as can still matter.
+func (l *ledger) commit(e entry) error {
 	kept := e
 	if _, known := l.slots[e.Result.Worker]; known || l.slots == nil {
 		kept.Result.Worker = ""
 	}
 	out := &kept.Result.Outcome
 	if job := l.find(e.Job); job != nil && l.Model == nil { // only a model can come to read what no task does
-		if !job.Keep {
+		if !job.Keep && !job.Reread {
 			out.Output = ""
 		}
 		if e.Result.Error == "" {
@@ -143,14 +152,21 @@ func (l *ledger) finish(job *openJob, r *result) {
 		l.slots[r.Worker] = slotsOf(r.Worker)
 		l.core.Widen(concurrencyFor(l.slots))
 	}
-	l.core.Finish(&job.Job, r.outcome())
+	l.trackLocks(job, r)
+	l.trackPlaces(job, r)
+	l.trackFiles(job, r)
+	out := r.outcome()
+	if !job.Task.HasAction() { // a parent's place is that of its parts, wherever its check ran
+		out.Place = ""
+	}
+	l.core.Finish(&job.Job, out)
 }
 
 // advance takes every job that may begin, and closes the run when it has ended.
 func (l *ledger) advance() {
 	for job := new(openJob); l.core.Next(&job.Job); job = new(openJob) {
 		l.jobs++
-		job.number, l.open = l.jobs, append(l.open, job)
+		job.number, job.route, l.open = l.jobs, l.routeOf(job), append(l.open, job)
 		l.announce(job)
 	}
 	if l.core.Done() {
@@ -158,6 +174,10 @@ func (l *ledger) advance() {
 		finished.Summary.Usage, finished.Duration = l.spent, plan.Duration(l.now().Sub(l.Began))
 		l.emit(finished)
 	}
+}
+
+func (l *ledger) notice(task, text string) {
+	l.emit(scheduler.Event{Type: scheduler.Notice, Task: task, Text: text})
 }
 
 func (l *ledger) publish(e scheduler.Event) {
@@ -173,7 +193,14 @@ func (l *ledger) publish(e scheduler.Event) {
 
 // request is what a worker needs to do a job.
 func (l *ledger) request(job *openJob) *request {
-	r := &request{Setup: l.Setup, Job: rewriteJob(job.Job, armour), Secrets: l.secrets}
+	sent := job.Job
+	if len(sent.Task.Sources) == 0 { // Expected has all that is needed of them
+		sent.Producers = nil
+	}
+	r := &request{Setup: l.Setup, Job: rewriteJob(sent, armour), Secrets: l.secrets, Expected: l.expected(job), Locks: l.Inherited}
+	if job.Locked {
+		r.Locks = append(slices.Clip(r.Locks), l.held[job.Task.ID].ticket)
+	}
 	if job.Incident != nil {
 		r.Model, r.Spent = l.Model, l.spent
 	}

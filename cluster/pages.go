@@ -114,11 +114,10 @@ func (p pages) read(ctx context.Context, id string) ([]byte, error) {
 
 // keep is a page's workflow. It looks less and less often, so that its own history stays short.
 func (p pages) keep(ctx workflow.Context) error {
-	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute})
 	for wait := pageRest; ; wait = min(2*wait, 24*time.Hour) {
 		var ended bool
 		owner := ownerOfPage(workflow.GetInfo(ctx).WorkflowExecution.ID)
-		if err := workflow.ExecuteLocalActivity(ctx, p.hasEnded, owner).Get(ctx, &ended); err != nil || ended {
+		if err := localActivity(ctx, p.hasEnded, owner).Get(ctx, &ended); err != nil || ended {
 			return err
 		}
 		if err := workflow.Sleep(ctx, wait); err != nil {

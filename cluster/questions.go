@@ -69,10 +69,7 @@ func (l *ledger) announce(job *openJob) {
 	if q.Patch != nil {
 		what = "approval of a model's change, because " + strings.Join(q.Reasons, ", and ")
 	}
-	l.emit(scheduler.Event{
-		Type: scheduler.Notice, Task: q.Task,
-		Text: fmt.Sprintf("waits for %s; give it with: dagrun-cluster approve %s", what, journal.Short(l.Setup.Run)),
-	})
+	l.notice(q.Task, fmt.Sprintf("waits for %s; give it with: dagrun-cluster approve %s", what, journal.Short(l.Setup.Run)))
 }
 
 func (l *ledger) questions() (questions []Question) {

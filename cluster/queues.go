@@ -10,13 +10,25 @@ import (
 )
 
 const (
+	placeMark = " id="
 	slotsMark = " slots="
 	// minConcurrency lets workers that start after the run get a job, and so be counted.
 	minConcurrency = 4
 )
 
-// identity is how a worker names itself to Temporal, which has no other place for its size.
-func identity(name string, slots int) string { return name + slotsMark + strconv.Itoa(slots) }
+// identity is how a worker names itself to Temporal, which has no other field for its id and its size.
+func (w *worker) identity() string {
+	return w.Name + placeMark + w.id + slotsMark + strconv.Itoa(w.Slots)
+}
+
+// placeOf returns the id in an identity, or "" for that of an older worker.
+func placeOf(identity string) string {
+	start, end := strings.LastIndex(identity, placeMark), strings.LastIndex(identity, slotsMark)
+	if start < 0 || end < start {
+		return ""
+	}
+	return identity[start+len(placeMark) : end]
+}
 
 func slotsOf(identity string) int {
 	slots, _ := strconv.Atoi(identity[strings.LastIndex(identity, "=")+1:])

@@ -62,6 +62,13 @@ func (r *recorder) window() window {
 	return w
 }
 
+// count returns how many events the job has had.
+func (r *recorder) count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.latest.First + len(r.latest.Events)
+}
+
 // close returns the first error in writing the log.
 func (r *recorder) close() error {
 	r.mu.Lock()

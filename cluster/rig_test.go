@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/rogpeppe/go-internal/testscript"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
@@ -108,13 +110,40 @@ func (r *rig) dial(config cluster.Config) *cluster.Cluster {
 
 func environ(more ...string) []string { return append(more, "PATH="+os.Getenv("PATH")) }
 
-// work starts a worker in this process, until the test ends.
-func (r *rig) work(opts cluster.WorkerOptions) {
+// work starts a worker in this process, until the test ends or stop is called.
+func (r *rig) work(opts cluster.WorkerOptions) (stop func()) {
 	r.workers++
-	opts.Name, opts.Dir, opts.Environ, opts.Abandon = fmt.Sprint("worker", r.workers), r.dir, environ(opts.Environ...), r.t.Context().Done()
+	ctx, cancel := context.WithCancel(r.t.Context())
+	opts.Name, opts.Dir = cmp.Or(opts.Name, fmt.Sprint("worker", r.workers)), cmp.Or(opts.Dir, r.dir)
+	opts.Environ, opts.Abandon = environ(opts.Environ...), ctx.Done()
 	c, ended := r.dial(r.config), make(chan error)
-	go func() { ended <- c.Work(r.t.Context(), opts) }()
-	r.t.Cleanup(func() { must.Pass(r.t, <-ended) })
+	go func() { ended <- c.Work(ctx, opts) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		must.Pass(r.t, <-ended)
+	})
+	r.t.Cleanup(stop)
+	return stop
+}
+
+// checkout makes a folder below the submitter's, with files given as a name and its content in turn.
+func (r *rig) checkout(name string, files ...string) string {
+	dir := filepath.Join(r.dir, name)
+	must.Pass(r.t, os.MkdirAll(dir, 0o700))
+	for file := range slices.Chunk(files, 2) {
+		path := filepath.Join(dir, file[0])
+		must.Pass(r.t, os.MkdirAll(filepath.Dir(path), 0o700))
+		must.Pass(r.t, os.WriteFile(path, []byte(file[1]), 0o600))
+	}
+	return dir
+}
+
+// awaitWorkers returns once the server lists so many workers on the default queue.
+func (r *rig) awaitWorkers(count int) {
+	eventually(r.t, "the workers", func() bool {
+		queue, _ := sharedServer(r.t).Client().DescribeTaskQueue(r.t.Context(), r.config.Name+".default", enums.TASK_QUEUE_TYPE_ACTIVITY)
+		return len(queue.GetPollers()) >= count
+	})
 }
 
 // spawn starts a worker that can be killed. Its tasks find its process id in $PPID.

@@ -10,6 +10,7 @@ import (
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
@@ -31,6 +32,8 @@ type session struct {
 	open   func() (*runner.Runner, error)
 	// users counts the jobs that have it, and is guarded by the worker's lock.
 	users int
+	// withheld are its keys in the worker's map of that name, and are guarded by the same lock.
+	withheld []record.Hash
 }
 
 // enter returns the session for a job, which must call leave.
@@ -78,6 +81,14 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 	return s
 }
 
+// withhold keeps an output in memory until its run has ended.
+func (w *worker) withhold(s *session, execution record.Hash, output string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.withheld.Store(execution, output)
+	s.withheld = append(s.withheld, execution)
+}
+
 // closeSessions closes those that no job has, of the runs that have ended.
 func (w *worker) closeSessions(hasEnded func(sessionKey) bool) {
 	w.mu.Lock()
@@ -100,6 +111,9 @@ func (w *worker) forget(key sessionKey) bool {
 	defer w.mu.Unlock()
 	idle := w.sessions[key].users == 0
 	if idle {
+		for _, execution := range w.sessions[key].withheld {
+			w.withheld.Delete(execution)
+		}
 		delete(w.sessions, key)
 	}
 	return idle

@@ -18,6 +18,8 @@ import (
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/nested"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
@@ -34,8 +36,9 @@ import (
 // DefaultLostAfter leaves time, within 15 seconds, for another worker to take over the workflow too.
 const DefaultLostAfter = 10 * time.Second
 
-// Options are those of a local run, less what belongs to a machine: Dir, StateDir, Grace and the model's
-// server are the workers'. Environ only tells which values are secret, and Tools only describes the workers'.
+// Options are those of a local run, less what belongs to a machine: StateDir, Grace and the model's server are the workers'.
+// Dir is only where the sources of a plan with no file are read. Environ only tells which values are secret,
+// and Tools only describes the workers'.
 type Options struct {
 	dagrun.Options
 	// Unattended declines every question that Yes and YesTo do not answer. By default the run waits for an answer.
@@ -81,7 +84,7 @@ func (c *Cluster) Submit(ctx context.Context, p *plan.Plan, opts Options) (*Subm
 		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowExecutionErrorWhenAlreadyStarted: true,
 		// The first workflow task of each history reads and checks the whole plan.
 		WorkflowTaskTimeout: min(time.Duration(s.LostAfter)+time.Duration(len(s.Plan.Tasks))*time.Millisecond/5, 2*time.Minute),
-	}, runWorkflow, s)
+	}, runWorkflow+protocol, s)
 	if err != nil {
 		return nil, fmt.Errorf("cannot submit the run: %w", err)
 	}
@@ -108,10 +111,11 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 		return nil, nil, err
 	}
 	cfg.Params, cfg.Args = fields.RewriteMap(cfg.Params, armour), fields.RewriteList(cfg.Args, armour)
-	cfg.Records, cfg.Seed = true, record.Of(runid.New())
+	cfg.Records, cfg.Locks, cfg.Remote, cfg.Seed = true, true, true, record.Of(runid.New())
 	s := &submission{
 		Setup: setupOf(report.Plan, core, opts.Force), Plan: report.Plan, Config: cfg, Model: opts.model(),
 		Unattended: opts.Unattended, Yes: opts.Yes, YesTo: opts.YesTo, Timeout: plan.Duration(opts.Timeout),
+		Rerun: opts.Rerun, Inherited: nested.From(environ.OrInherited(opts.Environ)).Locks,
 		LostAfter: plan.Duration(cmp.Or(opts.LostAfter, DefaultLostAfter)), SegmentEvents: cmp.Or(opts.SegmentEvents, defaultSegmentEvents),
 	}
 	queues, problems := survey(core, key != "")
@@ -128,7 +132,11 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 			"the plan, its parameters or its arguments hold the secret %s, which Temporal would store; declare it under \"secrets\" and set it on the workers, or %s",
 			strings.Join(exposed, ", "), setKey)
 	}
-	return s, queues, problems.Err()
+	if err := problems.Err(); err != nil {
+		return nil, nil, err
+	}
+	s.Sources, err = hashSources(report.Plan, core, &local)
+	return s, queues, err
 }
 
 const setKey = "set " + KeyVariable + " on the submitter and the workers to encrypt the run"
@@ -139,6 +147,9 @@ func (o *Options) check() error {
 		return usage("a run cannot name the model's server; set OPENAI_BASE_URL and %s on the workers", policy.ModelKey)
 	case o.DryRun || o.Do != nil:
 		return usage("a cluster has no dry run, and cannot call the submitter's functions")
+	case o.Reload || o.Redo || o.Keep || o.DespiteNewer || len(o.Skip) > 0:
+		return usage("a run on a cluster cannot be resumed, so %s, %s, %s, %s and %s do not apply; leave them unset",
+			option.Reload, option.Redo, option.Keep, option.Skip, option.DespiteNewer)
 	case o.LostAfter != 0 && o.LostAfter < time.Second:
 		return usage("a worker cannot count as lost after %s; allow at least 1s", o.LostAfter)
 	case o.SegmentEvents < 0:

@@ -15,63 +15,70 @@ import (
 )
 
 const (
-	watchEvery = time.Second
-	// patience is how many looks in a row must find a queue's jobs untaken before its listed workers are doubted.
-	patience = 10
+	// A client describes a run after firstWatch, then every minWatch while it makes progress, and less often up to maxWatch.
+	firstWatch, minWatch, maxWatch = time.Second, 2 * time.Second, 8 * time.Second
+	// patience is how long a queue's jobs must go untaken before its listed workers are doubted.
+	patience = 10 * time.Second
 )
 
 // watch asks the server what no query can tell: what running jobs print, and which queues nobody serves.
 func (f *follower) watch(ctx context.Context) {
-	stalls := map[string]int{}
-	for timing.Sleep(ctx, watchEvery) == nil {
+	reported := map[string]time.Time{}
+	for wait := firstWatch; timing.Sleep(ctx, wait) == nil; {
+		wait = min(2*wait, maxWatch)
 		state, err := f.describe(ctx, f.workflowID(f.runID))
 		if err != nil {
 			f.tell(ctx, "cannot reach Temporal; still trying, and the run goes on once it is back")
 			continue
 		}
-		f.keepLive(state)
-		stalled := f.stalled(state)
-		maps.DeleteFunc(stalls, func(queue string, _ int) bool { return !stalled[queue] })
+		answered := f.pages.Swap(0) > 0
+		if printed := f.showLive(state); printed || answered {
+			wait = minWatch
+		}
+		stalled := stalledQueues(state, answered)
+		maps.DeleteFunc(reported, func(queue string, _ time.Time) bool { return !stalled[queue] })
 		for _, queue := range slices.Sorted(maps.Keys(stalled)) {
-			if stalls[queue]++; stalls[queue] == 1 || stalls[queue]%patience == 0 {
-				f.report(ctx, queue, stalls[queue] > 1)
+			if last, again := reported[queue]; time.Since(last) > patience {
+				reported[queue] = time.Now()
+				f.report(ctx, queue, again)
 			}
 		}
 	}
 }
 
-func (f *follower) keepLive(state *workflowservice.DescribeWorkflowExecutionResponse) {
-	var live []item
+// showLive passes on the output in the heartbeats of running jobs, and reports whether any was new.
+func (f *follower) showLive(state *workflowservice.DescribeWorkflowExecutionResponse) (printed bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, activity := range state.GetPendingActivities() {
-		beat := item{Activity: activity.GetActivityId()}
-		if f.data.FromPayloads(activity.GetHeartbeatDetails(), &beat.Shown) == nil && len(beat.Shown.Events) > 0 {
-			live = append(live, beat)
+		var b beat
+		id := activity.GetActivityId()
+		if job, _ := parseActivityID(id); job > f.jobs || f.data.FromPayloads(activity.GetHeartbeatDetails(), &b) != nil {
+			continue
+		}
+		// A gap that the job's result will fill is waited for, not skipped.
+		if seen := f.shown[id]; len(b.Shown.Events) > 0 && (seen >= b.Shown.First || seen < b.Kept) {
+			f.showWindow(id, &b.Shown)
+			printed = printed || f.shown[id] > seen
 		}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.live = live
+	return printed
 }
 
-func (f *follower) takeLive() (live []item) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	live, f.live = f.live, nil
-	return live
-}
-
-// stalled returns the queues on which work waits while none is being done. The queue "" is that of the workflow,
+// stalledQueues returns the queues on which work waits while none is being done. The queue "" is that of the workflow,
 // which must also be served for the events of a run that has ended to be read.
-func (f *follower) stalled(state *workflowservice.DescribeWorkflowExecutionResponse) map[string]bool {
+func stalledQueues(state *workflowservice.DescribeWorkflowExecutionResponse, answered bool) map[string]bool {
 	stalled, busy := map[string]bool{}, map[string]bool{}
 	waits := state.GetPendingWorkflowTask().GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
-	if f.pages.Swap(0) == 0 && (hasClosed(state) || waits) {
+	if !answered && (hasClosed(state) || waits) {
 		stalled[""] = true
 	}
 	for _, activity := range state.GetPendingActivities() {
-		if queue := queueOfActivity(activity.GetActivityId()); activity.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED {
+		switch _, queue := parseActivityID(activity.GetActivityId()); {
+		case queue == "": // it is for one worker, whose absence the workflow notices
+		case activity.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED:
 			stalled[queue] = true
-		} else {
+		default:
 			busy[queue] = true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// windowBytes is how much of a job's output a heartbeat or a result carries.
+	// windowBytes is how much of a job's output its result carries, and a heartbeat at most.
 	windowBytes = 32 << 10
 	// eventBytes is roughly what an event takes, beside its text.
 	eventBytes = 160
@@ -36,6 +36,15 @@ func (w *window) weight() (weight int) {
 		weight += weigh(&w.Events[i])
 	}
 	return weight
+}
+
+// last returns the latest whole events that fit in so many bytes.
+func (w *window) last(limit int) window {
+	start := len(w.Events)
+	for weight := 0; start > 0 && weight+weigh(&w.Events[start-1]) <= limit; start-- {
+		weight += weigh(&w.Events[start-1])
+	}
+	return window{First: w.First + start, Log: w.Log, Events: w.Events[start:]}
 }
 
 func (w *window) add(e scheduler.Event) {

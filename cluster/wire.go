@@ -7,17 +7,28 @@ import (
 	"time"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
 
-// The names by which Temporal knows the parts. Text in these types that may not be UTF-8 is armoured.
+// This file has what is sent through Temporal. Text that may not be UTF-8 is armoured.
+
+// The names that are registered with Temporal.
 const (
 	runWorkflow  = "dagrun.run"
 	jobActivity  = "dagrun.job"
+	lockWorkflow = "dagrun.lock"
 	feedQuery    = "feed"
 	answerSignal = "answer"
+	lockSignal   = "lock"
+	grantSignal  = "grant"
+
+	// protocol ends the workflow and activity names of new runs, so that an older worker, which would ignore
+	// their locks and sources, cannot take them. Runs that are stored under the bare names are still served.
+	protocol = ".v2"
 )
 
 // submission is the input of the workflow, and of each continuation of it.
@@ -32,6 +43,12 @@ type submission struct {
 	YesTo      []string `json:"yes_to,omitempty"`
 	// Secrets are the values to mask that the plan, the parameters and the arguments hold.
 	Secrets []string `json:"secrets,omitempty"`
+	// Sources are the submitter's, sorted by name.
+	Sources []sourceFile `json:"sources,omitempty"`
+	// Rerun names the "once" tasks that may start though their last outcome is unknown.
+	Rerun []string `json:"rerun,omitempty"`
+	// Inherited are the locks of the tasks that this run is nested in.
+	Inherited []string `json:"inherited,omitempty"`
 	// Slots are those of the workers that the submitter saw. It is nil if the concurrency is fixed.
 	Slots map[string]int `json:"slots,omitzero"`
 
@@ -79,6 +96,11 @@ type request struct {
 	Setup   setup         `json:"setup"`
 	Job     scheduler.Job `json:"job"`
 	Secrets []string      `json:"secrets,omitempty"`
+	// Expected is what the worker compares its files with. Locks are those that are held for the job.
+	Expected *fresh.Expected `json:"expected,omitzero"`
+	Locks    []string        `json:"locks,omitempty"`
+	// BeatBytes is the most output that one heartbeat may carry.
+	BeatBytes int `json:"beat_bytes,omitzero"`
 	// Model is set for a job that needs one. Spent is what the run has used of its budget.
 	Model *model     `json:"model,omitzero"`
 	Spent plan.Usage `json:"spent,omitzero"`
@@ -86,9 +108,22 @@ type request struct {
 
 // rewriteJob applies edit to the texts of a job that may hold the output of a task.
 func rewriteJob(job scheduler.Job, edit func(string) string) scheduler.Job {
-	job.Task, job.Producers = fields.RewriteTask(job.Task, edit), slices.Clone(job.Producers)
+	job.Task, job.Secrets = fields.RewriteTask(job.Task, edit), fields.RewriteList(job.Secrets, edit)
+	job.Producers, job.Executions = slices.Clone(job.Producers), slices.Clone(job.Executions)
 	for i, t := range job.Producers {
 		job.Producers[i] = fields.RewriteTask(t, edit)
+	}
+	for i, e := range job.Executions {
+		job.Executions[i] = e.Rewrite(edit)
+	}
+	if job.Hashed != nil {
+		job.Hashed = fields.RewriteTask(job.Hashed, edit)
+	}
+	if job.TakesBack != nil {
+		job.TakesBack = job.TakesBack.Rewrite(edit)
+	}
+	if job.Output != nil {
+		job.Output = new(edit(*job.Output))
 	}
 	return job
 }
@@ -99,6 +134,10 @@ type reply struct {
 	Shown  window `json:"shown,omitzero"`
 	// Abandoned says that the worker gave the job up, for no reason of the run's.
 	Abandoned bool `json:"abandoned,omitzero"`
+	// Refusal says why the worker RefusedBy did not begin the job. Others are the places of all the workers of its queue.
+	Refusal   string   `json:"refusal,omitzero"`
+	RefusedBy string   `json:"refused_by,omitzero"`
+	Others    []string `json:"others,omitempty"`
 }
 
 // result is how a job ended.
@@ -112,11 +151,21 @@ type result struct {
 	NoArgs         []int      `json:"no_args,omitempty"`
 	Usage          plan.Usage `json:"usage,omitzero"`
 	Worker         string     `json:"worker,omitzero"`
+	// Captured has an item for each of the job's Executions. CutShort says that a "once" task was stopped before it ended.
+	Captured []captured `json:"captured,omitempty"`
+	CutShort bool       `json:"cut_short,omitzero"`
 }
 
-func resultOf(out scheduler.Outcome) result {
-	r := result{Outcome: out}
-	if r.Outcome.Err, r.Outcome.Output = nil, armour(out.Output); out.Err != nil {
+// captured is the part of a record.Execution that depends on the worker's environment and scripts.
+type captured struct {
+	Target      record.Hash `json:"target"`
+	ReadsOutput bool        `json:"reads_output,omitzero"`
+}
+
+func (r *result) setOutcome(out scheduler.Outcome) {
+	r.Outcome = out
+	r.Outcome.Err, r.Outcome.Output = nil, armour(out.Output)
+	if out.Err != nil {
 		r.Error = cmp.Or(out.Err.Error(), "it failed")
 	}
 	if out.Patch != nil {
@@ -129,12 +178,12 @@ func resultOf(out scheduler.Outcome) result {
 			}
 		}
 	}
-	return r
 }
 
 func (r *result) outcome() *scheduler.Outcome {
 	out := r.Outcome
-	if out.Output = unarmour(out.Output); r.Error != "" {
+	out.Output = unarmour(out.Output)
+	if r.Error != "" {
 		out.Err = errors.New(r.Error)
 	}
 	for _, i := range r.NoDependencies {
@@ -171,6 +220,8 @@ type item struct {
 type feedPage struct {
 	Items []item `json:"items,omitempty"`
 	More  bool   `json:"more,omitzero"`
+	// Jobs counts those that the run has had so far.
+	Jobs int `json:"jobs,omitzero"`
 	// Continued says that the items after these are in the next history.
 	Continued bool       `json:"continued,omitzero"`
 	Questions []Question `json:"questions,omitempty"`

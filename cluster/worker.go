@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"os"
@@ -16,6 +17,7 @@ import (
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/environ"
@@ -43,15 +45,24 @@ type WorkerOptions struct {
 	Logger  *slog.Logger
 }
 
+// maxPrivateJobs is how many jobs a worker accepts on its own queue, where they then wait for a slot.
+const maxPrivateJobs = 10_000
+
 type worker struct {
 	*Cluster
 	WorkerOptions
+	// id is the worker's place.
+	id      string
 	store   journal.Store
 	history *history.DB
 	// slots is shared by the queues, to each of which Temporal would give as many.
 	slots *semaphore.Weighted
 	// abandoned ends when the running tasks are to stop.
 	abandoned context.Context
+	// earlyBeats limits the heartbeats that are sent only to show output.
+	earlyBeats *rate.Limiter
+	// withheld holds, by execution, the secret outputs that may not leave the worker and that an undo or a cleanup may need.
+	withheld sync.Map
 
 	mu       sync.Mutex
 	sessions map[sessionKey]*session
@@ -76,14 +87,20 @@ func (c *Cluster) Work(ctx context.Context, opts WorkerOptions) error {
 		}
 	}()
 
-	fatal := make(chan error, len(w.Queues)+1)
-	options := sdkworker.Options{Identity: identity(w.Name, w.Slots), OnFatalError: func(err error) { fatal <- err }}
+	fatal := make(chan error, len(w.Queues)+2)
+	options := sdkworker.Options{Identity: w.identity(), OnFatalError: func(err error) { fatal <- err }}
 	// The workflows' poller stops last, so that runs go on while the last jobs end.
 	workflows := w.workflowPoller(options)
 	if err := workflows.Start(); err != nil {
 		return fmt.Errorf("cannot start to work: %w", err)
 	}
 	defer workflows.Stop()
+	// Its own queue is served until then too, for the cleanups that become due meanwhile.
+	private := w.jobPoller(privateQueue(w.name, w.id), maxPrivateJobs, options)
+	if err := private.Start(); err != nil {
+		return fmt.Errorf("cannot start to work: %w", err)
+	}
+	defer private.Stop()
 	var pollers []sdkworker.Worker
 	defer func() {
 		var stopping sync.WaitGroup
@@ -93,13 +110,13 @@ func (c *Cluster) Work(ctx context.Context, opts WorkerOptions) error {
 		stopping.Wait()
 	}()
 	for _, queue := range w.Queues {
-		poller := w.jobPoller(queue, options)
+		poller := w.jobPoller(taskQueue(w.name, queue), w.Slots, options)
 		if err := poller.Start(); err != nil {
 			return fmt.Errorf("cannot serve the queue %q: %w", queue, err)
 		}
 		pollers = append(pollers, poller)
 	}
-	w.Logger.Info("ready", "worker", w.Name, "queues", strings.Join(w.Queues, ","), "slots", w.Slots, "dir", w.Dir)
+	w.Logger.Info("ready", "worker", w.Name, "id", w.id, "queues", strings.Join(w.Queues, ","), "slots", w.Slots, "dir", w.Dir)
 	for {
 		select {
 		case err := <-fatal:
@@ -135,6 +152,9 @@ func (c *Cluster) newWorker(opts WorkerOptions) (_ *worker, err error) {
 	if err := w.store.Prepare(); err != nil {
 		return nil, err
 	}
+	// The salt tells apart machines that have the same host name. The default name is left out, so that a restart keeps the id.
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", w.store.Salt(true), w.Dir, w.Queues, opts.Name))
+	w.id, w.earlyBeats = fmt.Sprintf("%s-%x", host, digest[:6]), rate.NewLimiter(rate.Every(outputInterval), 1)
 	w.history = history.Open(w.store.Dir, history.Options{Warn: func(text string) { w.Logger.Warn(text) }})
 	return w, nil
 }
@@ -143,14 +163,21 @@ func (w *worker) workflowPoller(options sdkworker.Options) sdkworker.Worker {
 	// Checking a huge plan takes longer than the second that the SDK allows by default.
 	options.LocalActivityWorkerOnly, options.DeadlockDetectionTimeout, options.StickyScheduleToStartTimeout = true, 2*time.Minute, 2*time.Second
 	poller := sdkworker.New(w.client, w.name, options)
-	poller.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: runWorkflow})
-	poller.RegisterWorkflowWithOptions(pages{w.Cluster}.keep, workflow.RegisterOptions{Name: pageWorkflow})
+	w.registerWorkflows(poller)
 	return poller
 }
 
-func (w *worker) jobPoller(queue string, options sdkworker.Options) sdkworker.Worker {
-	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize, options.WorkerStopTimeout = true, w.Slots, forever
-	poller := sdkworker.New(w.client, taskQueue(w.name, queue), options)
+func (c *Cluster) registerWorkflows(registry sdkworker.WorkflowRegistry) {
+	registry.RegisterWorkflowWithOptions(c.run, workflow.RegisterOptions{Name: runWorkflow})
+	registry.RegisterWorkflowWithOptions(c.run, workflow.RegisterOptions{Name: runWorkflow + protocol})
+	registry.RegisterWorkflowWithOptions(c.lock, workflow.RegisterOptions{Name: lockWorkflow})
+	registry.RegisterWorkflowWithOptions(pages{c}.keep, workflow.RegisterOptions{Name: pageWorkflow})
+}
+
+func (w *worker) jobPoller(queue string, jobs int, options sdkworker.Options) sdkworker.Worker {
+	options.DisableWorkflowWorker, options.MaxConcurrentActivityExecutionSize, options.WorkerStopTimeout = true, jobs, forever
+	poller := sdkworker.New(w.client, queue, options)
 	poller.RegisterActivityWithOptions(w.do, activity.RegisterOptions{Name: jobActivity})
+	poller.RegisterActivityWithOptions(w.do, activity.RegisterOptions{Name: jobActivity + protocol})
 	return poller
 }

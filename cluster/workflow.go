@@ -26,6 +26,8 @@ const (
 // driver carries out a ledger's jobs within one history.
 type driver struct {
 	*ledger
+	// cluster is only for local activities.
+	cluster *Cluster
 	// ctx is not cancelled with the workflow, since cleanups must still run.
 	ctx      workflow.Context
 	selector workflow.Selector
@@ -33,6 +35,11 @@ type driver struct {
 	err      error
 
 	activities int
+	// gone holds the places that have failed to take a job.
+	gone map[string]bool
+	// outbox holds the requests for locks that wait for the batch which is sending.
+	outbox  []lockRequest
+	sending bool
 	// resting says that no job is to begin. restAt is the fullness at which the next rest does.
 	resting bool
 	restAt  float64
@@ -41,8 +48,8 @@ type driver struct {
 }
 
 // run is the workflow.
-func run(ctx workflow.Context, s *submission) error {
-	d := &driver{selector: workflow.NewSelector(ctx), restAt: 1}
+func (c *Cluster) run(ctx workflow.Context, s *submission) error {
+	d := &driver{cluster: c, selector: workflow.NewSelector(ctx), gone: map[string]bool{}, restAt: 1}
 	d.ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if d.ledger, d.err = newLedger(s, func() time.Time { return workflow.Now(ctx) }, d.feed.addEvent); d.err != nil {
 		return d.err
@@ -62,12 +69,17 @@ func run(ctx workflow.Context, s *submission) error {
 		case d.selector.HasPending():
 			d.selector.Select(d.ctx)
 		case d.dispatch(len(s.Log) > inherited):
-		case d.resting && d.activities == 0:
+		case d.resting && d.activities == 0 && d.flushed():
 			d.feed.continued = true
-			return workflow.NewContinueAsNewError(d.ctx, runWorkflow, s)
+			return workflow.NewContinueAsNewError(d.ctx, workflow.GetInfo(ctx).WorkflowType.Name, s)
 		default:
+			d.flush()
 			d.selector.Select(d.ctx)
 		}
+	}
+	for d.err == nil && !d.flushed() {
+		d.flush()
+		d.selector.Select(d.ctx)
 	}
 	if d.err != nil {
 		return d.err
@@ -102,9 +114,15 @@ func (d *driver) listen(ctx workflow.Context) {
 			d.end(job, scheduler.Outcome{Yes: a.Yes})
 		}
 	})
+	d.selector.AddReceive(workflow.GetSignalChannel(ctx, grantSignal), func(answers workflow.ReceiveChannel, _ bool) {
+		var a lockAnswer
+		if answers.ReceiveAsync(&a) {
+			d.answered(&a)
+		}
+	})
 	if d.Timeout > 0 {
 		d.at(d.Began.Add(time.Duration(d.Timeout)), func() {
-			if d.core.Mode() < scheduler.Cancelled {
+			if d.core.Mode() < scheduler.Cancelled && !d.core.Done() {
 				d.note(entry{Stop: stopTimedOut})
 			}
 		})
@@ -124,16 +142,24 @@ func (d *driver) at(when time.Time, then func()) (cancel func()) {
 
 func (d *driver) note(e entry) {
 	if d.err == nil {
-		d.err = d.record(e)
+		d.err = d.commit(e)
 	}
 }
 
-func (d *driver) end(job *openJob, out scheduler.Outcome) { d.settle(job, resultOf(out)) }
+func (d *driver) end(job *openJob, out scheduler.Outcome) {
+	var r result
+	r.setOutcome(out)
+	d.settle(job, r)
+}
 
 func (d *driver) settle(job *openJob, r result) {
 	if job.cancelLimit != nil {
 		job.cancelLimit()
 	}
+	if job.Kind == scheduler.JobLock && r.Error != "" {
+		d.release(job.Task, heldLocks{ticket: d.ticket(job)})
+	}
+	d.accountForLoss(job, &r.Outcome)
 	delete(d.Due, job.number)
 	d.note(entry{Job: job.number, Result: r})
 }
@@ -167,7 +193,7 @@ func (d *driver) considerRest() {
 	if d.resting = true; d.activities > 0 {
 		d.at(d.now().Add(restTime), func() {
 			if d.resting, d.restAt = full(), fullness()+0.5; d.resting {
-				d.emit(scheduler.Event{Type: scheduler.Notice, Text: "the run's history is full, so no task starts until the running ones have ended"})
+				d.notice("", "the run's history is full, so no task starts until the running ones have ended")
 			}
 		})
 	}
@@ -186,10 +212,11 @@ func (d *driver) enforce(job *openJob) {
 
 // interrupt ends a job at once, unless a worker may have it.
 func (d *driver) interrupt(job *openJob, why error) {
-	if job.stopping = why; job.cancel != nil {
+	job.stopping = why
+	if job.cancel != nil {
 		job.cancel()
 	}
-	if job.cancel == nil || job.Kind == scheduler.JobWait {
+	if job.cancel == nil || job.Kind == scheduler.JobWait || job.Kind == scheduler.JobLock {
 		d.end(job, scheduler.Outcome{Err: why})
 	}
 }
@@ -207,6 +234,13 @@ func (d *driver) begin(job *openJob) {
 		if !d.resting {
 			job.cancel = d.at(d.Due[job.number], func() { d.end(job, scheduler.Outcome{}) })
 		}
+	case job.Kind == scheduler.JobLock:
+		d.acquire(job)
+	case job.Kind == scheduler.JobUnlock:
+		d.release(job.Task, d.held[job.Task.ID])
+		d.end(job, scheduler.Outcome{})
+	case job.Kind == scheduler.JobRecord && len(job.route) == 0: // no worker has a record to change
+		d.end(job, scheduler.Outcome{})
 	case !d.resting && d.activities < maxActivities:
 		d.launch(job)
 	}

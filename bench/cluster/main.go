@@ -20,13 +20,17 @@ func main() {
 	wide := flag.Int("wide", 160, "one-second tasks, for four workers against one; 0 leaves it out")
 	quick := flag.Int("quick", 1000, "tasks that do nothing, for throughput; at most 2,000")
 	rounds := flag.Int("rounds", 3, "pairs of throughput runs; 0 leaves them out")
+	calls := flag.Duration("calls", 30*time.Second, "how long the tasks last whose calls to the server are counted; 0 leaves them out")
+	chatty := flag.Int("chatty", 500, "tasks that print 48 KiB and keep running, for the size of the run's state; 0 leaves them out")
 	disk := flag.Bool("disk", false, "give the server a database file, in place of memory")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	r, err := start(ctx, *disk)
 	if err == nil {
 		fmt.Printf("%s/%s, %d CPUs\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-		err = cmp.Or(r.scaling(ctx, *wide), r.throughput(ctx, *quick, *rounds), r.large(ctx, *large))
+		err = cmp.Or(
+			r.scaling(ctx, *wide), r.throughput(ctx, *quick, *rounds), r.callRates(ctx, *calls), r.stateSize(ctx, *chatty), r.large(ctx, *large),
+		)
 		r.close()
 	}
 	stop()

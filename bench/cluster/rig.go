@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 
 	"example.com/dagrun/cluster"
 	"example.com/dagrun/plan"
@@ -31,6 +32,8 @@ const settleTime = time.Second
 type rig struct {
 	dir    string
 	server *testsuite.DevServer
+	// meter is nil unless the calls to the server are being counted.
+	meter *meter
 }
 
 func start(ctx context.Context, disk bool) (*rig, error) {
@@ -53,7 +56,7 @@ func start(ctx context.Context, disk bool) (*rig, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	return &rig{dir, server}, nil
+	return &rig{dir: dir, server: server}, nil
 }
 
 func (r *rig) close() {
@@ -72,6 +75,9 @@ func widePlan(tasks int, script string) *plan.Plan {
 // run times a plan with the default options, from its submission until a client has had its last event.
 func (r *rig) run(ctx context.Context, p *plan.Plan, workers, slots int) (took time.Duration, err error) {
 	cfg := cluster.Config{Temporal: client.Options{HostPort: r.server.FrontendHostPort()}, Name: uuid.NewString()}
+	if r.meter != nil {
+		cfg.Temporal.ConnectionOptions.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(r.meter.intercept)}
+	}
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	defer func() { stop(); err = errors.Join(err, group.Wait()) }()

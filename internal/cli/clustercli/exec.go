@@ -26,6 +26,7 @@ func execCommand(server *connection) *cobra.Command {
 	var file cli.PlanFile
 	var opts cluster.Options
 	var detach bool
+	var rerun []string
 	command := &cobra.Command{
 		Use:   "exec [FILE] [TASK...] [-- ARG...]",
 		Short: "Submit a plan, and show its run",
@@ -38,6 +39,7 @@ If this process is killed or its terminal closes, the run goes on.`,
 			if p, opts.Options, err = flags.ForExec(&file, args); err != nil {
 				return err
 			}
+			opts.Rerun = rerun
 			connected := false
 			err = server.with(command.Context(), nil, func(c *cluster.Cluster) error {
 				if connected = true; detach {
@@ -58,6 +60,7 @@ If this process is killed or its terminal closes, the run goes on.`,
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "print the run's id, and leave it running")
 	flags.AddRun(command)
 	flags.AddTargets(command)
+	command.Flags().StringArrayVar(&rerun, "rerun", nil, "start the \"once\" task `ID`, though its last outcome is unknown")
 	command.Flags().BoolVar(&opts.Unattended, "unattended", false, "decline the questions that --yes does not answer, and do not wait for approve")
 	command.Flags().DurationVar(&opts.LostAfter, "lost-after", cluster.DefaultLostAfter, "how long a worker may be silent before its tasks run elsewhere")
 	flags.AddRepair(command)
