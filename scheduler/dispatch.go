@@ -158,7 +158,11 @@ func (c *Core) startAttempt(job *Job) {
 	n.attempts++
 	n.status, job.Attempt = plan.InProgress, int(n.attempts)
 	if c.emit != nil {
-		c.report(i, &Event{Type: TaskStarted, Status: n.status, Attempt: job.Attempt, Slot: job.Slot, Reason: n.info().reason})
+		e := Event{Type: TaskStarted, Status: n.status, Attempt: job.Attempt, Slot: job.Slot, Reason: n.info().reason}
+		if !c.slots.available() {
+			e.Waiting = len(c.ready)
+		}
+		c.report(i, &e)
 	}
 }
 

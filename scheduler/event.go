@@ -27,7 +27,7 @@ const (
 	PlanCreated EventType = "plan.created" // Plan, Reasoning, Cached, Start
 	PlanRevised EventType = "plan.revised" // Patch
 
-	TaskStarted   EventType = "task.started"   // Attempt, Slot; Reason says why it is not up to date
+	TaskStarted   EventType = "task.started"   // Attempt, Slot, Waiting; Reason says why it is not up to date
 	TaskOutput    EventType = "task.output"    // Stream, Text
 	TaskRetrying  EventType = "task.retrying"  // Attempt that failed, Error, Tail, Delay
 	TaskCompleted EventType = "task.completed" // Output or Withheld, Cached, Duration
@@ -80,7 +80,9 @@ type Event struct {
 	Status  plan.Status `json:"status,omitzero"`
 	Attempt int         `json:"attempt,omitzero"`
 	// Slot is the worker, counted from 1.
-	Slot     int           `json:"slot,omitzero"`
+	Slot int `json:"slot,omitzero"`
+	// Waiting is how many tasks are ready and have no slot, now that this one has taken the last.
+	Waiting  int           `json:"waiting,omitzero"`
 	Duration plan.Duration `json:"duration,omitzero"`
 	Delay    plan.Duration `json:"delay,omitzero"`
 	Cached   bool          `json:"cached,omitzero"`

@@ -1,10 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/spell"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/report"
 	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/scheduler"
@@ -39,12 +41,11 @@ func showCommand() *cobra.Command {
 					return err
 				})
 			}
-			alive := runs.store().Alive(id)
-			run, err := runs.store().Read(id)
+			run, err := digest.Read(command.Context(), runs.store(), id)
 			if err != nil {
 				return err
 			}
-			return term.Show(command.OutOrStdout(), run, alive, (&Flags{command: command}).continuation(&runs.PlanFile))
+			return term.Show(command.OutOrStdout(), run, (&Flags{command: command}).continuation(&runs.PlanFile))
 		},
 	}
 	runs.register(command)
@@ -72,9 +73,9 @@ func logsCommand() *cobra.Command {
 	command.Flags().BoolVar(&logs.undo, "undo", false, "print the logs of the run's undo")
 	command.ValidArgsFunction = func(command *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		words, directive := logs.completeRuns(command, args, prefix)
-		if run, err := logs.read(args); err == nil {
-			for _, t := range run.Tasks {
-				words = append(words, completion(t.Def.ID, string(t.Status)))
+		if run, err := logs.read(command.Context(), args); err == nil {
+			for _, t := range run.Visible() {
+				words = append(words, completion(t.Def.ID, string(run.State(t))))
 			}
 		}
 		return words, directive
@@ -83,18 +84,18 @@ func logsCommand() *cobra.Command {
 }
 
 // choose reads "[RUN] [TASK]". A lone word is a task of the last run if it has one so named, and otherwise a run.
-func (l *logReader) choose(args []string) (run *journal.Run, task string, err error) {
+func (l *logReader) choose(ctx context.Context, args []string) (run *digest.Run, task string, err error) {
 	if args = l.take(args); len(args) > 2 {
 		return nil, "", Usage("unexpected argument %q; name a run, a task, or both", args[2])
 	}
 	if len(args) > 0 {
 		args, task = args[:len(args)-1], args[len(args)-1]
 	}
-	if run, err = l.read(args); err != nil || task == "" || run.Task(task) != nil {
+	if run, err = l.read(ctx, args); err != nil || task == "" || run.Task(task) != nil || l.undoStep(run, task) != nil {
 		return run, task, err
 	}
 	if _, notRun := l.find(task); notRun == nil && len(args) == 0 {
-		run, err = l.read([]string{task})
+		run, err = l.read(ctx, []string{task})
 		return run, "", err
 	}
 	var ids []string
@@ -104,20 +105,43 @@ func (l *logReader) choose(args []string) (run *journal.Run, task string, err er
 	return nil, "", Usage("run %s has no task %q%s", journal.Short(run.ID), task, spell.Suggest(task, ids))
 }
 
+// undoStep returns the step of that name, if the logs of the undo are asked for.
+func (l *logReader) undoStep(run *digest.Run, id string) *journal.Task {
+	if !l.undo || run.Undo == nil {
+		return nil
+	}
+	return run.Undo.Task(id)
+}
+
+// hasOneLog reports whether a task has neither parts nor, for an undo, a second step.
+func (l *logReader) hasOneLog(run *digest.Run, id string) bool {
+	t := run.Task(id)
+	return (t == nil || len(t.Def.From().Members) == 0) && l.undoStep(run, id+" (2)") == nil
+}
+
+// laterStep matches the end of the id of each undo step of a task after its first.
+var laterStep = regexp.MustCompile(` \(\d+\)$`)
+
 func (l *logReader) run(command *cobra.Command, args []string) error {
-	run, task, err := l.choose(args)
+	run, task, err := l.choose(command.Context(), args)
 	if err != nil {
 		return err
 	}
 	ctx, store := command.Context(), l.store()
 	out := term.CleanWriter(command.OutOrStdout())
-	if task != "" && len(run.Task(task).Def.From().Members) == 0 {
+	if task != "" && l.hasOneLog(run, task) {
 		return errors.Join(store.CopyLog(ctx, out, run.ID, task, l.undo, l.follow), out.Close())
 	}
 	// One log after another, in the order that the tasks began.
 	printed := map[string]bool{}
 	err = store.Events(ctx, run.ID, l.follow, func(e *scheduler.Event) error {
-		if e.Task == "" || e.Undo != l.undo || printed[e.Task] || task != "" && !isPartOf(run, e.Task, task) {
+		id := e.Task
+		if e.Undo {
+			id = laterStep.ReplaceAllString(id, "")
+		}
+		// These come ahead of a task's start, and following its log from there would hold up those before it.
+		early := e.Type == scheduler.Notice || e.Type == scheduler.TaskInvalid || e.Type == scheduler.TaskRecorded
+		if e.Task == "" || early || e.Undo != l.undo || printed[e.Task] || task != "" && id != task && !isPartOf(run, id, task) {
 			return nil
 		}
 		printed[e.Task] = true
@@ -131,7 +155,7 @@ func (l *logReader) run(command *cobra.Command, args []string) error {
 	return errors.Join(err, out.Close())
 }
 
-func isPartOf(run *journal.Run, id, owner string) bool {
+func isPartOf(run *digest.Run, id, owner string) bool {
 	for t := run.Task(id); t != nil; t = run.Task(t.Def.From().Owner) {
 		if t.Def.ID == owner {
 			return true
@@ -183,9 +207,9 @@ func graphCommand() *cobra.Command {
 		Short:   "Draw a plan, or a run with its statuses",
 		Example: "  dagrun graph\n  dagrun graph --format mermaid\n  dagrun graph last --format svg -o run.svg",
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			var subject report.Subject
+			subject := report.Subject{Warn: func(text string) { fmt.Fprintln(command.ErrOrStderr(), "dagrun:", text) }}
 			if args = runs.take(args); len(args) > 0 {
-				subject.Run, err = runs.read(args)
+				subject.Run, err = runs.read(command.Context(), args)
 			} else {
 				subject.Plan, err = runs.flatPlan(command)
 			}
@@ -208,14 +232,16 @@ func reportCommand() *cobra.Command {
 		Short:   "Write a run as one HTML page, JUnit XML or a Perfetto trace",
 		Example: "  dagrun report -o report.html\n  dagrun report --format junit -o junit.xml",
 		RunE: func(command *cobra.Command, args []string) error {
-			run, err := runs.read(args)
+			run, err := runs.read(command.Context(), args)
 			if err != nil {
 				return err
 			}
 			store := runs.store()
-			return output.write(command, func(w io.Writer, format string) error {
-				return report.Write(w, run, format, func(task string) (io.ReadCloser, error) { return os.Open(store.LogPath(run.ID, task, false)) })
-			})
+			logs := report.Logs{
+				Path:  func(task string, undo bool) string { return store.LogPath(run.ID, task, undo) },
+				Spans: store.LogSpans(run.ID),
+			}
+			return output.write(command, func(w io.Writer, format string) error { return report.Write(w, run, format, logs) })
 		},
 	}
 	runs.register(command)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/view/digest"
 )
 
 // records finds the runs that a command line means. A plan file, if one is named, says where the state folder is.
@@ -50,12 +52,12 @@ func (r *records) only(args []string) (string, error) {
 	return r.options().Find(which)
 }
 
-func (r *records) read(args []string) (*journal.Run, error) {
+func (r *records) read(ctx context.Context, args []string) (*digest.Run, error) {
 	id, err := r.only(args)
 	if err != nil {
 		return nil, err
 	}
-	return r.store().Read(id)
+	return digest.Read(ctx, r.store(), id)
 }
 
 func (r *records) completeRuns(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {

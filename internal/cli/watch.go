@@ -74,7 +74,7 @@ func (f *Flags) Watch(opts dagrun.Options, next term.Continuation, run func(cont
 		},
 	})
 	var told string
-	opts.Kill, opts.Terminal = second, view.Hand
+	opts.Kill, opts.Terminal = second, view.AcquireTerminal
 	if f.json {
 		opts.TerminalOutput = os.Stderr // stdout is for events alone
 	}

@@ -9,9 +9,7 @@ import (
 const (
 	// An error line is kept with this many lines before and after it.
 	contextBefore, contextAfter = 4, 8
-	// maxAlike is how many error lines are kept of those that differ only in their numbers.
-	maxAlike  = 2
-	maxShapes = 1024
+	maxShapes                   = 1024
 	// lateErrors is how many of the latest errors of a rank are kept, beside the earliest.
 	lateErrors = 2
 )
@@ -113,7 +111,8 @@ func (c *Collector) countShape(text string) *int {
 }
 
 func (c *Collector) addMatch(r rank, alike *int) {
-	if *alike > maxAlike {
+	// Lines that differ only in their numbers may fill a small part of the excerpt.
+	if *alike > max(2, c.maxLines/20) {
 		return
 	}
 	m := &match{context: c.recent.last(contextBefore + 1), alike: alike}

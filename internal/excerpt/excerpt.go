@@ -63,15 +63,20 @@ func Split(text string) (lines []Line) {
 // maxLineBytes is the length past which the middle of a line is dropped.
 const maxLineBytes = 400
 
-// visible is what a terminal would show of a line that redraws itself with carriage returns.
-func visible(text string) string {
-	text = strings.TrimRight(text, "\r")
-	return text[strings.LastIndexByte(text, '\r')+1:]
+// LastDraw returns the last state of a line that redraws itself with carriage returns, passing over those that only erase it.
+func LastDraw(line string) string {
+	for {
+		at := strings.LastIndexByte(line, '\r')
+		if at < 0 || strings.TrimSpace(controlSequences.ReplaceAllString(line[at+1:], "")) != "" {
+			return line[at+1:]
+		}
+		line = line[:at]
+	}
 }
 
 func clip(text string) string {
 	const end = maxLineBytes / 4
-	if text = visible(text); len(text) > maxLineBytes {
+	if text = LastDraw(text); len(text) > maxLineBytes {
 		const gap = " [...] "
 		return strings.ToValidUTF8(text[:maxLineBytes-end-len(gap)]+gap+text[len(text)-end:], "")
 	}

@@ -18,10 +18,13 @@ const (
 )
 
 // IsError reports whether a line states an error. One that only has the word in it, such as a test's name, does not.
-func IsError(text string) bool { return rankOf(text) >= logged }
+func IsError(text string) bool {
+	// go test prints t.Log and t.Error alike, so such a line is worth keeping and proves nothing.
+	return rankOf(text) >= logged && (!strings.HasPrefix(text, "    ") || !strings.Contains(text, "_test.go:"))
+}
 
 var (
-	colours = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
+	controlSequences = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
 	passingPrefixes    = []string{"=== RUN", "=== PAUSE", "=== CONT", "=== NAME", "--- PASS", "--- SKIP", "ok ", "PASS", "✓", "✔"}
 	diagnosticPrefixes = []string{
@@ -39,10 +42,10 @@ func rankOf(text string) rank {
 	if !mayBeError(text) {
 		return harmless
 	}
-	text = visible(text)
+	text = LastDraw(text)
 	text = text[:min(len(text), maxLineBytes)]
 	if strings.Contains(text, "\x1b") {
-		text = colours.ReplaceAllString(text, "")
+		text = controlSequences.ReplaceAllString(text, "")
 	}
 	text = strings.TrimSpace(text)
 	begins := func(prefix string) bool { return strings.HasPrefix(text, prefix) }

@@ -12,18 +12,21 @@ import (
 
 // tally summarises the first Bytes bytes of a journal, for the list of runs.
 type tally struct {
-	Bytes   int64       `json:"bytes"`
-	Began   time.Time   `json:"began"`
-	Last    time.Time   `json:"last"`
-	Status  plan.Status `json:"status"`
-	Undo    plan.Status `json:"undo,omitzero"`
-	Goal    string      `json:"goal,omitzero"`
-	File    string      `json:"file,omitzero"`
-	Scope   string      `json:"scope,omitzero"`
-	Parent  string      `json:"parent,omitzero"`
-	Targets []string    `json:"targets,omitempty"`
-	Done    int         `json:"done"`
-	Total   int         `json:"total"`
+	Bytes int64     `json:"bytes"`
+	Began time.Time `json:"began"`
+	Last  time.Time `json:"last"`
+	// Paused is the time since Began in which the run was not going, and Undoing says that an undo of its own came last.
+	Paused  plan.Duration `json:"paused,omitzero"`
+	Undoing bool          `json:"undoing,omitzero"`
+	Status  plan.Status   `json:"status"`
+	Undo    plan.Status   `json:"undo,omitzero"`
+	Goal    string        `json:"goal,omitzero"`
+	File    string        `json:"file,omitzero"`
+	Scope   string        `json:"scope,omitzero"`
+	Parent  string        `json:"parent,omitzero"`
+	Targets []string      `json:"targets,omitempty"`
+	Done    int           `json:"done"`
+	Total   int           `json:"total"`
 }
 
 func tallyOf(run *Run, bytes int64) tally {
@@ -44,10 +47,16 @@ func (t *tally) describe(start *scheduler.Start, p *plan.Plan) {
 }
 
 func (t *tally) apply(e *scheduler.Event) {
-	t.Last = e.Time
 	if t.Began.IsZero() {
-		t.Began = e.Time
+		t.Began, t.Last = e.Time, e.Time
 	}
+	if e.Type == scheduler.RunStarted {
+		t.Undoing = e.Undo
+	}
+	if e.Type == scheduler.RunStarted || t.Undoing {
+		t.Paused += plan.Duration(e.Time.Sub(t.Last))
+	}
+	t.Last = e.Time
 	status := &t.Status
 	if e.Undo {
 		status = &t.Undo

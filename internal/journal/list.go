@@ -26,10 +26,12 @@ type Entry struct {
 	ID    string    `json:"id"`
 	Began time.Time `json:"began"`
 	// Ended is the time of the last event, and zero while the run is alive.
-	Ended  time.Time   `json:"ended,omitzero"`
-	Status plan.Status `json:"status"`
-	Goal   string      `json:"goal,omitzero"`
-	File   string      `json:"file,omitzero"`
+	Ended time.Time `json:"ended,omitzero"`
+	// Paused is the time between Began and Ended that went on waiting for a resume, or on a later undo.
+	Paused plan.Duration `json:"paused,omitzero"`
+	Status plan.Status   `json:"status"`
+	Goal   string        `json:"goal,omitzero"`
+	File   string        `json:"file,omitzero"`
 	// Scope names its plan, as Store.Scope does. Parent is the run whose task started it.
 	Scope   string   `json:"-"`
 	Parent  string   `json:"parent,omitzero"`
@@ -116,7 +118,7 @@ func (s Store) entries() (iter.Seq[Entry], error) {
 func (s Store) entry(runID string) (e Entry, exists bool) {
 	t, err := s.tally(runID)
 	alive := false
-	if t.unfinished() {
+	if unfinished(t.Status, t.Undo) {
 		if alive = s.Alive(runID); !alive {
 			t, err = s.tally(runID) // it may have finished in between
 		}
@@ -128,23 +130,32 @@ func (s Store) entry(runID string) (e Entry, exists bool) {
 		t.Began = time.Unix(uuid.MustParse(runID).Time().UnixTime())
 		t.Last = t.Began
 	}
-	e = Entry{ID: runID, Began: t.Began, Ended: t.Last, Status: t.Status, Goal: t.Goal, File: t.File, Targets: t.Targets, Done: t.Done, Total: t.Total}
+	e = Entry{ID: runID, Began: t.Began, Ended: t.Last, Paused: t.Paused, Goal: t.Goal, File: t.File, Targets: t.Targets, Done: t.Done, Total: t.Total}
 	e.Scope, e.Parent = s.scopeOf(&t), t.Parent
-	switch {
-	case alive:
-		e.Status, e.Ended = Running, time.Time{}
-	case err != nil:
+	e.Status = Outcome(t.Status, t.Undo, alive)
+	if alive {
+		e.Ended = time.Time{}
+	} else if err != nil {
 		e.Status = Unreadable
-	case t.Undo == plan.Completed:
-		e.Status = Undone
-	case t.Undo != "":
-		e.Status = PartlyUndone
-	case t.unfinished():
-		e.Status = Crashed
 	}
 	return e, true
 }
 
-func (t *tally) unfinished() bool {
-	return t.Status == "" || t.Status == plan.InProgress || t.Undo == plan.InProgress
+// Outcome is the status of a run as a whole, from the status that it and its undo last recorded.
+func Outcome(run, undo plan.Status, alive bool) plan.Status {
+	switch {
+	case alive && unfinished(run, undo):
+		return Running
+	case undo == plan.Completed:
+		return Undone
+	case undo != "":
+		return PartlyUndone
+	case unfinished(run, undo):
+		return Crashed
+	}
+	return run
+}
+
+func unfinished(run, undo plan.Status) bool {
+	return run == "" || run == plan.InProgress || undo == plan.InProgress
 }

@@ -88,16 +88,23 @@ type logs struct {
 	// spare is a reserved descriptor, closed when the process runs out of them.
 	spare *os.File
 	// held buffers output until a descriptor is free, or a deleted folder has been restored.
-	held   map[logKey][]byte
-	closed bool
+	held map[logKey][]byte
+	// spans are encoded, and not yet written.
+	spans      []byte
+	spanStates map[logKey]spanState
+	closed     bool
 }
 
 func newLogs(s Store, runID string) *logs {
 	spare, _ := os.Open(os.DevNull) // without one, output is held
-	return &logs{store: s, runID: runID, spare: spare, open: map[logKey]*os.File{}, held: map[logKey][]byte{}}
+	return &logs{
+		store: s, runID: runID, spare: spare,
+		open: map[logKey]*os.File{}, held: map[logKey][]byte{}, spanStates: map[logKey]spanState{},
+	}
 }
 
-func (l *logs) write(key logKey, text string) error {
+func (l *logs) write(e *scheduler.Event) error {
+	key, text := logKey{e.Task, e.Undo}, e.Text
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -110,6 +117,7 @@ func (l *logs) write(key logKey, text string) error {
 	} else if err != nil {
 		return err
 	}
+	l.noteSpan(file, e)
 	_, err = file.WriteString(text)
 	return err
 }
@@ -179,6 +187,7 @@ func (l *logs) makeRoom() error {
 func (l *logs) end(key logKey) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	delete(l.spanStates, key)
 	file := l.open[key]
 	if file == nil || deleted(file.Name()) { // a deleted log stays open until it is restored
 		return nil
@@ -204,6 +213,7 @@ func (l *logs) writeHeld() error {
 			return err
 		}
 	}
+	l.writeSpans()
 	l.keepSpare()
 	return nil
 }

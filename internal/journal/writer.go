@@ -90,8 +90,12 @@ func (s Store) Reopen(runID string) (_ *Writer, _ *Run, err error) {
 		return nil, nil, errors.Join(err, r.file.Close(), lock.Unlock())
 	}
 	s.Shelter()
+	initial := tallyOf(run, r.offset)
+	if listed, err := s.tally(runID); err == nil {
+		initial.Last, initial.Paused = listed.Last, listed.Paused
+	}
 	dir := s.RunDir(runID)
-	return s.newWriter(runID, lock, r.file, tallyOf(run, r.offset), []string{dir, filepath.Dir(dir), s.Dir}), run, nil
+	return s.newWriter(runID, lock, r.file, initial, []string{dir, filepath.Dir(dir), s.Dir}), run, nil
 }
 
 func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, initial tally, folders []string) *Writer {
@@ -111,10 +115,10 @@ func (w *Writer) Append(e *scheduler.Event) error {
 	case scheduler.PlanDelta, scheduler.AnswerDelta:
 		return w.Err()
 	case scheduler.TaskOutput:
-		return w.fail(w.logs.write(logKey{e.Task, e.Undo}, e.Text))
+		return w.fail(w.logs.write(e))
 	}
 	var logErr error
-	if _, ends := endStatus[e.Type]; ends || e.Type == scheduler.CleanupFinished {
+	if _, ends := endStatus[e.Type]; ends || e.Type == scheduler.TaskRetrying || e.Type == scheduler.CleanupFinished {
 		logErr = w.logs.end(logKey{e.Task, e.Undo})
 	}
 	w.mu.Lock()

@@ -5,6 +5,7 @@ package digest
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,85 +22,81 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// Tasks are those of a run that people are shown.
-func Tasks(run *journal.Run) []*journal.Task {
-	return slices.DeleteFunc(slices.Clone(run.Tasks), func(t *journal.Task) bool { return t.Def.From().Hidden })
+// List joins at most limit items, and counts the rest: "a, b and 3 more".
+func List(items []string, limit int) string {
+	if len(items) <= limit {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
-// Status is a task's status, also when its events came before a resume and were not seen.
-func Status(run *journal.Run, t *journal.Task) plan.Status {
-	if t.Status == plan.Pending && run.Summary != nil {
-		return cmp.Or(run.Summary.Tasks[t.Def.ID], t.Status)
-	}
-	return t.Status
-}
-
-// Running reports whether a task has started and not ended.
-func Running(t *journal.Task) bool { return t.Status == plan.InProgress }
-
-// Note is the most useful remark on how a task went, such as its error.
-func Note(t *journal.Task) string {
-	switch {
-	case t.Error != "":
-		return t.Error
-	case t.Status == plan.Blocked && t.Cause != "":
-		return "behind " + t.Cause
-	case t.CleanupError != "":
-		return "cleanup failed: " + t.CleanupError
-	case len(t.Attempts) > 1:
-		return Count(len(t.Attempts), "attempt")
-	}
-	return t.Reason
-}
-
-// Tally counts tasks by how they ended: "3 ran, 2 up to date, 1 failed".
-func Tally(run *journal.Run, alive bool) string {
-	repaired := map[string]bool{}
-	for _, revision := range Repairs(run) {
-		repaired[revision.Patch.Task] = revision.Patch.Cause != plan.CauseMonitor
-	}
-	counts := map[string]int{}
-	for _, t := range Tasks(run) {
-		status := Status(run, t)
-		outcome := string(status)
-		switch {
-		case t.Cached:
-			outcome = "up to date"
-		case status.Done() && t.Status == plan.Pending:
-			outcome = "done earlier"
-		case status == plan.Replaced || status.Done() && repaired[t.Def.ID]:
-			outcome = "repaired"
-		case status == plan.Completed:
-			outcome = "ran"
-		case Running(t) && alive:
-			outcome = "running"
-		case Running(t):
-			outcome = "interrupted"
-		case status == plan.Pending || status == plan.Ready:
-			outcome = "not started"
+// Visible returns the tasks that people are shown. They are in plan order, with stand-ins
+// after the task that they replace. The steps of an undo are in the order in which they began.
+func (r *Run) Visible() []*journal.Task {
+	tasks := slices.DeleteFunc(slices.Clone(r.Tasks), func(t *journal.Task) bool { return t.Def.From().Hidden })
+	if r.isUndo {
+		began := func(t *journal.Task) int64 {
+			if len(t.Attempts) == 0 {
+				return math.MaxInt64
+			}
+			return t.Attempts[0].Start.UnixNano()
 		}
-		counts[outcome]++
-	}
-	var parts []string
-	for _, outcome := range []string{"ran", "up to date", "done earlier", "repaired", "skipped", "running",
-		"interrupted", "failed", "cancelled", "blocked", "not started"} {
-		if n := counts[outcome]; n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, outcome))
+		slices.SortStableFunc(tasks, func(a, b *journal.Task) int { return cmp.Compare(began(a), began(b)) })
+	} else if len(r.Revisions) > 0 {
+		place := make(map[string]int, len(tasks))
+		for i, t := range tasks {
+			place[t.Def.ID] = i
 		}
+		for _, repair := range r.Repairs() {
+			for i := range repair.Patch.Tasks {
+				place[repair.Patch.Tasks[i].ID] = place[repair.Patch.Task]
+			}
+		}
+		slices.SortStableFunc(tasks, func(a, b *journal.Task) int { return place[a.Def.ID] - place[b.Def.ID] })
 	}
-	return strings.Join(parts, ", ")
+	return tasks
+}
+
+// Notable returns at most limit of the Visible tasks. It prefers the root cause, those in a state
+// that few others share, failed ones, those on path, and then the slowest.
+func (r *Run) Notable(limit int, path []string) []*journal.Task {
+	tasks := r.Visible()
+	if len(tasks) <= limit {
+		return tasks
+	}
+	counts, critical := map[State]int{}, map[string]bool{}
+	for _, t := range tasks {
+		counts[r.State(t)]++
+	}
+	for _, id := range path {
+		critical[id] = true
+	}
+	ranks, order := make([]int, len(tasks)), make([]int, len(tasks))
+	for i, t := range tasks {
+		state := r.State(t)
+		tests := []bool{t.Def.ID == r.Cause, counts[state] <= limit/10, state == Failed, critical[t.Def.ID], true}
+		ranks[i], order[i] = slices.Index(tests, true), i
+	}
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(r.Took(tasks[b]), r.Took(tasks[a])))
+	})
+	chosen := make([]*journal.Task, limit)
+	for place, i := range slices.Sorted(slices.Values(order[:limit])) {
+		chosen[place] = tasks[i]
+	}
+	return chosen
 }
 
 // Failures are the tasks that failed for good, the root cause last. A task that failed only
 // because a part of it did is left out, and so is a part whose owner recovered.
-func Failures(run *journal.Run) (failed []*journal.Task) {
+func (r *Run) Failures() (failed []*journal.Task) {
 	var root []*journal.Task
-	for _, t := range run.Tasks {
+	for _, t := range r.Tasks {
 		switch {
 		case t.Status != plan.Failed:
-		case t.Def.ID == run.Cause:
+		case t.Def.ID == r.Cause:
 			root = append(root, t)
-		case t.Def.From().Hidden, t.Cause != "" && t.Cause != t.Def.ID && !t.Def.Optional, Recovered(run, t):
+		case t.Def.From().Hidden, t.Cause != "" && t.Cause != t.Def.ID && !t.Def.Optional, r.Recovered(t):
 		default:
 			failed = append(failed, t)
 		}
@@ -108,9 +105,9 @@ func Failures(run *journal.Run) (failed []*journal.Task) {
 }
 
 // Recovered reports whether a parent of t succeeded, or was optional, despite the failure of t.
-func Recovered(run *journal.Run, t *journal.Task) bool {
-	for range run.Tasks {
-		t = run.Task(t.Def.From().Owner)
+func (r *Run) Recovered(t *journal.Task) bool {
+	for range r.Tasks {
+		t = r.Task(t.Def.From().Owner)
 		if t == nil {
 			break
 		} else if t.Status.Done() || t.Status == plan.Failed && t.Def.Optional {

@@ -10,11 +10,41 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// Repairs are the revisions other than matrix expansions and further rounds.
-func Repairs(run *journal.Run) []journal.Revision {
-	return slices.DeleteFunc(slices.Clone(run.Revisions), func(r journal.Revision) bool {
-		return r.Patch.Cause == plan.CauseMatrix || r.Patch.Cause == plan.CauseRound
-	})
+// Repair is a revision other than a matrix expansion or a further round.
+type Repair struct {
+	journal.Revision
+	// Helped says that the task passed after it.
+	Helped bool
+}
+
+// Repairs returns the run's repairs, in order.
+func (r *Run) Repairs() (repairs []Repair) {
+	for i, revision := range r.Revisions {
+		if isRepair(revision.Patch) {
+			repairs = append(repairs, Repair{revision, r.helped[i]})
+		}
+	}
+	return repairs
+}
+
+func isRepair(p *plan.Patch) bool { return p.Cause != plan.CauseMatrix && p.Cause != plan.CauseRound }
+
+// Label is "Repaired" only if the task then passed.
+func (r Repair) Label() string {
+	switch {
+	case r.Patch.Cause == plan.CauseMonitor:
+		return "Revised"
+	case r.Helped:
+		return "Repaired"
+	}
+	return "Tried"
+}
+
+func definition(tasks []*plan.Task, id string) *plan.Task {
+	if i := slices.IndexFunc(tasks, func(t *plan.Task) bool { return t.ID == id }); i >= 0 {
+		return tasks[i]
+	}
+	return &plan.Task{ID: id}
 }
 
 // Describe says what a patch does to its task, who decided so, and why.
@@ -55,12 +85,7 @@ type Line struct {
 
 // Diff gives, as YAML and in full, every task that a patch touches. before holds them as they were.
 func Diff(p *plan.Patch, before []*plan.Task) (lines []Line, err error) {
-	find := func(id string) *plan.Task {
-		if i := slices.IndexFunc(before, func(t *plan.Task) bool { return t.ID == id }); i >= 0 {
-			return before[i]
-		}
-		return &plan.Task{ID: id}
-	}
+	find := func(id string) *plan.Task { return definition(before, id) }
 	var pairs [][2]*plan.Task
 	if p.Decision == plan.DecideReplace || p.Decision == plan.DecideSkip {
 		pairs = append(pairs, [2]*plan.Task{find(p.Task), nil})

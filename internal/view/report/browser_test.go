@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/view/digest"
 )
 
 type object = map[string]any
@@ -113,7 +114,7 @@ func (b *browser) expect(script, want string) {
 	}
 }
 
-func (b *browser) open(run *journal.Run) {
+func (b *browser) open(run *digest.Run) {
 	path := filepath.Join(b.t.TempDir(), "report.html")
 	if err := os.WriteFile(path, []byte(written(b.t, run, "html")), 0o600); err != nil {
 		b.t.Fatal(err)
@@ -123,8 +124,14 @@ func (b *browser) open(run *journal.Run) {
 	b.eval(`new Promise(loaded => document.readyState == "complete" ? loaded() : onload = () => loaded())`)
 }
 
+// settle waits for the page to handle its pending events and draw.
+func (b *browser) settle() {
+	b.eval(`new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(done))))`)
+}
+
 func (b *browser) press(key, text string) {
 	b.call("Input.dispatchKeyEvent", object{"type": "keyDown", "key": key, "text": text})
+	b.settle()
 }
 
 func TestPageInABrowser(t *testing.T) {
@@ -139,13 +146,14 @@ func TestPageInABrowser(t *testing.T) {
 
 	b.expect(panel, "closed")
 	b.eval(`document.querySelector(".bar.bad[href='#t2']").click()`)
+	b.settle()
 	b.expect(panel, "log of </script><img src=x")
 	b.press("Escape", "")
 	b.expect(panel, "closed")
 
 	b.press("/", "/")
 	b.call("Input.insertText", object{"text": "build"})
-	b.press("Tab", "")
+	b.eval(`document.querySelector("#tasks tbody tr:not([hidden]) a").focus()`)
 	b.press("Enter", "\r")
 	b.expect(panel, "log of build")
 	b.press("Escape", "")

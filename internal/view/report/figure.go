@@ -20,37 +20,35 @@ type figure struct {
 
 type node struct {
 	def *plan.Task
-	// label is the id, made safe for one line.
-	label string
-	// record, status and took are zero for a plan that has not run.
+	// label is the id, made safe for one line, and short is its form for a picture.
+	label, short string
+	// record, state and took are zero for a plan that has not run.
 	record *journal.Task
-	status plan.Status
+	state  digest.State
 	took   time.Duration
 	// step is its place on the critical path, from 1, or 0.
 	step int
+	// parts counts the tasks that are folded into it.
+	parts int
 }
 
 func newFigure(s Subject) *figure {
+	f := &figure{}
 	var tasks []plan.Task
+	var whole *dag.Graph
 	if s.Run == nil {
-		tasks = s.Plan.Tasks
-	} else {
-		tasks = make([]plan.Task, len(s.Run.Tasks))
-		for i, t := range s.Run.Tasks {
-			tasks[i] = *t.Def
-		}
-	}
-	f, whole := &figure{}, dag.Of(tasks)
-	if s.Run == nil {
+		tasks, whole = s.Plan.Tasks, dag.Of(s.Plan.Tasks)
 		f.path, _ = digest.CriticalPath(tasks, whole, (*plan.Task).Weight)
 	} else {
-		f.path = digest.Time(s.Run).Path
+		tasks, whole = s.Run.Graph()
+		f.path = s.Run.Timing().Path
 	}
 	steps := make(map[string]int, len(f.path))
 	for i, id := range f.path {
 		steps[id] = i + 1
 	}
 	var shown []int32
+	var labels []string
 	for i := range tasks {
 		def := &tasks[i]
 		if def.From().Hidden {
@@ -59,9 +57,12 @@ func newFigure(s Subject) *figure {
 		n := node{def: def, label: term.Clean(def.ID), step: steps[def.ID]}
 		if s.Run != nil {
 			n.record = s.Run.Tasks[i]
-			n.status, n.took = digest.Status(s.Run, n.record), digest.Took(s.Run, n.record)
+			n.state, n.took = s.Run.State(n.record), s.Run.Took(n.record)
 		}
-		f.nodes, shown = append(f.nodes, n), append(shown, int32(i))
+		f.nodes, shown, labels = append(f.nodes, n), append(shown, int32(i)), append(labels, n.label)
+	}
+	for i, short := range shorten(labels) {
+		f.nodes[i].short = short
 	}
 	f.graph = restrict(whole, shown)
 	return f
@@ -98,47 +99,67 @@ type edge struct {
 
 func (f *figure) edges() (edges []edge) {
 	for to := range int32(len(f.nodes)) {
+		// Folding leaves gaps in the steps, so the path comes from the dependency that is latest on it.
+		previous := 0
 		for _, from := range f.graph.Deps(to) {
-			step := f.nodes[from].step
-			edges = append(edges, edge{from, to, step > 0 && f.nodes[to].step == step+1})
+			if step := f.nodes[from].step; step < f.nodes[to].step {
+				previous = max(previous, step)
+			}
+		}
+		for _, from := range f.graph.Deps(to) {
+			edges = append(edges, edge{from, to, previous > 0 && f.nodes[from].step == previous})
 		}
 	}
 	return edges
 }
 
-// state is the status in words, and empty for a plan that has not run.
-func (n *node) state() string {
-	if n.record != nil && n.record.Cached {
-		return "up to date"
-	}
-	return term.Clean(string(n.status))
-}
-
-// caption is what stands beside the id: "completed 1.2s".
+// caption is what stands beside the id: "completed 1.2s". It is empty for a plan that has not run.
 func (n *node) caption() string {
+	text := term.Clean(string(n.state))
 	if n.took > 0 {
-		return n.state() + " " + plan.Duration(n.took).String()
+		text += " " + plan.Duration(n.took).String()
 	}
-	return n.state()
+	if n.parts > 0 {
+		text += ", " + digest.Count(n.parts, "task")
+	}
+	return text
 }
 
-// tone is the CSS class of a status.
+// tone is the CSS class of a state.
 type tone string
 
-func toneOf(status plan.Status) tone {
-	switch status {
-	case plan.Completed:
+func toneOf(state digest.State) tone {
+	switch state {
+	case digest.Completed, digest.UpToDate:
 		return "good"
-	case plan.Failed:
+	case digest.Failed:
 		return "bad"
-	case plan.Replaced:
+	case digest.Repaired:
 		return "mended"
-	case plan.InProgress:
+	case digest.Running:
 		return "busy"
-	case plan.Blocked, plan.Cancelled:
+	case digest.Blocked, digest.Cancelled, digest.Interrupted:
 		return "halted"
 	}
 	return "idle"
+}
+
+// tone is softer for a failure that does not fail the run.
+func (n *node) tone() tone {
+	if n.def.Optional && n.state == digest.Failed {
+		return toneOf(digest.Blocked)
+	}
+	return toneOf(n.state)
+}
+
+func toneOfRun(status plan.Status) tone {
+	switch status {
+	case journal.Undone:
+		return "mended"
+	case journal.Crashed, journal.PartlyUndone:
+		return "bad"
+	}
+	return toneOf(digest.State(status))
 }
 
 // fills are the colours of DOT and Mermaid, which have no style sheet.

@@ -14,7 +14,7 @@ import (
 	"gonum.org/v1/gonum/graph/encoding/dot"
 	"gonum.org/v1/gonum/graph/simple"
 
-	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 )
@@ -22,13 +22,16 @@ import (
 // Subject is what to draw: a run, or if that is nil a flat plan.
 type Subject struct {
 	Plan *plan.Plan
-	Run  *journal.Run
+	Run  *digest.Run
+	// Warn, if set, is told when the graph is more than its format's viewers accept.
+	Warn func(text string)
 }
 
 // Graph draws a subject as "text", "dot", "mermaid" or "svg".
 func Graph(w io.Writer, s Subject, format string) error {
 	draw, ok := map[string]func(*figure, io.Writer) error{
-		"text": (*figure).text, "dot": (*figure).dot, "mermaid": (*figure).mermaid, "svg": (*figure).svgFile,
+		"text": (*figure).text, "dot": (*figure).dot, "svg": (*figure).svgFile,
+		"mermaid": func(f *figure, w io.Writer) error { return f.mermaidFile(w, s.Warn) },
 	}[format]
 	if !ok {
 		return fmt.Errorf("%q is not a graph format; use text, dot, mermaid or svg", format)
@@ -55,7 +58,7 @@ func (f *figure) text(w io.Writer) error {
 				mark = '*'
 			}
 			fmt.Fprintf(w, "  %c %s", mark, n.label)
-			if n.status != "" {
+			if n.state != "" {
 				fmt.Fprintf(w, "  [%s]", n.caption())
 			}
 			deps, separator := f.graph.Deps(i), "  ←"
@@ -110,7 +113,7 @@ func (f *figure) dot(w io.Writer) error {
 		label := strings.TrimSuffix(n.label+"\n"+n.caption(), "\n")
 		style := attributes{{Key: "label", Value: `"` + escape.Replace(label) + `"`}}
 		for _, fill := range fills {
-			if fill.tone == toneOf(n.status) {
+			if fill.tone == n.tone() {
 				style = append(style, encoding.Attribute{Key: "fillcolor", Value: fill.colour})
 			}
 		}
@@ -135,15 +138,32 @@ func (f *figure) dot(w io.Writer) error {
 	return err
 }
 
-func (f *figure) mermaid(w io.Writer) error {
+// Mermaid's default limits. A diagram cannot raise them itself.
+const (
+	mermaidMaxEdges = 500
+	mermaidMaxText  = 50_000
+)
+
+func (f *figure) mermaidFile(w io.Writer, warn func(string)) error {
+	var text strings.Builder
+	f.mermaid(&text)
+	if edges := len(f.edges()); warn != nil && (edges > mermaidMaxEdges || text.Len() > mermaidMaxText) {
+		warn(fmt.Sprintf("this graph has %d edges and %d characters, and Mermaid draws at most %d and %d by default; "+
+			"use --format svg, or raise maxEdges and maxTextSize in Mermaid's configuration", edges, text.Len(), mermaidMaxEdges, mermaidMaxText))
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func (f *figure) mermaid(w io.Writer) {
 	fmt.Fprintln(w, "flowchart LR")
 	for i := range f.nodes {
 		n := &f.nodes[i]
 		label := mermaidText(n.label)
-		if n.status != "" {
+		if n.state != "" {
 			label += "<br>" + mermaidText(n.caption())
 		}
-		fmt.Fprintf(w, "  t%d[\"%s\"]:::%s\n", i, label, toneOf(n.status))
+		fmt.Fprintf(w, "  t%d[\"%s\"]:::%s\n", i, label, n.tone())
 		if n.step > 0 {
 			fmt.Fprintf(w, "  style t%d stroke:%s,stroke-width:3px\n", i, criticalColour)
 		}
@@ -158,7 +178,6 @@ func (f *figure) mermaid(w io.Writer) error {
 	for _, fill := range fills {
 		fmt.Fprintf(w, "  classDef %s fill:%s,color:#1c2330\n", fill.tone, fill.colour)
 	}
-	return nil
 }
 
 // mermaidText writes as an entity whatever could be Mermaid, Markdown or HTML.

@@ -15,17 +15,14 @@ const (
 	nodeGap        = 14
 	levelGap       = 44
 	margin         = 12
-	maxLabel       = 36
 )
 
 // maxRouted bounds the work of a layered layout: its nodes, plus the levels that its edges
 // cross. A graph beyond it is too dense for routing to help, and is set out on a grid.
 const maxRouted = 3000
 
-func (n *node) shortLabel() string { return displaywidth.TruncateString(n.label, maxLabel, "…") }
-
 func (n *node) width() float64 {
-	return 20 + characterWidth*float64(max(displaywidth.String(n.shortLabel()), len(n.caption())*7/8, 3))
+	return 20 + characterWidth*float64(max(displaywidth.String(n.short), len(n.caption())*7/8, 3))
 }
 
 // layout places nodes by their centres, and routes edges in the order given.

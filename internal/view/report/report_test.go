@@ -1,12 +1,14 @@
 package report
 
 import (
+	"encoding/hex"
 	"encoding/xml"
 	"fmt"
 	"image"
 	"io"
-	"io/fs"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +18,8 @@ import (
 	"github.com/go-json-experiment/json"
 	dotsyntax "gonum.org/v1/gonum/graph/formats/dot"
 
-	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/must"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -25,7 +28,7 @@ import (
 const hostile = `</script><img src=x onerror="document.title='run'">"] --> x[` + "\x1b[2J\\"
 
 // recorder folds events at given seconds.
-type recorder struct{ journal.Run }
+type recorder struct{ *digest.Run }
 
 func (r *recorder) at(second float64, e scheduler.Event) {
 	e.Run, e.Time = "01234567-0000-7000-8000-00000000abcd", time.Unix(1e9, int64(second*1e9))
@@ -52,8 +55,8 @@ func samplePlan() *plan.Plan {
 }
 
 // sampleRun has a repair, then a failure, and a critical path that the estimates do not predict.
-func sampleRun() *journal.Run {
-	var r recorder
+func sampleRun() *digest.Run {
+	r := recorder{digest.New()}
 	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: samplePlan()})
 	r.attempt("fetch", 1, 0, 1, "exit status 7")
 	r.at(1, scheduler.Event{Type: scheduler.PlanRevised, Patch: &plan.Patch{
@@ -67,11 +70,11 @@ func sampleRun() *journal.Run {
 	r.at(6, scheduler.Event{Type: scheduler.TaskBlocked, Task: "ship", Cause: hostile})
 	usage := plan.Usage{Calls: 1, TotalTokens: 120, Roles: map[string]plan.Usage{"repair": {Calls: 1, TotalTokens: 120}}}
 	r.at(6, scheduler.Event{Type: scheduler.RunFinished, Status: plan.Failed, Error: hostile, Cause: hostile, Summary: &scheduler.Summary{Usage: usage}})
-	return &r.Run
+	return r.Run
 }
 
 // largeRun has n tasks, each of which needs three of the hundred before it.
-func largeRun(n int) *journal.Run {
+func largeRun(n int) *digest.Run {
 	random, p := rand.New(rand.NewPCG(1, 1)), &plan.Plan{}
 	for i := range n {
 		t := plan.Task{ID: fmt.Sprint("task-", i)}
@@ -80,23 +83,27 @@ func largeRun(n int) *journal.Run {
 		}
 		p.Tasks = append(p.Tasks, t)
 	}
-	var r recorder
+	r := recorder{digest.New()}
 	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: p})
 	for i, t := range p.Tasks {
 		r.attempt(t.ID, i%8+1, float64(i/8), float64(i/8)+random.Float64(), "")
 	}
 	r.at(float64(n/8+1), scheduler.Event{Type: scheduler.RunFinished, Status: plan.Completed})
-	return &r.Run
+	return r.Run
 }
 
-func logs(task string) (io.ReadCloser, error) {
-	switch task {
-	case "ship":
-		return nil, fs.ErrNotExist
-	case "copy":
-		return io.NopCloser(strings.NewReader(strings.Repeat("noise\n", maxLog) + "the very end")), nil
+// logsOf writes a log for each task in texts.
+func logsOf(t testing.TB, texts map[string]string) Logs {
+	dir := t.TempDir()
+	logs := Logs{Path: func(task string, _ bool) string { return filepath.Join(dir, hex.EncodeToString([]byte(task))) }}
+	for task, text := range texts {
+		must.Pass(t, os.WriteFile(logs.Path(task, false), []byte(text), 0o600))
 	}
-	return io.NopCloser(strings.NewReader("log of " + task)), nil
+	return logs
+}
+
+func sampleLogs(t testing.TB) Logs {
+	return logsOf(t, map[string]string{"build": "log of build", hostile: "log of " + hostile, "task-1999": "log of task-1999"})
 }
 
 func drawn(t testing.TB, s Subject, format string) string {
@@ -108,10 +115,10 @@ func drawn(t testing.TB, s Subject, format string) string {
 	return text.String()
 }
 
-func written(t testing.TB, run *journal.Run, format string) string {
+func written(t testing.TB, run *digest.Run, format string) string {
 	t.Helper()
 	var text strings.Builder
-	if err := Write(&text, run, format, logs); err != nil {
+	if err := Write(&text, run, format, sampleLogs(t)); err != nil {
 		t.Fatal(err)
 	}
 	return text.String()
@@ -131,7 +138,7 @@ func contains(t *testing.T, text string, parts ...string) {
 
 func TestLevelsOfAPlanAndARun(t *testing.T) {
 	contains(t, drawn(t, Subject{Plan: samplePlan()}, "text"), "Level 1\n  * fetch\nLevel 2\n  * build  ← fetch\n", "Critical path: fetch → build → ship")
-	contains(t, drawn(t, Subject{Run: sampleRun()}, "text"), "    build  [completed 1s]", "ship  [blocked]", "Critical path: copy → fetch → </script>")
+	contains(t, drawn(t, Subject{Run: sampleRun()}, "text"), "    build  [completed 1s]", "ship  [blocked]", "Critical path: fetch → copy → </script>")
 }
 
 func TestDOT(t *testing.T) {
@@ -139,19 +146,19 @@ func TestDOT(t *testing.T) {
 	if _, err := dotsyntax.ParseString(got); err != nil {
 		t.Fatal(err)
 	}
-	contains(t, got, `"fetch" -> "build";`, `"copy" -> "fetch" [`, `label="build\ncompleted 1s"`)
+	contains(t, got, `"copy" -> "build";`, `"fetch" -> "copy" [`, `label="build\ncompleted 1s"`)
 }
 
 func TestMermaid(t *testing.T) {
 	got := drawn(t, Subject{Run: sampleRun()}, "mermaid")
-	contains(t, got, "t0 --> t1\n", "t0 ==> t2\n", `t2["#60;/script#62;`, ":::bad")
+	contains(t, got, "t4 --> t1\n", "t4 ==> t2\n", `t2["#60;/script#62;`, ":::bad")
 	if arrows := strings.Count(got, "-->") + strings.Count(got, "==>"); arrows != 5 {
 		t.Errorf("%d edges", arrows)
 	}
 }
 
 func TestSVGBoxesLieApartInsideThePicture(t *testing.T) {
-	for _, run := range []*journal.Run{sampleRun(), largeRun(600)} {
+	for _, run := range []*digest.Run{sampleRun(), largeRun(600)} {
 		var picture struct {
 			Width  int `xml:"width,attr"`
 			Height int `xml:"height,attr"`
@@ -199,23 +206,20 @@ func TestJUnit(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := got.Suite
-	if s.Tests != 5 || s.Failures != 1 || s.Skipped != 1 || s.Errors != 0 || s.Cases[2].Failure == nil || s.Cases[2].Time != "4.000" {
+	if s.Tests != 5 || s.Failures != 1 || s.Skipped != 1 || s.Errors != 0 || s.Cases[3].Failure == nil || s.Cases[3].Time != "4.000" {
 		t.Errorf("got %+.80v", s)
 	}
-	log := s.Cases[4].Output
-	if contains(t, log, "earlier bytes are left out", "the very end"); len(log) > maxLog+100 {
-		t.Errorf("the log has %d bytes", len(log))
-	}
+	contains(t, s.Cases[0].Attempts+s.Cases[2].Output, "attempt 1 failed after 1s: exit status 7", "log of build")
 }
 
 func TestTraceLeavesOutThePauseBeforeAResume(t *testing.T) {
-	r := recorder{*sampleRun()}
+	r := recorder{sampleRun()}
 	r.at(1000, scheduler.Event{Type: scheduler.RunStarted, Plan: r.Current()})
 	r.attempt(hostile, 1, 1001, 1003, "")
 	var trace struct {
 		Events []traceEvent `json:"traceEvents"`
 	}
-	if err := json.Unmarshal([]byte(written(t, &r.Run, "trace")), &trace); err != nil {
+	if err := json.Unmarshal([]byte(written(t, r.Run, "trace")), &trace); err != nil {
 		t.Fatal(err)
 	}
 	var got string
@@ -224,25 +228,25 @@ func TestTraceLeavesOutThePauseBeforeAResume(t *testing.T) {
 			got += fmt.Sprintf("%d:%d+%d %s, ", e.Thread, e.Time/1e6, e.Duration/1e6, e.Args["status"])
 		}
 	}
-	if want := "1:0+1 failed, 1:2+1 completed, 1:7+2 completed, 1:1+1 completed, 2:2+4 failed, "; got != want {
+	if want := "1:0+1 failed, 1:1+1 completed, 1:2+1 completed, 1:7+2 completed, 2:2+4 failed, "; got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 }
 
 func TestARunThatFailedInPlanning(t *testing.T) {
-	var r recorder
+	r := recorder{digest.New()}
 	r.at(0, scheduler.Event{Type: scheduler.RunStarted})
 	r.at(1, scheduler.Event{Type: scheduler.RunFinished, Status: plan.Failed, Error: "no model"})
-	contains(t, written(t, &r.Run, "html"), "no model")
-	contains(t, written(t, &r.Run, "junit"), `errors="1"`, "no model")
-	contains(t, written(t, &r.Run, "trace"), "traceEvents")
+	contains(t, written(t, r.Run, "html"), "no model")
+	contains(t, written(t, r.Run, "junit"), `errors="1"`, "no model")
+	contains(t, written(t, r.Run, "trace"), "traceEvents")
 	for _, format := range []string{"text", "dot", "mermaid", "svg"} {
-		drawn(t, Subject{Run: &r.Run}, format)
+		drawn(t, Subject{Run: r.Run}, format)
 	}
 }
 
 func TestUnknownFormatsNameTheKnownOnes(t *testing.T) {
-	contains(t, fmt.Sprint(Graph(io.Discard, Subject{}, "png"), Write(io.Discard, nil, "pdf", nil)), "mermaid", "junit")
+	contains(t, fmt.Sprint(Graph(io.Discard, Subject{}, "png"), Write(io.Discard, nil, "pdf", Logs{})), "mermaid", "junit")
 }
 
 func BenchmarkHTML(b *testing.B) {

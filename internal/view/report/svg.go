@@ -20,34 +20,41 @@ const (
 )
 
 func (f *figure) svgFile(w io.Writer) error {
-	f.svg(w, "<style>"+graphStyle+`</style><rect class="paper" width="100%" height="100%"/>`, nil)
+	f.svg(w, "graph", "<style>"+graphStyle+`</style><rect class="paper" width="100%" height="100%"/>`, nil)
 	return nil
 }
 
-// svg draws the figure after head. link, if set, gives the attributes of a link around a node.
-func (f *figure) svg(w io.Writer, head string, link func(node int) string) {
+// svg draws the figure after head. name keeps its ids apart from those of another on the page.
+// link, if set, gives the attributes of a link around a node.
+func (f *figure) svg(w io.Writer, name, head string, link func(*node) string) {
 	edges := f.edges()
 	out := f.layout(edges)
 	class := "dag"
 	if len(edges) > maxSolidEdges {
 		class += " dense"
 	}
-	fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" class="%[3]s">%[4]s`+"\n",
-		out.Width, out.Height, class, head)
-	for _, name := range []string{"arrow", "critical-arrow"} {
-		fmt.Fprintf(w, `<marker id="%s" markerUnits="userSpaceOnUse" markerWidth="8" markerHeight="8" refX="7" refY="4" orient="auto"><path d="M0 0L8 4L0 8z"/></marker>`+"\n", name)
+	fmt.Fprintf(w, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f"`, out.Width, out.Height)
+	fmt.Fprintf(w, ` class="%s">%s`+"\n", class, head)
+	for _, marker := range []string{"arrow", "critical-arrow"} {
+		fmt.Fprintf(w, `<marker id="%s-%s" class="%[2]s" markerUnits="userSpaceOnUse" markerWidth="8" markerHeight="8"`, name, marker)
+		fmt.Fprintln(w, ` refX="7" refY="4" orient="auto"><path d="M0 0L8 4L0 8z"/></marker>`)
 	}
 	// The critical path is drawn last, to lie on top.
 	for _, critical := range []bool{false, true} {
+		marker := "arrow"
+		if critical {
+			marker = "critical-arrow"
+		}
 		for i, e := range edges {
 			if e.critical == critical && (critical || len(edges) <= maxDrawnEdges) {
-				fmt.Fprintf(w, `<path class="edge%s" d="%s"/>`+"\n", criticalClass(critical), curve(out.Nodes[e.from], out.Nodes[e.to], out.Edges[i].Points))
+				fmt.Fprintf(w, `<path class="edge%s" marker-end="url(#%s-%s)" d="%s"/>`+"\n",
+					criticalClass(critical), name, marker, curve(out.Nodes[e.from], out.Nodes[e.to], out.Edges[i].Points))
 			}
 		}
 	}
 	for i := range f.nodes {
 		if link != nil {
-			fmt.Fprintf(w, "<a %s>", link(i))
+			fmt.Fprintf(w, "<a %s>", link(&f.nodes[i]))
 		}
 		f.nodes[i].draw(w, out.Nodes[i])
 		if link != nil {
@@ -60,13 +67,13 @@ func (f *figure) svg(w io.Writer, head string, link func(node int) string) {
 
 func (n *node) draw(w io.Writer, box dagro.NodeLayout) {
 	fmt.Fprintf(w, `<g class="node %s%s" transform="translate(%.0f %.0f)"><title>%s</title><rect width="%.0f" height="%d" rx="7"/>`,
-		toneOf(n.status), criticalClass(n.step > 0), box.X-box.Width/2, box.Y-nodeHeight/2, escapeXML(n.label), box.Width, nodeHeight)
+		n.tone(), criticalClass(n.step > 0), box.X-box.Width/2, box.Y-nodeHeight/2, escapeXML(n.label), box.Width, nodeHeight)
 	baseline := 24
-	if n.status != "" {
+	if n.state != "" {
 		baseline = 17
 		fmt.Fprintf(w, `<text class="caption" x="10" y="32">%s</text>`, escapeXML(n.caption()))
 	}
-	fmt.Fprintf(w, `<text x="10" y="%d">%s</text></g>`, baseline, escapeXML(n.shortLabel()))
+	fmt.Fprintf(w, `<text x="10" y="%d">%s</text></g>`, baseline, escapeXML(n.short))
 }
 
 // curve leaves one box on the right and enters the other on the left, through the bends of a route.

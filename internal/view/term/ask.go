@@ -33,11 +33,11 @@ func (v *View) Ask(ctx context.Context, q scheduler.Question) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	giveBack, err := v.takeTerminal(ctx)
+	release, err := v.lockTerminal(ctx)
 	if err != nil {
 		return false, err
 	}
-	defer giveBack()
+	defer release()
 	if err := body.writeTo(v.config.Stderr); err != nil {
 		return false, err
 	}
@@ -79,17 +79,17 @@ func (v *View) readLine(ctx context.Context) (string, error) {
 	return "", ctx.Err()
 }
 
-// Hand gives the terminal to an interactive task until giveBack is called. It waits for
-// any question or other such task, and undoes the modes that the task leaves set.
-func (v *View) Hand(ctx context.Context) (giveBack func(), err error) {
-	release, err := v.takeTerminal(ctx)
+// AcquireTerminal gives the terminal to an interactive task until release is called.
+// It waits for any question or other such task. release restores the terminal's modes.
+func (v *View) AcquireTerminal(ctx context.Context) (release func(), err error) {
+	unlock, err := v.lockTerminal(ctx)
 	if err != nil || !v.attended {
-		return release, err
+		return unlock, err
 	}
 	fd := int(v.config.Stdin.Fd())
 	state, err := xterm.GetState(fd)
 	if err != nil {
-		release()
+		unlock()
 		return nil, err
 	}
 	return sync.OnceFunc(func() {
@@ -99,16 +99,16 @@ func (v *View) Hand(ctx context.Context) (giveBack func(), err error) {
 			columns, _ := v.err.size()
 			_, _ = io.WriteString(v.config.Stderr, strings.Repeat(" ", columns)+"\r\x1b[K")
 		}
-		release()
+		unlock()
 	}), nil
 }
 
-func (v *View) takeTerminal(ctx context.Context) (giveBack func(), err error) {
+func (v *View) lockTerminal(ctx context.Context) (release func(), err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	select {
-	case v.turn <- struct{}{}:
+	case v.terminalLock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -125,6 +125,6 @@ func (v *View) takeTerminal(ctx context.Context) (giveBack func(), err error) {
 		defer v.mu.Unlock()
 		v.out.release()
 		v.err.release()
-		<-v.turn
+		<-v.terminalLock
 	}), nil
 }

@@ -122,14 +122,14 @@ func TestNobodyIsAskedWithoutATerminal(t *testing.T) {
 
 func TestHandIsExclusiveAndRestoresTheTerminal(t *testing.T) {
 	c := newConsole(t)
-	giveBack, err := c.Hand(t.Context())
+	giveBack, err := c.AcquireTerminal(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	before, _ := xterm.MakeRaw(int(c.tty.Fd()))
 	ctx, cancel := context.WithTimeout(t.Context(), inputPoll)
 	defer cancel()
-	if _, err := c.Hand(ctx); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := c.AcquireTerminal(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a second task got the terminal: %v", err)
 	}
 	giveBack()

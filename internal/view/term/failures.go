@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/excerpt"
-	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 )
@@ -14,9 +13,13 @@ import (
 const briefLines = 4
 
 // failures adds what went wrong, the root cause last, and then how to go on.
-func (p *page) failures(whole *journal.Run, next Continuation) {
-	seen := parts(whole)
-	for _, run := range slices.Backward(seen) {
+func (p *page) failures(whole *digest.Run, next Continuation) {
+	seen := whole.Parts()
+	order := slices.Clone(seen)
+	if whole.Status != plan.Completed { // what made the undo necessary is the root cause
+		slices.Reverse(order)
+	}
+	for _, run := range order {
 		p.failuresOf(run)
 	}
 	if len(seen) == 0 || next == nil {
@@ -33,16 +36,21 @@ func (p *page) failures(whole *journal.Run, next Continuation) {
 	}
 }
 
-func (p *page) failuresOf(run *journal.Run) {
-	shown := 0
+func (p *page) failuresOf(run *digest.Run) {
+	cleanups := 0
 	for _, t := range run.Tasks {
 		// A cleanup that is the root cause comes last, as the run's error.
-		if t.CleanupError != "" && t.Def.ID != run.Cause && shown < maxItems {
+		if t.CleanupError == "" || t.Def.ID == run.Cause {
+			continue
+		}
+		if cleanups++; cleanups <= maxItems {
 			p.problem("The cleanup of "+t.Def.ID+" failed:", t.CleanupError, "")
-			shown++
 		}
 	}
-	failed := digest.Failures(run)
+	if more := cleanups - maxItems; more > 0 {
+		p.line(p.mark(plan.Failed), digest.Count(more, "more cleanup"), "failed; dagrun show lists them")
+	}
+	failed := run.Failures()
 	if more := len(failed) - maxItems; more > 0 {
 		p.line(p.mark(plan.Failed), digest.Count(more, "more task"), "failed; dagrun show lists them")
 		failed = failed[more:]

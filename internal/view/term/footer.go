@@ -10,7 +10,6 @@ import (
 
 	"github.com/clipperhouse/displaywidth"
 
-	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/scheduler"
 )
@@ -28,6 +27,8 @@ type footer struct {
 	drafts   []string
 	planning bool
 	failed   int
+	// waiting is how many tasks are ready and have no slot.
+	waiting int
 	// first is how many tasks were done when the work began, and since is when.
 	first int
 	since time.Time
@@ -54,6 +55,7 @@ func (f *footer) apply(e *scheduler.Event) {
 		f.drafts = append(f.drafts, e.Task+"  "+e.Text)
 	case scheduler.TaskStarted:
 		begin(e.Reason)
+		f.waiting = e.Waiting
 		if e.Attempt > 1 {
 			note(fmt.Sprintf("attempt %d", e.Attempt))
 		}
@@ -74,20 +76,31 @@ func (f *footer) apply(e *scheduler.Event) {
 			delete(f.active, e.Patch.Task)
 		}
 	case scheduler.TaskFailed:
-		delete(f.active, e.Task)
+		f.end(e.Task)
 		if e.Recovery == "" {
 			f.failed++
 		}
+	case scheduler.TaskCancelled:
+		f.waiting = 0 // a run that is stopping cancels the tasks that wait
+		f.end(e.Task)
 	case scheduler.TaskCompleted, scheduler.TaskReplaced, scheduler.TaskSkipped, scheduler.TaskBlocked,
-		scheduler.TaskCancelled, scheduler.CleanupFinished, scheduler.RepairFailed:
-		delete(f.active, e.Task)
+		scheduler.CleanupFinished, scheduler.RepairFailed:
+		f.end(e.Task)
 	}
+}
+
+// end frees a task's slot. If tasks still wait, the start that follows says so.
+func (f *footer) end(task string) {
+	if f.active[task] != nil {
+		f.waiting = 0
+	}
+	delete(f.active, task)
 }
 
 // draw leaves the cursor on a blank line above the footer. From there one erase removes
 // it however a resize has rewrapped it, and keys that the terminal echoes do no harm.
 // No mode is left set, so the terminal is sound even if dagrun is killed.
-func (f *footer) draw(s style, run *journal.Run, now time.Time) []byte {
+func (f *footer) draw(s style, run *digest.Run, now time.Time) []byte {
 	columns, rows := s.size()
 	if rows < 4 || finished(run) {
 		return nil
@@ -131,15 +144,18 @@ func (f *footer) activities(s style, spinner string, columns, rows int, now time
 	return lines
 }
 
-func (f *footer) progress(s style, run *journal.Run, columns int, now time.Time) string {
+func (f *footer) progress(s style, run *digest.Run, columns int, now time.Time) string {
 	spent := now.Sub(f.since)
 	text := fmt.Sprintf(" %d/%d · %s", run.Done, run.Total, clock(spent))
+	if f.waiting > 0 {
+		text += fmt.Sprintf(" · %d waiting for a slot", f.waiting)
+	}
 	if f.failed > 0 {
 		text += fmt.Sprintf(" · %d failed", f.failed)
 	} else if left := f.timeLeft(run, spent); left > 0 {
 		text += " · about " + clock(left+time.Second) + " left"
 	}
-	width := min(30, columns/3)
+	width := max(min(30, columns/3, columns-displaywidth.String(text)), columns/8)
 	full := width * min(run.Done, run.Total) / max(run.Total, 1)
 	colour := green
 	if f.failed > 0 {
@@ -149,7 +165,7 @@ func (f *footer) progress(s style, run *journal.Run, columns int, now time.Time)
 }
 
 // timeLeft trusts the estimate until it has run out, and then the pace so far.
-func (f *footer) timeLeft(run *journal.Run, spent time.Duration) time.Duration {
+func (f *footer) timeLeft(run *digest.Run, spent time.Duration) time.Duration {
 	if left := time.Duration(run.Start.Estimate) - spent; left > 0 {
 		return left
 	}

@@ -10,7 +10,6 @@ import (
 	"unicode"
 
 	"example.com/dagrun/internal/journal"
-	"example.com/dagrun/internal/view/digest"
 )
 
 // maxAnnotations is as many errors as GitHub shows for one step.
@@ -51,8 +50,8 @@ func escapeProperty(text string) string {
 }
 
 func (v *View) reportToGitHub() {
-	for _, run := range parts(&v.run) {
-		failed := digest.Failures(run)
+	for _, run := range v.run.Parts() {
+		failed := run.Failures()
 		for _, t := range failed[max(len(failed)-maxAnnotations, 0):] {
 			v.err.line(v.annotation(t))
 		}
@@ -90,9 +89,9 @@ func (v *View) inWorkspace(file string) string {
 // appendStepSummary uses pre blocks, inside which Markdown is not read.
 func (v *View) appendStepSummary(path string) error {
 	var summary, tasks page
-	summary.overview(&v.run, true)
-	summary.failures(&v.run, v.config.Continue)
-	tasks.table(v.current(), true, smallRun)
+	summary.overview(v.run, false)
+	summary.failures(v.run, v.config.Continue)
+	tasks.table(v.current(), smallRun)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err

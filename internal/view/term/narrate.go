@@ -46,6 +46,10 @@ func (v *View) narrate(p *page, e *scheduler.Event) {
 		if t := v.current().Task(e.Task); t == nil || t.Def.Tool == "" {
 			p.line(p.mark(plan.Pending), id, "called", Clean(e.Tool), p.paint(dim, e.Duration.String()), p.paint(yellow, Clean(e.Error)))
 		}
+	case scheduler.TaskInvalid:
+		if e.Reason != "" {
+			p.line(p.paint(yellow, "!"), id, "done again, because", Clean(e.Reason))
+		}
 	case scheduler.Notice:
 		p.line(p.paint(yellow, "!"), id, Clean(e.Text))
 	default:

@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"strings"
 
+	"example.com/dagrun/internal/excerpt"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/scheduler"
 )
@@ -27,7 +28,7 @@ func (v *View) output(e *scheduler.Event) {
 		to = v.err
 	}
 	start := len(to.text)
-	to.text = appendLines(to.text, to.prefix(e.Task), e.Text, to.colour)
+	to.text = appendLines(to.text, to.prefix(e.Task), withoutRedraws(e.Text), to.colour)
 	v.guard(to, start)
 	if v.mode != Grouped {
 		return
@@ -43,6 +44,18 @@ func (v *View) output(e *scheduler.Event) {
 		g.err.add(to.text[start:])
 	}
 	to.text = to.text[:start]
+}
+
+// withoutRedraws reduces each line that redraws itself, such as a progress bar, to its last state.
+func withoutRedraws(text string) string {
+	if !strings.Contains(text, "\r") {
+		return text
+	}
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		kept.WriteString(excerpt.LastDraw(strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	return kept.String()
 }
 
 func (s style) prefix(task string) string {

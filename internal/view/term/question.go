@@ -15,10 +15,19 @@ import (
 func (p *page) question(q scheduler.Question, reasoning bool) (prompt string, err error) {
 	p.line()
 	switch {
+	case q.Stale != nil:
+		prompt = "Repeat them?"
+		p.line(p.paint(bold, "The inputs of these completed tasks have changed:"))
+		for _, stale := range q.Stale {
+			p.verbatim("  │ ", plain, stale.Task+": "+stale.Reason)
+		}
 	case q.Text != "":
 		lines := strings.Split(strings.TrimRight(q.Text, "\n"), "\n")
 		p.verbatim("  │ ", plain, strings.Join(lines[:len(lines)-1], "\n"))
-		return "? " + visible(q.Task) + ": " + visible(lines[len(lines)-1]), nil
+		if prompt = visible(lines[len(lines)-1]); q.Task != "" {
+			prompt = visible(q.Task) + ": " + prompt
+		}
+		return "? " + prompt, nil
 	case q.Patch != nil:
 		prompt = "Apply this repair?"
 		if q.Patch.Cause == plan.CauseMonitor {

@@ -23,11 +23,12 @@ func written(t *testing.T, write func(*strings.Builder) error) string {
 func TestShowTellsALiveRunFromACrashedOne(t *testing.T) {
 	s := newScene(Config{}).play(failingRun()[:6]...)
 	s.Close()
-	show := func(alive bool) string {
-		return written(t, func(w *strings.Builder) error { return Show(w, &s.run, alive, continuation) })
+	show := func() string {
+		return written(t, func(w *strings.Builder) error { return Show(w, s.run, continuation) })
 	}
-	inOrder(t, show(true), "✓ a     completed         2s\n", "▸ b     in_progress       1s\n", "has been running for 5s: 1 ran, 1 running, 1 not started")
-	inOrder(t, show(false), "b     interrupted", "was cut short", "To continue: dagrun resume")
+	inOrder(t, show(), "✓ a     completed         2s\n", "▸ b     running           1s\n", "has been running for 5s: 1 ran, 1 running, 1 not started")
+	s.run.Exited()
+	inOrder(t, show(), "b     interrupted", "crashed after 5s", "To continue: dagrun resume")
 }
 
 func TestDiagnostics(t *testing.T) {
@@ -100,7 +101,7 @@ func TestFooterFitsTheScreen(t *testing.T) {
 		s.play(started(id))
 	}
 	s.play(printed("t1", "stdout", "old\nlatest "+strings.Repeat("z", 200)+"\n")).Close()
-	got := string(s.live.draw(style{}, &s.run, s.now))
+	got := string(s.live.draw(style{}, s.run, s.now))
 	inOrder(t, got, "世…", "t1", "latest z", "and 491 more", "0/10000", "left")
 	lines := strings.Split(got, "\n")
 	for _, line := range lines {

@@ -9,6 +9,8 @@ import (
 	"github.com/clipperhouse/displaywidth"
 	xterm "golang.org/x/term"
 
+	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 )
 
@@ -70,14 +72,25 @@ func (s style) mark(status plan.Status) string {
 		return s.paint(red, "✗")
 	case plan.Replaced:
 		return s.paint(magenta, "↻")
-	case plan.InProgress:
+	case journal.Undone:
+		return s.paint(magenta, "↩")
+	case journal.PartlyUndone:
+		return s.paint(red, "↩")
+	case plan.InProgress, journal.Running:
 		return s.paint(cyan, "▸")
-	case plan.Cancelled, plan.Blocked:
+	case plan.Cancelled, plan.Blocked, journal.Crashed:
 		return s.paint(yellow, "■")
 	case plan.Skipped:
 		return s.paint(dim, "-")
 	}
 	return s.paint(dim, "·")
+}
+
+// stateMarks gives the status whose mark stands for each state of a task.
+var stateMarks = map[digest.State]plan.Status{
+	digest.Completed: plan.Completed, digest.UpToDate: plan.Completed, digest.Repaired: plan.Replaced, digest.Skipped: plan.Skipped,
+	digest.Running: plan.InProgress, digest.Interrupted: plan.Cancelled, digest.Failed: plan.Failed,
+	digest.Cancelled: plan.Cancelled, digest.Blocked: plan.Blocked,
 }
 
 // fit cuts clean text to a number of columns.

@@ -16,51 +16,58 @@ import (
 // maxItems is how long any list in a summary gets.
 const maxItems = 5
 
-// parts are the run and its undo. A view of "dagrun undo" has seen only the second.
-func parts(run *journal.Run) (seen []*journal.Run) {
-	for ; run != nil; run = run.Undo {
-		if run.Status != "" {
-			seen = append(seen, run)
-		}
-	}
-	return seen
-}
-
-func finished(run *journal.Run) bool {
-	seen := parts(run)
-	return len(seen) > 0 && seen[0].Status != plan.InProgress
+func finished(run *digest.Run) bool {
+	parts := run.Parts()
+	return len(parts) > 0 && parts[0].Status != plan.InProgress
 }
 
 func shortID(runID string) string { return Clean(journal.Short(runID)) }
 
-// overview adds what ran, how long it took and what it cost.
-func (p *page) overview(whole *journal.Run, alive bool) {
-	for _, run := range parts(whole) {
-		title, status := "Run", run.Status
-		if run != whole {
-			title = "Undo of"
-		}
-		state := string(status) + " after"
-		switch {
-		case status == plan.Completed:
-			state = "completed in"
-		case status == plan.InProgress && alive:
-			state = "has been running for"
-		case status == plan.InProgress:
-			state, status = "was cut short after", plan.Cancelled
-		}
-		timing := digest.Time(run)
-		headline := fmt.Sprintf("%s %s %s %s", title, shortID(run.ID), Clean(state), elapsed(timing.Wall))
-		tally := digest.Tally(run, alive)
-		if tally != "" {
-			headline += ":"
-		}
-		p.line(p.mark(status), p.paint(bold, headline), tally)
+// overview adds what ran, how long it took and what it cost. With detail it also says why it was slow.
+func (p *page) overview(whole *digest.Run, detail bool) {
+	for _, run := range whole.Parts() {
+		timing := run.Timing()
+		p.headline(whole, run)
 		p.timing(run, timing)
-		p.facts("Ran because", whyTasksRan(run))
-		p.facts("Repaired", repairs(run))
+		if detail && run == whole && timing.Worked > 1 {
+			p.waits(run)
+		}
+		p.facts("Done again", reasons(run, run.RepeatedBecause))
+		p.facts("Ran because", reasons(run, func(t *journal.Task) string { return whyNotUpToDate(run, t) }))
+		p.repairs(run)
 		p.usage(run)
 	}
+	if left := whole.LeftToUndo(); len(left) > 0 {
+		p.fact("Left to undo", Clean(digest.List(left, 2*maxItems)))
+	}
+}
+
+func (p *page) headline(whole, run *digest.Run) {
+	status := run.Ending()
+	verb := digest.Words(status) + " after"
+	switch status {
+	case plan.Completed:
+		verb = "completed in"
+	case journal.Running:
+		verb = "has been running for"
+	}
+	headline := fmt.Sprintf("%s %s %s", shortID(run.ID), Clean(verb), elapsed(run.Wall()))
+	switch outcome := whole.Outcome(); {
+	case run != whole:
+		headline = "Undo of " + headline
+	case outcome == journal.Undone, outcome == journal.PartlyUndone:
+		headline = "Run " + headline + ", and is " + digest.Words(outcome)
+		if status == plan.Completed {
+			status = outcome
+		}
+	default:
+		headline = "Run " + headline
+	}
+	tally := run.Tally()
+	if tally != "" {
+		headline += ":"
+	}
+	p.line(p.mark(status), p.paint(bold, headline), tally)
 }
 
 // fact adds clean text beside a label. On a terminal it wraps between words.
@@ -88,30 +95,23 @@ func (p *page) facts(label string, items []string) {
 	}
 }
 
-func (p *page) timing(run *journal.Run, t digest.Timing) {
+func (p *page) timing(run *digest.Run, t digest.Timing) {
 	if t.Worked < 2 || t.Wall <= 0 {
 		return
 	}
 	p.fact("Work", fmt.Sprintf("%s in all, %.1fx the wall time", elapsed(t.Work), float64(t.Work)/float64(t.Wall)))
-	p.fact("Critical path", Path(asItRan(run, t.Path))+" ("+elapsed(t.PathTime)+")")
+	worked := slices.DeleteFunc(t.Path, func(id string) bool { return run.Task(id) == nil || len(run.Task(id).Attempts) == 0 })
+	p.fact("Critical path", Path(worked)+" ("+elapsed(t.PathTime)+")")
 }
 
-// asItRan drops the tasks of a path that did no work, and puts a failed task before its replacements.
-func asItRan(run *journal.Run, path []string) []string {
-	attempts := func(id string) []journal.Attempt {
-		if t := run.Task(id); t != nil {
-			return t.Attempts
+func (p *page) waits(run *digest.Run) {
+	waits := run.Waits()
+	if waited := waits.String(); waited != "" {
+		p.fact("Waited", fmt.Sprintf("%s; the slots were %.0f%% busy", Clean(waited), 100*waits.Busy))
+		if gain := digest.Gain(run.Forecasts()); gain != "" {
+			p.fact("More workers", gain)
 		}
-		return nil
 	}
-	path = slices.DeleteFunc(path, func(id string) bool { return len(attempts(id)) == 0 })
-	if len(run.Revisions) > 0 {
-		slices.SortStableFunc(path, func(a, b string) int {
-			first, second := attempts(a), attempts(b)
-			return first[len(first)-1].Start.Compare(second[len(second)-1].Start)
-		})
-	}
-	return path
 }
 
 // Path writes a chain of task ids on one line, and leaves out the middle of a long one.
@@ -122,23 +122,34 @@ func Path(ids []string) string {
 	return Clean(strings.Join(ids, " → "))
 }
 
-func whyTasksRan(run *journal.Run) (reasons []string) {
+// reasons lists the tasks for which why gives one.
+func reasons(run *digest.Run, why func(*journal.Task) string) (lines []string) {
 	for _, t := range run.Tasks {
-		if len(t.Def.Sources)+len(t.Def.Generates) > 0 && t.Reason != "" && t.Status == plan.Completed && !t.Cached {
-			reasons = append(reasons, t.Def.ID+": "+t.Reason)
+		if reason := why(t); reason != "" {
+			lines = append(lines, t.Def.ID+": "+reason)
 		}
-	}
-	return reasons
-}
-
-func repairs(run *journal.Run) (lines []string) {
-	for _, revision := range digest.Repairs(run) {
-		lines = append(lines, revision.Patch.Task+": "+digest.Describe(revision.Patch))
 	}
 	return lines
 }
 
-func (p *page) usage(run *journal.Run) {
+func whyNotUpToDate(run *digest.Run, t *journal.Task) string {
+	if len(t.Def.Sources)+len(t.Def.Generates) == 0 || t.Status != plan.Completed || t.Cached || run.RepeatedBecause(t) != "" {
+		return ""
+	}
+	return t.Reason
+}
+
+func (p *page) repairs(run *digest.Run) {
+	lines := map[string][]string{}
+	for _, repair := range run.Repairs() {
+		lines[repair.Label()] = append(lines[repair.Label()], repair.Patch.Task+": "+digest.Describe(repair.Patch))
+	}
+	for _, label := range slices.Sorted(maps.Keys(lines)) {
+		p.facts(label, lines[label])
+	}
+}
+
+func (p *page) usage(run *digest.Run) {
 	s := run.Summary
 	if s == nil || s.Usage.Calls == 0 && s.Replans == 0 {
 		return

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/scheduler"
 )
 
@@ -68,11 +68,11 @@ type View struct {
 	mode     Mode
 	github   bool
 	attended bool
-	// turn is the lock on the terminal, held by a question or an interactive task.
-	turn chan struct{}
+	// terminalLock is held by a question or an interactive task.
+	terminalLock chan struct{}
 
 	mu       sync.Mutex
-	run      journal.Run
+	run      *digest.Run
 	out, err *stream
 	live     *footer
 	groups   map[string]*group
@@ -90,7 +90,7 @@ func NewView(c Config) *View {
 	if c.Getenv == nil {
 		c.Getenv = os.Getenv
 	}
-	v := &View{config: c, mode: c.Mode, turn: make(chan struct{}, 1), groups: map[string]*group{}}
+	v := &View{config: c, mode: c.Mode, run: digest.New(), terminalLock: make(chan struct{}, 1), groups: map[string]*group{}}
 	v.github = c.Getenv("GITHUB_ACTIONS") == "true"
 	v.out, v.err = openStreams(c)
 	v.attended = v.err.terminal != nil && isTerminal(c.Stdin)
@@ -130,11 +130,11 @@ func (v *View) Event(e scheduler.Event) {
 }
 
 // current is the part of the run that is going on: its undo, once that has begun.
-func (v *View) current() *journal.Run {
+func (v *View) current() *digest.Run {
 	if v.run.Undo != nil {
 		return v.run.Undo
 	}
-	return &v.run
+	return v.run
 }
 
 func (v *View) small() bool { return v.current().Total <= smallRun }
@@ -149,6 +149,7 @@ func (v *View) show(e *scheduler.Event) {
 		if !v.github {
 			v.answer(e.Text)
 		}
+	case scheduler.TaskRecorded: // only for the journal
 	case scheduler.TaskOutput:
 		v.endAnswer()
 		v.output(e)
@@ -219,7 +220,7 @@ func (v *View) Close() {
 		v.answer(s.Answer)
 	}
 	v.endAnswer()
-	if finished(&v.run) {
+	if finished(v.run) {
 		v.conclude()
 	}
 	v.flush(nil)
@@ -232,11 +233,11 @@ func (v *View) conclude() {
 	v.say(func(p *page) {
 		if v.mode != Quiet && v.mode != JSON {
 			p.line()
-			p.overview(&v.run, true)
+			p.overview(v.run, false)
 		}
 		if v.unshown {
 			p.fact("Output", "is in the logs; --output prefixed shows it as it comes")
 		}
-		p.failures(&v.run, v.config.Continue)
+		p.failures(v.run, v.config.Continue)
 	})
 }
