@@ -135,8 +135,8 @@ func (c *Core) upstream(i int32) (list []record.Upstream) {
 
 // producers returns the dependencies that generate files, looking through those that only stand for others.
 func (c *Core) producers(i int32) (tasks []*plan.Task) {
-	for _, dep := range c.through(i, func(t *plan.Task) bool { return !t.HasAction() }) {
-		if n := &c.nodes[dep]; len(n.task.Generates) > 0 && !n.task.Stateless && !c.onlyAfter(i, dep) {
+	for _, dep := range c.through(i, func(t *plan.Task) bool { return !t.HasAction() }, c.onlyAfter) {
+		if n := &c.nodes[dep]; len(n.task.Generates) > 0 && !n.task.Stateless {
 			if filled, err := c.fill(dep); err == nil {
 				tasks = append(tasks, filled)
 			}

@@ -168,12 +168,12 @@ func (c *Core) takesArgs(i int32) bool {
 // inputsOf returns the dependencies whose results a model is shown.
 func (c *Core) inputsOf(i int32) []int32 {
 	isGroup := func(t *plan.Task) bool { return t.Group }
-	return slices.DeleteFunc(c.through(i, isGroup), func(dep int32) bool { return isGroup(c.nodes[dep].task) })
+	return slices.DeleteFunc(c.through(i, isGroup, func(int32, int32) bool { return false }), func(dep int32) bool { return isGroup(c.nodes[dep].task) })
 }
 
-// through returns a task's dependencies in the run, and theirs where transparent says so.
-func (c *Core) through(i int32, transparent func(*plan.Task) bool) []int32 {
-	found := slices.Clone(c.nodes[i].deps)
+// through returns a task's dependencies in the run, and theirs where transparent says so. It follows no edge that is cut.
+func (c *Core) through(i int32, transparent func(*plan.Task) bool, cut func(from, dep int32) bool) []int32 {
+	found := slices.DeleteFunc(slices.Clone(c.nodes[i].deps), func(dep int32) bool { return cut(i, dep) })
 	var seen map[int32]bool
 	for head := 0; head < len(found); head++ {
 		dep := &c.nodes[found[head]]
@@ -187,7 +187,7 @@ func (c *Core) through(i int32, transparent func(*plan.Task) bool) []int32 {
 			}
 		}
 		for _, next := range dep.deps {
-			if !seen[next] {
+			if !seen[next] && !cut(found[head], next) {
 				seen[next] = true
 				found = append(found, next)
 			}

@@ -40,6 +40,7 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, ar
 // slowScripts take half a second or more, and are skipped under -short.
 var slowScripts = []string{
 	"exec-limits", "fault-deleted-state-folder", "fault-few-descriptors", "field-retry-check-fallback", "first-five-minutes", "resume",
+	"resume-rechecks", "runs-locks", "undo-values", "valid-dependencies",
 }
 
 // TestScripts runs testdata/script. A script sees none of the caller's environment but PATH.

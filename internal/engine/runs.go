@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 
 	"example.com/dagrun/internal/environ"
@@ -120,7 +121,7 @@ func undoable(run *journal.Run) map[string]bool {
 }
 
 // checkNewer refuses to resume or undo a run when another run of its plan has since done the same tasks, and has not been undone.
-// With DespiteNewer, it returns instead the completed tasks that such a run has done with other inputs.
+// It returns the completed tasks that another run has spoiled or, with DespiteNewer, has done with other inputs.
 func (s *session) checkNewer(run *journal.Run, undoing bool) (redone map[string]string, err error) {
 	if s.file == "" {
 		return nil, nil
@@ -128,11 +129,17 @@ func (s *session) checkNewer(run *journal.Run, undoing bool) (redone map[string]
 	runs, err := s.store.Runs(journal.Selector{Dir: s.dir, File: s.file})
 	redone = map[string]string{}
 	for e := range runs {
-		if e.ID == run.ID || e.Parent == run.ID || e.Status == journal.Undone || !e.Ended.IsZero() && e.Ended.Before(run.Began) {
+		if e.ID == run.ID || e.Parent == run.ID || undoing && e.Status == journal.Undone || !e.Ended.IsZero() && e.Ended.Before(run.Began) {
 			continue
 		}
 		other, unreadable := s.store.Read(e.ID)
 		if unreadable != nil {
+			continue
+		}
+		if !undoing {
+			maps.Copy(redone, spoiled(run, other))
+		}
+		if e.Status == journal.Undone {
 			continue
 		}
 		for _, id := range overlap(run, other, undoing) {
@@ -146,6 +153,27 @@ func (s *session) checkNewer(run *journal.Run, undoing bool) (redone map[string]
 		}
 	}
 	return redone, err
+}
+
+// spoiled gives the completed tasks of a run that another has since undone, or has begun again and not finished.
+func spoiled(run, other *journal.Run) map[string]string {
+	reasons := map[string]string{}
+	for _, t := range run.Tasks {
+		if t.Status != plan.Completed || !t.Def.HasAction() || t.Def.Stateless {
+			continue
+		}
+		// Files and history show what has become of a task with sources.
+		if theirs := other.Task(t.Def.ID); theirs != nil && !theirs.Status.Done() && len(t.Def.Sources)+len(t.Def.Generates) == 0 &&
+			len(theirs.Attempts) > 0 && theirs.Attempts[len(theirs.Attempts)-1].Start.After(t.Ended) {
+			reasons[t.Def.ID] = "run " + journal.Short(other.ID) + " has since begun it again, and not finished"
+		}
+		for part := t; part != nil && other.Undo != nil; part = run.Task(part.Def.From().Owner) {
+			if step := other.Undo.Task(part.Def.ID); step != nil && len(step.Attempts) > 0 && step.Attempts[len(step.Attempts)-1].Start.After(t.Ended) {
+				reasons[t.Def.ID] = "the undo of run " + journal.Short(other.ID) + " has since taken it back"
+			}
+		}
+	}
+	return reasons
 }
 
 // overlap returns the tasks of a run that another has done since. For an undo, those are the ones with something to take back. For a resume, they

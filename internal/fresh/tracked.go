@@ -62,9 +62,14 @@ func (c *Checker) TrackedChange(stop *record.Stop, stopped time.Time, ignored ma
 		}
 	}
 	slices.Sort(changed)
+	passedOver := make(map[string]bool, len(ignored))
+	for path := range ignored {
+		passedOver[worktree.Resolve(path)] = true
+	}
 	for _, name := range changed {
-		if full := filepath.Join(top, name); !ignored[full] {
-			return c.tree.name(filepath.ToSlash(full)) + " has changed since the run stopped"
+		if full := filepath.Join(top, name); !passedOver[worktree.Resolve(full)] {
+			name, _ = filepath.Rel(worktree.Resolve(c.Dir), full) // both are absolute
+			return filepath.ToSlash(name) + " has changed since the run stopped"
 		}
 	}
 	return ""

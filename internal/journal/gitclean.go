@@ -14,6 +14,7 @@ import (
 // info/exclude. The repository is kept beside that rule and only linked to, so that a copy of the folder in another
 // work tree is an ordinary ignored one. So is this folder, if any of that cannot be done.
 func (s Store) Shelter() {
+	s.Dir = worktree.Resolve(s.Dir)
 	top, gitDir := worktree.Find(filepath.Dir(s.Dir))
 	ours, _ := os.ReadFile(filepath.Join(s.Dir, ".gitignore"))
 	rel, err := filepath.Rel(top, s.Dir)

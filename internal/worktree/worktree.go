@@ -13,9 +13,9 @@ import (
 )
 
 // Find returns the top of the work tree that holds dir, and the git folder that its linked work trees share.
-// Both are empty outside one. It does not start git, since every run asks.
+// Both are free of symbolic links, as git sees them, and empty outside one. It does not start git, since every run asks.
 func Find(dir string) (top, gitDir string) {
-	for top = dir; ; top = filepath.Dir(top) {
+	for top = Resolve(dir); ; top = filepath.Dir(top) {
 		gitDir = filepath.Join(top, ".git")
 		if info, err := os.Stat(gitDir); err == nil && info.IsDir() {
 			return top, gitDir
@@ -27,6 +27,14 @@ func Find(dir string) (top, gitDir string) {
 			return "", ""
 		}
 	}
+}
+
+// Resolve returns a path with its symbolic links followed, or as it is if it leads nowhere.
+func Resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
 }
 
 // follow returns the path that a file holds after prefix, or "".
