@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +60,7 @@ func (c *repairCase) layOut(ctx context.Context, root string) (*project, error) 
 func (p *project) run(ctx context.Context, variables []string, program string, args ...string) ([]byte, error) {
 	command := exec.CommandContext(ctx, program, args...)
 	var stderr bytes.Buffer
-	command.Dir, command.Env, command.Stderr = p.dir, append(variables, p.environ...), &stderr
+	command.Dir, command.Env, command.Stderr = p.dir, slices.Concat(variables, p.environ), &stderr
 	// An interrupt lets dagrun stop its tasks.
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(os.Interrupt) }, 30*time.Second
 	stdout, err := command.Output()

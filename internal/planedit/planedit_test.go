@@ -19,8 +19,8 @@ func command(task string, was, run plan.Command) []Amendment {
 	return []Amendment{{Task: task, Was: was, Run: run}}
 }
 
-func setEnv(task, name, value string) []Amendment {
-	return []Amendment{{Task: task, Env: map[string]string{name: value}}}
+func setEnv(task, value string) []Amendment {
+	return []Amendment{{Task: task, Env: map[string]string{"K": value}}}
 }
 
 func write(t *testing.T, dir, name, text string) string {
@@ -48,7 +48,7 @@ func sides(marked string) (before, after string) {
 
 var (
 	xToY   = command("a", script("x"), script("y"))
-	setK   = setEnv("a", "K", "v")
+	setK   = setEnv("a", "v")
 	layout = []struct {
 		name, text string
 		amendments []Amendment
@@ -79,7 +79,7 @@ var (
 		{"new variable", "tasks:\n- id: a\n  env:\n      J: 1 # c\n«→      K: v\n»  run: x\n", setK},
 		{"empty env", "tasks:\n- id: a\n  env: {«→K: v»}\n  run: x\n", setK},
 		{"empty variable", "tasks:\n- id: a\n  env:\n    K: «''→'v'»\n  run: x\n", setK},
-		{"set variable", "tasks:\n- {id: a, run: x, env: {K: «1→'null'», L: 1}}\n", setEnv("a", "K", "null")},
+		{"set variable", "tasks:\n- {id: a, run: x, env: {K: «1→'null'», L: 1}}\n", setEnv("a", "null")},
 		{"overrides a merge", "env: &e {K: u}\ntasks:\n- id: a\n  run: x\n  env:\n    <<: *e\n«→    K: v\n»", setK},
 		{"alias of one task", "x-run: &r «x→y»\ntasks:\n- {id: a, run: *r}\n", xToY},
 		{"line ends", "\ufefftasks:\r\n- id: a\n  run: x\r\n«→  env:\r\n    K: v\r\n»# end", setK},
@@ -91,7 +91,7 @@ var (
 		{"run-time matrix", "tasks:\n- {id: l, run: x}\n- {id: p, matrix: {N: '${{ tasks.l.output }}'}, subtasks: [{id: a, run: «x→y»}]}\n",
 			command("p[b/c]/a", script("x"), script("y"))},
 		{"in turn", "tasks:\n- id: b\n  run: x\n«→  env:\n    K: v\n»- {id: a, run: «x→z»}\n",
-			append(setEnv("b", "K", "v"), xToY[0], Amendment{Task: "a", Was: script("y"), Run: script("z")})},
+			append(setEnv("b", "v"), xToY[0], Amendment{Task: "a", Was: script("y"), Run: script("z")})},
 	}
 )
 
@@ -140,7 +140,7 @@ func TestRefusals(t *testing.T) {
 		{"tasks: [{id: a, run: z}]", "not the one that ran", xToY},
 		{"tasks: [{id: a, group: true}]", `no "run"`, xToY},
 		{"tasks: [{id: a, plan: lib.yaml, params: {P: x}}]", "references", command("a/b", script("x"), script("y"))},
-		{"tasks: [{id: a, matrix: {N: [1, 2]}, run: x}]", "another value of K", append(setEnv("a[1]", "K", "u"), setEnv("a[2]", "K", "v")...)},
+		{"tasks: [{id: a, matrix: {N: [1, 2]}, run: x}]", "another value of K", append(setEnv("a[1]", "u"), setEnv("a[2]", "v")...)},
 	} {
 		dir := t.TempDir()
 		write(t, dir, "lib.yaml", "params: {P: p}\ntasks: [{id: b, run: '${{ params.P }}'}]")
