@@ -2,6 +2,10 @@
 package nested
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/go-json-experiment/json"
 
 	"example.com/dagrun/internal/environ"
@@ -43,6 +47,16 @@ func (p Parent) Variables() (entries []string) {
 	for name, list := range p.lists() {
 		if text, err := json.Marshal(*list); err == nil && len(*list) > 0 {
 			entries = append(entries, name+"="+string(text))
+		}
+	}
+	return entries
+}
+
+// SecretsIn returns a variable for each secret that a command gets as an argument. By its name, a nested run knows to mask it.
+func SecretsIn(argv, secrets []string) (entries []string) {
+	for _, value := range secrets {
+		if slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, value) }) {
+			entries = append(entries, fmt.Sprintf("DAGRUN_PARENT_SECRET_%d=%s", len(entries)+1, value))
 		}
 	}
 	return entries

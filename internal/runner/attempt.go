@@ -14,6 +14,7 @@ import (
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/nested"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/record"
@@ -147,6 +148,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	}
 	command := r.command(t, t.Run, capture)
 	command.Args, command.Stdout = t.From().Args, capture
+	command.Env = append(command.Env, nested.SecretsIn(t.Run.Argv, job.Secrets)...)
 	if t.Interactive {
 		giveBack, err := r.acquireTerminal(ctx, &command)
 		if err != nil {

@@ -64,12 +64,16 @@ func (r *Runner) environ(t *plan.Task) []string {
 // maxOutputVariable is under Linux's limit of 128 KiB on one variable.
 const maxOutputVariable = 120 << 10
 
+func fitsVariable(value string) bool {
+	return len(value) <= maxOutputVariable && !strings.Contains(value, "\x00")
+}
+
 // script runs one of a task's scripts other than its action. output is the task's own, or nil.
 func (r *Runner) script(ctx context.Context, t *plan.Task, script string, output *string, capture *capture) error {
 	r.Fresh.Disturb()
 	command := r.command(t, plan.Command{Script: script}, capture)
 	// One that no process can be given is an error only for a script that names it.
-	if output != nil && (len(*output) <= maxOutputVariable && !strings.Contains(*output, "\x00") || r.readsOwnOutput(t)) {
+	if output != nil && (fitsVariable(*output) || slices.Contains(r.uses(t, script).Variables, record.OutputVariable)) {
 		command.Env = append(command.Env, policy.ScriptEnv(t, []string{record.OutputVariable + "=" + *output}, r.Masker.Contains)...)
 	}
 	return r.Processes.Run(ctx, command)

@@ -122,7 +122,7 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 	}
 	ctx, finish := timing.WithTimeout(ctx, t.Timeout)
 	var output *string
-	if e.Output != nil {
+	if e.Output != nil && fitsVariable(string(*e.Output)) {
 		output = new(string(*e.Output))
 	}
 	out.Err = finish(then.script(ctx, t, script, output, capture))
@@ -187,11 +187,11 @@ var errNotStored = errors.New("that output held a secret, and was not stored")
 
 // checkOutput refuses to run a script on an output that is missing, where that could do harm: "rm -r dir/$DAGRUN_OUTPUT".
 func (r *Runner) checkOutput(e *record.Execution) error {
-	missing := e.Output == nil && e.Succeeded
+	missing := e.Output == nil && e.Succeeded || e.Output != nil && !fitsVariable(string(*e.Output))
 	inPath := regexp.MustCompile(`/"?\$\{?` + record.OutputVariable + `\b[^:?]|` + record.OutputVariable + `\}?"?/`)
 	empty := !e.Succeeded && (e.Output == nil || len(*e.Output) == 0) && inPath.MatchString(e.Task.Undo+"\n")
 	if (missing || empty) && environ.Get(r.Environ, record.OutputVariable) == "" {
-		return fmt.Errorf("it needs $%s, but the task printed nothing that could be stored; set %[1]s in the environment and try again, or pass over it with %s",
+		return fmt.Errorf("it needs $%s, but the task's output was empty, secret or too large; set %[1]s in the environment and try again, or pass over it with %s",
 			record.OutputVariable, option.Skip)
 	}
 	if missing { // it may have been left out as a secret
