@@ -94,8 +94,10 @@ type Result = engine.Result
 
 // What the other functions return.
 type (
-	// Forecast is what a dry run says of one Task: its Action, whether it Runs, and the Reason.
+	// Forecast is what a dry run says of one Task: its Action, whether it Runs, the Reason, its Scripts, and an undo's Values.
 	Forecast = engine.Forecast
+	// Script is the Text of one script of a Forecast, and the Field that it comes from.
+	Script = engine.Script
 	// BatchResult has the Goal, Result and Err of each goal that was tried. Succeeded and SuccessRate sum it up.
 	BatchResult = engine.BatchResult
 	// ToolInfo is a tool's Name, Spec and Kind: "declared", "builtin", "mcp" or "go".

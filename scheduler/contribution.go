@@ -17,6 +17,8 @@ type contribution struct {
 	// why explains a change, and assumed is as in record.Upstream. sticky says that why will hold in every run.
 	why, assumed string
 	sticky       bool
+	// unknown is as in record.Upstream.
+	unknown bool
 }
 
 // contribute works out the contribution of a node that is settling. The first case that fits decides.
@@ -40,17 +42,18 @@ func (c *Core) contribute(i int32) (out contribution) {
 	case t.Group, t.Stateless && n.kind == action:
 		return c.passOn(i, 0)
 	case t.Cleanup != "" && n.status == plan.Completed && !t.Stateless && !t.Cutoff:
-		return own(" was made afresh, since it has a cleanup", true, success.Execution)
+		return own(madeAfresh, true, success.Execution)
 	case n.kind == join && n.status.Done():
 		return c.passOn(i, 0)
 	case !n.status.Done(): // nobody knows how far it got
 		out = c.passOn(i, record.Of("failed").And(success.Execution))
 	case t.Cutoff:
 		out = own(" gave a new result", false, success.Output, success.Files)
+		out.unknown = success.Assumed && success.Output == 0
 	case hasSources && generates:
 		out = own(" changed", false, success.Fingerprint, success.Files)
 	case hasSources:
-		out = own(" ran again", false, success.Fingerprint, success.Execution)
+		out = own(" runs again", false, success.Fingerprint, success.Execution)
 	case generates:
 		out = c.passOn(i, success.Files)
 		out.why = cmp.Or(out.why, own(" changed", false).why)
@@ -69,7 +72,11 @@ func (c *Core) isConditional(i int32) bool {
 	return t.When != "" || t.From().Gate != "" && c.isConditional(c.at(t.From().Gate))
 }
 
-const unknownEffect = ` ran, and may have changed anything; give it "sources" or "generates", or "stateless: true" if it leaves nothing behind`
+// These are in the present tense, because a dry run and a resume give them before anything has run.
+const (
+	madeAfresh    = ` is made afresh each time, since it has a cleanup; give it "stateless: true" if nothing is built on it, as with a lock`
+	unknownEffect = ` runs, and may change anything; give it "sources" or "generates", or "stateless: true" if it leaves nothing behind`
+)
 
 // passOn is the contribution of a node that stands for its dependencies. A join stands for its members, which carry the rest.
 func (c *Core) passOn(i int32, own record.Hash) contribution {
@@ -90,7 +97,9 @@ func (c *Core) passOn(i int32, own record.Hash) contribution {
 			out.why, out.sticky = from.why, from.sticky
 		}
 		out.assumed = cmp.Or(out.assumed, from.assumed)
+		out.unknown = out.unknown || from.unknown
 	}
+	out.unknown = out.unknown && !out.sticky
 	return out
 }
 
@@ -128,7 +137,7 @@ func (c *Core) upstream(i int32) (list []record.Upstream) {
 			list = make([]record.Upstream, 0, len(c.nodes[i].deps))
 		}
 		from := &c.contributions[dep]
-		list = append(list, record.Upstream{Task: c.nodes[dep].task.ID, Hash: hash, Why: from.why, Assumed: from.assumed})
+		list = append(list, record.Upstream{Task: c.nodes[dep].task.ID, Hash: hash, Why: from.why, Assumed: from.assumed, Unknown: from.unknown})
 	}
 	return list
 }

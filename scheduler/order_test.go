@@ -83,8 +83,8 @@ func TestBadCallsAreDiagnostics(t *testing.T) {
 	for want, cfg := range map[string]config{
 		`did you mean "build"`:      {Targets: []string{"biuld"}},
 		"STAGE is required":         {Targets: []string{"sure"}},
-		`["STAGE=VALUE"]`:         {Targets: []string{"STAGE=prod"}},
-		`["TAG=VALUE"]`:           {},
+		`["STAGE=VALUE"]`:           {Targets: []string{"STAGE=prod"}},
+		`["TAG=VALUE"]`:             {},
 		"must be one of dev, prod":  {Targets: []string{"build"}, Params: map[string]string{"STAGE": "qa"}},
 		`did you mean "STAGE"`:      {Targets: []string{"build"}, Params: map[string]string{"STAEG": "dev"}},
 		"use ready or levels":       {Schedule: "waves"},

@@ -198,9 +198,10 @@ func (f *Flags) printForecast(forecast []dagrun.Forecast) error {
 			verdict, runs = "run", runs+1
 		}
 		if !f.json {
-			table.row(verdict, task.Task, shorten(task.Action), "("+task.Reason+")")
+			forecastRows(table, verdict, task)
 		} else if err := printJSON(f.command.OutOrStdout(), map[string]any{
 			"type": "task.forecast", "time": time.Now(), "run": "", "task": task.Task, "runs": task.Runs, "action": task.Action, "reason": task.Reason,
+			"scripts": task.Scripts, "values": task.Values,
 		}); err != nil {
 			return err
 		}

@@ -69,6 +69,16 @@ func TestVersion1HistoryKeepsTasksUpToDate(t *testing.T) {
 	})
 }
 
+func TestVersion1RecordIsGivenAsTheReason(t *testing.T) {
+	bothPlaces(t, "completed", func(p *project, moved bool) {
+		opts := dagrun.Options{Params: prod, Targets: []string{"build"}, DryRun: true, Environ: []string{"PATH=" + os.Getenv("PATH"), "GOOS=linux"}}
+		result := must.Get(dagrun.Exec(p.t.Context(), must.Get(plan.Load(p.path("plan.yaml"))), opts))
+		if got := result.Forecast[0].Reason; !moved && got != "its record is from an older dagrun" {
+			p.t.Errorf("the reason is %q, though nobody knows that it changed", got)
+		}
+	})
+}
+
 func TestVersion1IsUndoneWithItsValues(t *testing.T) {
 	bothPlaces(t, "completed", func(p *project, _ bool) {
 		p.succeeds(p.undo(dagrun.Options{Yes: true, Concurrency: 1}))

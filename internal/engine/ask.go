@@ -80,7 +80,7 @@ func (s *session) askToRepeat(ctx context.Context, q scheduler.Question) (bool, 
 	if len(q.Stale) > listed {
 		fmt.Fprintf(&list, "\n  and %d more", len(q.Stale)-listed)
 	}
-	changed := "what these completed tasks ran on has changed:" + list.String()
+	changed := "these completed tasks are out of date:" + list.String()
 	redo := option.Redo.String()
 	if once != nil {
 		redo += " " + option.Rerun.With(once...)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/resume"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/plan"
@@ -19,6 +20,16 @@ type Forecast struct {
 	// Runs is false for a task that is up to date.
 	Runs   bool
 	Reason string
+	// Scripts are all that would run for it, in full.
+	Scripts []Script
+	// Values are those that an undo would act on, by the names of their variables.
+	Values map[string]string
+}
+
+// Script is one script of a Forecast. Field is "when", "run", "check", "cleanup", "undo", "tool NAME" or "fallback ID".
+type Script struct {
+	Field string `json:"field"`
+	Text  string `json:"text"`
 }
 
 // dryRun drives the real core, and answers each job without doing it. No script runs, not even a "when".
@@ -26,6 +37,8 @@ type dryRun struct {
 	*session
 	prior    map[string]scheduler.Prior
 	forecast []Forecast
+	// rows finds a task in forecast.
+	rows map[string]int
 	// why holds the reason that each task will run, once that is known.
 	why map[string]string
 
@@ -38,7 +51,7 @@ type dryRun struct {
 
 func (s *session) newDryRun(prior map[string]scheduler.Prior) *dryRun {
 	return &dryRun{
-		session: s, prior: prior, why: map[string]string{}, checked: make(map[string]bool, len(prior)),
+		session: s, prior: prior, rows: map[string]int{}, why: map[string]string{}, checked: make(map[string]bool, len(prior)),
 		Findings: resume.Findings{Invalid: map[string]string{}, Runs: map[string]bool{}},
 	}
 }
@@ -69,10 +82,18 @@ func (d *dryRun) work(job *scheduler.Job, out *scheduler.Outcome) {
 	case scheduler.JobAsk:
 		out.Yes, d.choices = true, append(d.choices, job.Question.Stale...)
 	case scheduler.JobAttempt:
-		if t.HasAction() {
-			d.note(t, true, append([]string{cmp.Or(d.why[t.ID], d.prior[t.ID].Reason, `it has no "sources" to be up to date by`)}, conditionsOf(t)...)...)
+		switch {
+		case job.TakesBack != nil:
+			d.noteUndo(t, job.TakesBack)
+		case t.HasAction():
+			d.note(t, true, append([]string{cmp.Or(d.why[t.ID], d.prior[t.ID].Reason, fresh.NoSources), d.choiceFor(t)}, conditionsOf(t)...)...)
+			d.noteAction(t)
 			d.assume(job, out)
+		default:
+			d.noteCheck(t)
 		}
+	case scheduler.JobCleanup:
+		d.noteScript(t, "cleanup", job.TakesBack.Task.Cleanup)
 	case scheduler.JobJudge:
 		out.Verdict = &scheduler.Verdict{Met: true, Confidence: 1}
 	}
@@ -112,6 +133,11 @@ func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
 	default:
 		// With a reason, it is up to date only if the guesses before it come true.
 		d.note(t, verdict.Reason != "", cmp.Or(verdict.Reason, "up to date"))
+		if verdict.Reason != "" {
+			d.noteAction(t)
+		} else {
+			d.noteCheck(t)
+		}
 		d.Runs[t.ID], verdict.Record.Assumed = verdict.Reason != "", verdict.Reason != ""
 		if verdict.Record.Assumed {
 			d.fresh.Assume(job, nil)
@@ -126,7 +152,11 @@ func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
 func (d *dryRun) note(t *plan.Task, runs bool, reasons ...string) {
 	if d.DryRun {
 		reason := strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
-		d.forecast = append(d.forecast, Forecast{t.ID, d.masker.Mask(cmp.Or(t.Action(), t.Description)), runs, d.masker.Mask(reason)})
+		d.rows[t.ID] = len(d.forecast)
+		d.forecast = append(d.forecast, Forecast{
+			Task: t.ID, Action: d.masker.Mask(cmp.Or(t.Action(), t.Description)), Runs: runs, Reason: d.masker.Mask(reason),
+		})
+		d.noteScript(t, "when", t.When)
 	}
 }
 

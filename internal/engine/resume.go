@@ -166,6 +166,10 @@ func (r *resumption) decide(ctx context.Context) error {
 	}
 	for _, e := range r.found.kept {
 		r.noticeOf(e.Task, e.Text)
+		if prior, known := r.state.Prior[e.Task]; known && r.found.checked[e.Task] { // the choice is made, and has been told
+			prior.Trust = scheduler.Final
+			r.state.Prior[e.Task] = prior
+		}
 	}
 	return nil
 }

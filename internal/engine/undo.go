@@ -54,7 +54,10 @@ func Undo(ctx context.Context, which Which, opts Options) (_ *Result, err error)
 		result, err := s.newDryRun(nil).run(core, reversal.Plan)
 		scheduler.Simulate(forward, func(job *scheduler.Job, _ *scheduler.Outcome) {
 			if job.Kind == scheduler.JobCleanup {
-				result.Forecast = append(result.Forecast, Forecast{job.Task.ID, s.masker.Mask(job.Task.Cleanup), true, "its cleanup is due"})
+				script := s.masker.Mask(job.Task.Cleanup)
+				result.Forecast = append(result.Forecast, Forecast{
+					Task: job.Task.ID, Action: script, Runs: true, Reason: "its cleanup is due", Scripts: []Script{{"cleanup", script}},
+				})
 			}
 		})
 		return result, err

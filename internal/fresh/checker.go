@@ -89,11 +89,14 @@ func (c *Checker) Preload() {
 // Disturb is called before anything runs that could change a file.
 func (c *Checker) Disturb() { c.quiet.end() }
 
+// NoSources is why a task without "sources" runs.
+const NoSources = "it has no sources"
+
 // neverFresh says why a task cannot be up to date, or "".
 func neverFresh(job *scheduler.Job) string {
 	switch t := job.Task; {
 	case len(t.Sources) == 0:
-		return "it has no sources"
+		return NoSources
 	case t.Cleanup != "":
 		return "it has a cleanup"
 	case t.Secret:

@@ -126,7 +126,7 @@ func (c *Checker) Mismatch(t *plan.Task, want Expected, run Activity) string {
 		case oneSided && !inPlace && selects(g.generates, c.tree.path(d.name)): // its own result, from an earlier run
 		case d.now.name == "":
 			return d.name + " is missing"
-		case c.explained(d.name, time.Time{}, run):
+		case c.explained(d.name, false, time.Time{}, run):
 		case oneSided:
 			return d.name + " is not among the submitter's files"
 		default:
@@ -171,7 +171,7 @@ func overlap(sources, generates []glob) bool {
 // notAsMade says why the files of another task are not the ones that it made, or "".
 // To have none of them is a fault only if they are required, since what is not here cannot be stale.
 func (c *Checker) notAsMade(made Generated, g globs, required bool, run Activity) string {
-	files, flaw := c.outputs(g)
+	files, unmatched, err := c.outputs(g)
 	success := made.Record
 	if sum := hashFiles(files); sum == success.Files || sum+success.Execution == success.Files || len(files) == 0 && !required {
 		return ""
@@ -179,13 +179,13 @@ func (c *Checker) notAsMade(made Generated, g globs, required bool, run Activity
 	at, here := run.Made(made.Task.ID)
 	if !here {
 		what := "are not the ones that it made on another worker"
-		if len(files) == 0 && flaw != "" {
+		if len(files) == 0 && (unmatched != nil || err != nil) {
 			what = "were made on another worker, and are missing"
 		}
 		return "the files of " + made.Task.ID + " (" + strings.Join(made.Task.Generates, ", ") + ") " + what
 	}
 	for _, f := range files {
-		if !c.explained(f.name, at, run) {
+		if !c.explained(f.name, true, at, run) {
 			return f.name + " has changed since " + made.Task.ID + " made it"
 		}
 	}
@@ -193,7 +193,7 @@ func (c *Checker) notAsMade(made Generated, g globs, required bool, run Activity
 }
 
 // explained reports whether a file last changed no later than before, or else while a task of the run was running.
-func (c *Checker) explained(name string, before time.Time, run Activity) bool {
-	changed, err := lastChange(c.tree.path(name))
+func (c *Checker) explained(name string, keepsLink bool, before time.Time, run Activity) bool {
+	changed, err := lastChange(c.tree.path(name), keepsLink)
 	return err == nil && (!changed.After(before) || run.Busy(changed) || run.Busy(changed.Add(clockLag)))
 }

@@ -32,10 +32,10 @@ type file struct {
 // It is zero if that cannot be promised.
 type stamp uint64
 
-// status is what the file system says of a path, with symlinks followed.
+// status is what the file system says of a path.
 type status struct {
-	folder, regular, executable bool
-	stamp                       stamp
+	folder, regular, link, executable bool
+	stamp                             stamp
 	// changed is the time of the last change of any kind, which a program cannot set.
 	changed time.Time
 }
@@ -85,6 +85,8 @@ func (t *tree) readError(full string, err error) error {
 type candidate struct {
 	name   string
 	status *status
+	// keepsLink is as in glob.
+	keepsLink bool
 }
 
 // examine returns, sorted and once each, the candidates that are regular files. known is sorted.
@@ -140,7 +142,10 @@ func (t *tree) look(c candidate, last file) (_ file, err error) {
 	if c.status != nil {
 		s = *c.status
 	} else {
-		s, err = stat(t.path(name))
+		s, err = stat(t.path(name), c.keepsLink)
+	}
+	if s.link {
+		return t.link(name)
 	}
 	if err != nil || !s.regular {
 		return file{}, err
@@ -195,10 +200,11 @@ func sortFiles(files []file) []file {
 	return slices.CompactFunc(files, func(a, b file) bool { return a.name == b.name })
 }
 
-func candidates(files []file) []candidate {
+// asGenerated returns generated files as candidates, to be looked at again.
+func asGenerated(files []file) []candidate {
 	found := make([]candidate, len(files))
 	for i, f := range files {
-		found[i].name = f.name
+		found[i] = candidate{name: f.name, keepsLink: true}
 	}
 	return found
 }
@@ -252,11 +258,11 @@ func (c change) describe(gone string) string {
 }
 
 // lastChange returns when a path last changed. For one that is gone, it is when the nearest folder above it did.
-func lastChange(full string) (time.Time, error) {
-	status, err := stat(full)
+func lastChange(full string, keepsLink bool) (time.Time, error) {
+	status, err := stat(full, keepsLink)
 	for absent(err) && full != path.Dir(full) {
 		full = path.Dir(full)
-		status, err = stat(full)
+		status, err = stat(full, false)
 	}
 	return status.changed, err
 }

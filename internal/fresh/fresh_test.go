@@ -213,8 +213,8 @@ func TestEditWithItsTimeRestored(t *testing.T) {
 	p.ahead = time.Hour
 	p.want("")
 	path := p.path("src/a.go")
-	before, info := must.Get(stat(path)), must.Get(os.Stat(path))
-	for must.Get(stat(path)).changed.Equal(before.changed) { // the clock is ahead only in name, so wait for a real tick
+	before, info := must.Get(stat(path, false)), must.Get(os.Stat(path))
+	for must.Get(stat(path, false)).changed.Equal(before.changed) { // the clock is ahead only in name, so wait for a real tick
 		p.write("src/a.go", "new")
 	}
 	check(os.Chtimes(path, info.ModTime(), info.ModTime()))
@@ -241,7 +241,7 @@ func TestStampsAreTrustedOnlyOnceSettled(t *testing.T) {
 	if stored(true) != 0 {
 		t.Error("a dry run wrote")
 	}
-	if stored(false) != must.Get(stat(p.path("src/a.go"))).stamp {
+	if stored(false) != must.Get(stat(p.path("src/a.go"), false)).stamp {
 		t.Error("the stamp was not refreshed")
 	}
 	p.want("")

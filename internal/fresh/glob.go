@@ -20,7 +20,9 @@ const (
 type glob struct {
 	text     string
 	excludes bool
-	patterns []pattern
+	// keepsLinks takes a symlink for a file of its own, and does not follow it.
+	keepsLinks bool
+	patterns   []pattern
 }
 
 // pattern is a literal path and what must match below it. With no rest it means that file, or all in that folder.

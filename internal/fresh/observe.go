@@ -1,7 +1,6 @@
 package fresh
 
 import (
-	"cmp"
 	"slices"
 
 	"example.com/dagrun/plan"
@@ -18,7 +17,7 @@ func (c *Checker) globsOf(t *plan.Task) (g globs, err error) {
 	if g.sources, err = c.tree.parse(t.Dir, t.Sources); err != nil {
 		return g, err
 	}
-	g.generates, err = c.tree.parse(t.Dir, t.Generates)
+	g.generates, err = c.tree.parseGenerates(t)
 	return g, err
 }
 
@@ -59,33 +58,33 @@ func (c *Checker) produced(job *scheduler.Job, g globs, sources, known []file) (
 }
 
 func (c *Checker) generatedBy(t *plan.Task, known []file) ([]file, error) {
-	list, err := c.tree.parse(t.Dir, t.Generates)
+	list, err := c.tree.parseGenerates(t)
 	if err != nil {
 		return nil, err
 	}
 	return c.tree.files(list, known)
 }
 
-// outputs returns the generated files, and a flaw if a glob matches none.
-func (c *Checker) outputs(g globs) (all []file, flaw string) {
+// outputs returns the generated files, and the globs that match none.
+func (c *Checker) outputs(g globs) (all []file, unmatched []string, err error) {
 	for i, one := range g.generates {
 		if one.excludes {
 			continue
 		}
 		matched, err := c.tree.expand(nil, g.generates, i)
 		if err != nil {
-			return nil, err.Error()
+			return nil, nil, err
 		}
 		found, err := c.tree.examine(matched, nil)
 		if err != nil {
-			return nil, err.Error()
+			return nil, nil, err
 		}
 		if len(found) == 0 {
-			flaw = cmp.Or(flaw, one.text+" was missing after its last run")
+			unmatched = append(unmatched, one.text)
 		}
 		all = append(all, found...)
 	}
-	return sortFiles(all), flaw
+	return sortFiles(all), unmatched, nil
 }
 
 // namesExactly reports whether globs are just the names of these files, and so can match no other.

@@ -18,6 +18,8 @@ type Pending struct {
 	globs   globs
 	before  state
 	began   time.Time
+	// Unmatched are the globs of "generates" for which Commit found no file.
+	Unmatched []string
 }
 
 // Begin is called just before a task's action. It removes the record of the last success,
@@ -69,9 +71,12 @@ func (p *Pending) Commit(output *string, printed record.Hash) *record.Success {
 		after = c.observe(p.job, p.globs, &p.before)
 		p.noteChanges(&after)
 	}
-	var flaw string
-	after.outputs, flaw = c.outputs(p.globs)
-	after.flaw = cmp.Or(after.flaw, flaw)
+	var err error
+	if after.outputs, p.Unmatched, err = c.outputs(p.globs); err != nil {
+		after.flaw = cmp.Or(after.flaw, err.Error())
+	} else if p.Unmatched != nil {
+		after.flaw = cmp.Or(after.flaw, p.Unmatched[0]+" was missing after its last run")
+	}
 	success := p.record(&after)
 	if t.Cutoff {
 		success.Output = printed
@@ -156,7 +161,7 @@ func (c *Checker) Assume(job *scheduler.Job, earlier *record.Success) *record.Su
 		v := comparison{Checker: c, job: job, last: last.state}
 		v.compare(g)
 		if last.Fingerprint == 0 {
-			outputs, _ := c.outputs(g)
+			outputs, _, _ := c.outputs(g)
 			success.Files = hashFiles(outputs)
 		}
 		v.now.outputs = last.outputs

@@ -23,6 +23,8 @@ type state struct {
 	// flaw says why a success cannot make the task up to date. With doubt, it cannot even stand in a resume.
 	flaw  string
 	doubt bool
+	// older marks a record of the first format.
+	older bool
 }
 
 // stored is a task's last success, as history has it.
@@ -133,6 +135,7 @@ func (d *decoder) state() (s state) {
 	}
 	if d.firstFormat {
 		s.sources, s.outputs, s.flaw = d.files(), d.files(), d.text()
+		s.older = true
 	} else {
 		s.sources, s.produced, s.outputs, s.flaw, s.doubt = d.files(), d.files(), d.files(), d.text(), d.number(1) == 1
 	}

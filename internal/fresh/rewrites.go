@@ -109,7 +109,7 @@ func (r *rewrites) excuse(task, name string, content record.Hash, handWritten bo
 		return true
 	}
 	full := r.tree.path(name)
-	changed, err := lastChange(full)
+	changed, err := lastChange(full, r.tree.isLinkTo(name, content))
 	for _, w := range slices.Backward(r.writers) {
 		during := err == nil && changed.After(w.start.Add(-clockLag)) && !changed.After(w.end)
 		if during && w.task != task && !w.first.Before(r.ended[task]) && w.wrote(full, handWritten) {
@@ -128,7 +128,7 @@ func (r *rewrites) lost(task string, guesses *guesses) string {
 		if rewrite.By != task || guesses.maker(r.tree.path(name)) != "" {
 			continue
 		}
-		if f, _ := r.tree.look(candidate{name: name}, file{}); f.content() != rewrite.Content {
+		if f, _ := r.tree.look(candidate{name: name}, file{}); f.content() != rewrite.Content && !r.tree.isLinkTo(name, rewrite.Content) {
 			return name + ", which it had rewritten, changed"
 		}
 	}
@@ -144,7 +144,7 @@ func (c *Checker) Stop() *record.Stop {
 		}
 		// What cannot be read now is not excused later.
 		sources, _ := c.tree.files(w.globs.sources, w.state.sources)
-		outputs, _ := c.tree.examine(candidates(w.state.outputs), w.state.outputs)
+		outputs, _ := c.tree.examine(asGenerated(w.state.outputs), w.state.outputs)
 		for change := range changes(w.state.outputs, outputs) {
 			r.excuse(w.task, change.name, change.now.content(), false)
 		}

@@ -5,10 +5,14 @@ package fresh
 import "os"
 
 // stat gives no stamp, because there is no time of change to build one on. Every file is read.
-func stat(full string) (status, error) {
-	info, err := os.Stat(full)
+func stat(full string, keepsLink bool) (status, error) {
+	ask := os.Stat
+	if keepsLink {
+		ask = os.Lstat
+	}
+	info, err := ask(full)
 	if err != nil {
 		return status{}, err
 	}
-	return status{folder: info.IsDir(), regular: info.Mode().IsRegular()}, nil
+	return status{folder: info.IsDir(), regular: info.Mode().IsRegular(), link: info.Mode()&os.ModeSymlink != 0}, nil
 }

@@ -11,11 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func stat(full string) (status, error) {
+func stat(full string, keepsLink bool) (status, error) {
+	flags := 0
+	if keepsLink {
+		flags = unix.AT_SYMLINK_NOFOLLOW
+	}
 	var st unix.Stat_t
-	err := unix.Stat(full, &st)
+	err := unix.Fstatat(unix.AT_FDCWD, full, &st, flags)
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Stat(full, &st)
+		err = unix.Fstatat(unix.AT_FDCWD, full, &st, flags)
 	}
 	if err != nil {
 		return status{}, err
@@ -27,6 +31,7 @@ func stat(full string) (status, error) {
 	return status{
 		folder:     st.Mode&unix.S_IFMT == unix.S_IFDIR,
 		regular:    st.Mode&unix.S_IFMT == unix.S_IFREG,
+		link:       st.Mode&unix.S_IFMT == unix.S_IFLNK,
 		executable: st.Mode&unix.S_IXUSR != 0,
 		stamp:      stamp(xxh3.Hash(facts)),
 		changed:    time.Unix(st.Ctim.Unix()),

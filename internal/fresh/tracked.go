@@ -81,7 +81,7 @@ func changedAfter(top string, moment time.Time) []string {
 	tracked, _ := worktree.Paths(top, "ls-files", "-z")
 	differing, _ := worktree.Differing(top, fmt.Sprintf("HEAD@{%s}", moment.UTC().Format("2006-01-02 15:04:05 -0700")))
 	return slices.DeleteFunc(slices.Concat(tracked, differing), func(name string) bool {
-		changed, err := lastChange(filepath.ToSlash(filepath.Join(top, name)))
+		changed, err := lastChange(filepath.ToSlash(filepath.Join(top, name)), false)
 		return err == nil && !changed.After(moment)
 	})
 }

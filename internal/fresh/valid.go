@@ -25,7 +25,7 @@ type comparison struct {
 func (v *comparison) compare(g globs) (reason string) {
 	v.now = v.observe(v.job, g, &v.last)
 	var err error
-	if v.now.outputs, err = v.tree.examine(candidates(v.last.outputs), v.last.outputs); err != nil {
+	if v.now.outputs, err = v.tree.examine(asGenerated(v.last.outputs), v.last.outputs); err != nil {
 		return err.Error()
 	}
 	if v.guessing() {
@@ -41,7 +41,9 @@ func (v *comparison) compare(g globs) (reason string) {
 		func() string { return v.partChange(programPart) },
 		func() string { return v.partChange(dependencyPart) },
 	} {
-		if reason = why(); reason != "" {
+		if reason = why(); reason != "" && v.last.older {
+			return "its record is from an older dagrun" // which kept other inputs, so that a difference need not be a change
+		} else if reason != "" {
 			return reason
 		}
 	}
@@ -119,6 +121,9 @@ func (v *comparison) guess() {
 	isUnknown := func(p part) bool {
 		if p.kind == programPart && v.guesses.maker(v.tree.path(p.name)) != "" {
 			return true
+		}
+		if p.kind == dependencyPart && !v.resuming {
+			return slices.ContainsFunc(v.job.Upstream, func(dep record.Upstream) bool { return dep.Task == p.name && dep.Unknown })
 		}
 		return slices.Contains(v.now.parts, part{name: strings.TrimPrefix(p.name, "a secret in "), kind: unknownPart})
 	}

@@ -35,8 +35,9 @@ func (t *tree) files(list []glob, known []file) (_ []file, err error) {
 // expand appends the paths that list[i] matches, less those of the exclusions after it.
 func (t *tree) expand(found []candidate, list []glob, i int) ([]candidate, error) {
 	for _, p := range list[i].patterns {
-		f := filter{pattern: p, later: list[i+1:]}
-		switch root, err := stat(p.root); {
+		f := filter{pattern: p, later: list[i+1:], keepsLinks: list[i].keepsLinks}
+		// A glob that spells a way through a link, as "dist/" and "dist/*" do, takes that way.
+		switch root, err := stat(p.root, f.keepsLinks && p.rest == "" && !strings.HasSuffix(list[i].text, "/")); {
 		case absent(err):
 		case err != nil:
 			return nil, t.readError(p.root, err)
@@ -55,8 +56,9 @@ func (t *tree) expand(found []candidate, list []glob, i int) ([]candidate, error
 
 // filter is a pattern, less the exclusions among later.
 type filter struct {
-	pattern pattern
-	later   []glob
+	pattern    pattern
+	later      []glob
+	keepsLinks bool
 }
 
 func (f *filter) excluded(test func(pattern, string) bool, full string) bool {
@@ -105,14 +107,14 @@ func (w *walk) visit(dir string, parent *ancestry) error {
 			continue
 		}
 		full, folder := prefix+entry.Name(), entry.IsDir()
-		if entry.Type() == fs.ModeSymlink {
-			target, _ := stat(full) // a broken link that is wanted is examined like any file
+		if entry.Type() == fs.ModeSymlink && !w.keepsLinks {
+			target, _ := stat(full, false) // a broken link that is wanted is examined like any file
 			if folder = target.folder; folder && w.linked.Add(1) > maxLinkedFolders {
 				return fmt.Errorf("%s holds more than %d links to folders", w.tree.name(w.pattern.root), maxLinkedFolders)
 			}
 		}
 		if !folder && w.wants(full) {
-			found = append(found, candidate{name: w.tree.name(full)})
+			found = append(found, candidate{name: w.tree.name(full), keepsLink: w.keepsLinks})
 		}
 		if folder && w.pattern.reaches(full) && !w.excluded(pattern.covers, full) {
 			if visit := func() error { return w.visit(full, here) }; !w.workers.TryGo(visit) {

@@ -103,4 +103,6 @@ type Upstream struct {
 	Why string `json:"why,omitzero"`
 	// Assumed names a task behind it whose result a dry run had to guess.
 	Assumed string `json:"-"`
+	// Unknown says that there was nothing to guess that result from, so that Hash means nothing.
+	Unknown bool `json:"-"`
 }

@@ -64,6 +64,9 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	default:
 		out.Record = pending.Commit(&out.Output, capture.hash())
 	}
+	for _, glob := range pending.Unmatched {
+		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: fmt.Sprintf("it succeeded, but no file matches generates %q", glob)})
+	}
 }
 
 func (r *Runner) actAndCheck(ctx context.Context, job *scheduler.Job, capture *capture, out *scheduler.Outcome) {
