@@ -33,6 +33,11 @@ func (s *source) decode() (*Plan, error) {
 	if end := d.next(); d.err == nil && end < len(s.json) {
 		return nil, &jsontext.SyntacticError{ByteOffset: int64(end), Err: errors.New("text follows the end of the plan")}
 	}
+	if p.Version > Version || d.problems != nil {
+		if problem := s.foreign(); problem != nil {
+			return nil, problem
+		}
+	}
 	if p.Version > Version {
 		d.problems = nil
 		d.problems.Add(Error, "version", p.At("version"), "the plan has format version %d, and this dagrun reads version %d; upgrade dagrun", p.Version, Version)

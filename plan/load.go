@@ -100,7 +100,7 @@ func Parse(data []byte, name string) (*Plan, error) {
 	}
 	if textfile.HoldsYAML(name, src.text) {
 		if problems := src.convertYAML(); problems != nil {
-			return nil, problems
+			return nil, src.fenceOr(problems)
 		}
 	} else {
 		src.json = src.text
@@ -109,7 +109,7 @@ func Parse(data []byte, name string) (*Plan, error) {
 	// hujson, which allows comments, is ten times slower, so it sees only files that are not standard JSON.
 	if _, broken := errors.AsType[*jsontext.SyntacticError](err); broken && src.marks == nil {
 		if problems := src.stripComments(); problems != nil {
-			return nil, problems
+			return nil, src.fenceOr(problems)
 		}
 		p, err = src.decode()
 	}

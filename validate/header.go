@@ -117,7 +117,7 @@ func (c *checker) command(what string, run plan.Command, at locator) {
 	if run.IsZero() {
 		c.fail("invalid_plan", at().Key(), `%s needs a command in "run"`, what)
 	}
-	if problem, code := c.scriptProblem(run.Script, true); problem != "" {
+	if problem, code := c.scriptProblem(run.Script, ""); problem != "" {
 		c.fail(code, at("run"), "run of %s %s", what, problem)
 	}
 	if len(run.Argv) > 0 {

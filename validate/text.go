@@ -13,6 +13,7 @@ import (
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/shebang"
 	"example.com/dagrun/plan"
 )
 
@@ -22,7 +23,7 @@ type locator func(path ...string) plan.Place
 func (c *checker) text(t *plan.Task, field fields.Piece, text string) {
 	switch field.Kind {
 	case fields.Script:
-		if problem, code := c.scriptProblem(text, t.Shell == ""); problem != "" {
+		if problem, code := c.scriptProblem(text, t.Shell); problem != "" {
 			c.fail(code, t.At(field.Name, field.Key), "%s of task %q %s", field.Name, t.ID, problem)
 		}
 	case fields.Value:
@@ -58,7 +59,7 @@ func (c *checker) undeclaredParam(name string) string {
 }
 
 // scriptProblem says what is wrong with a script, if anything.
-func (c *checker) scriptProblem(script string, isBash bool) (problem, code string) {
+func (c *checker) scriptProblem(script, shell string) (problem, code string) {
 	if plainWords(script) {
 		return "", ""
 	}
@@ -68,7 +69,7 @@ func (c *checker) scriptProblem(script string, isBash bool) (problem, code strin
 	if strings.IndexByte(script, 0) >= 0 {
 		return "holds a NUL byte; remove it", "shell_syntax"
 	}
-	if !isBash {
+	if !shebang.IsBash(script, shell) {
 		return "", ""
 	}
 	if _, err := c.parser.Parse(strings.NewReader(script), ""); err != nil {
@@ -113,6 +114,7 @@ func (c *checker) argv(argv []string, at locator) {
 	if argv[0] == "" {
 		c.fail("invalid_task", at("run"), `the first item of "run" names the program, and is empty`)
 	}
+	c.wholeCommands(argv, at)
 	shell, takesScript := "", false
 	for i, arg := range argv {
 		previous := argv[max(i-1, 0)]

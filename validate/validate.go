@@ -67,6 +67,7 @@ func Plan(p *plan.Plan, opts Options) *Report {
 		return &Report{Plan: &plan.Plan{Flat: true}, Graph: dag.Of(nil), Diagnostics: problems.Sorted()}
 	}
 	links, tasks := newChecker(flat, opts), newChecker(flat, opts)
+	links.written, tasks.written = !p.Flat, !p.Flat
 	r := &Report{Plan: flat}
 	// Links and fields take about as long as each other in a large plan.
 	var group sync.WaitGroup
@@ -112,6 +113,8 @@ type checker struct {
 	parser      *syntax.Parser
 	suggestions int
 	generates   bool
+	// written says that the plan is as someone wrote it. One that a run recorded must still open, whatever its habits.
+	written bool
 }
 
 func newChecker(p *plan.Plan, opts Options) *checker {

@@ -22,7 +22,10 @@ import (
 func execCommand() *cobra.Command {
 	var flags Flags
 	var file PlanFile
-	refused := func() { (&engine.Options{Dir: file.dir(), DryRun: flags.options.DryRun}).NoteRefused(file.path) }
+	refused := func() {
+		runs := records{PlanFile: file}
+		(&engine.Options{Dir: runs.dir(), DryRun: flags.options.DryRun}).NoteRefused(file.path)
+	}
 	command := &cobra.Command{
 		Use:   "exec [FILE] [TASK...] [-- ARG...]",
 		Short: "Run a plan, or only the named tasks and what they need",

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,20 +42,17 @@ func (f *PlanFile) only(args []string) error {
 	return nil
 }
 
-func existingDefaults() []string {
-	return slices.DeleteFunc(slices.Clone(defaultFiles), func(name string) bool { _, err := os.Stat(name); return err != nil })
-}
-
 // Load reads the plan. A plan with problems is returned without an error, for the validator to list them all.
 func (f *PlanFile) Load(command *cobra.Command) (*plan.Plan, error) {
 	if f.path == "" {
-		switch found := existingDefaults(); len(found) {
+		switch found := nearestPlans(); len(found) {
 		case 0:
-			return nil, Usage(`there is no %s here; name a plan file, or write one with "dagrun init"`, strings.Join(defaultFiles, ", "))
+			return nil, Usage(`there is no %s here, or above in this project; name a plan file, or write one with "dagrun init"`, strings.Join(defaultFiles, ", "))
 		case 1:
 			f.path = found[0]
+			announce(f.path)
 		default:
-			return nil, Usage("both %s and %s are here; name the one that you mean", found[0], found[1])
+			return nil, Usage("both %s and %s are there; name the one that you mean", found[0], found[1])
 		}
 	}
 	var p *plan.Plan

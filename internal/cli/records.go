@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +14,38 @@ import (
 )
 
 // records finds the runs that a command line means. A plan file, if one is named, says where the state folder is.
-type records struct{ PlanFile }
+type records struct {
+	PlanFile
+	// defaults are the plans that are meant if none is named, once searched is set.
+	defaults []string
+	searched bool
+}
+
+// unnamed returns the plans that are meant if none is named. Runs of the current folder come before a plan above it.
+func (r *records) unnamed() []string {
+	if r.searched || r.path != "" {
+		return r.defaults
+	}
+	r.defaults, r.searched = nearestPlans(), true
+	if r.defaults != nil && filepath.IsAbs(r.defaults[0]) {
+		store := journal.Store{Dir: new(engine.Options).StateFolder(".")}
+		here, _ := filepath.Abs(".")
+		if _, err := store.Last(journal.Selector{Dir: here}); err == nil {
+			r.defaults = nil
+		} else {
+			announce(r.defaults[0])
+		}
+	}
+	return r.defaults
+}
+
+// dir is the folder that the plan's state is in.
+func (r *records) dir() string {
+	if found := r.unnamed(); r.path == "" && found != nil {
+		return filepath.Dir(found[0])
+	}
+	return r.PlanFile.dir()
+}
 
 func (r *records) register(command *cobra.Command) {
 	r.Register(command)
@@ -25,7 +57,7 @@ func (r *records) options() *engine.Options { return &engine.Options{Dir: r.dir(
 
 func (r *records) which(part string) engine.Which {
 	which := engine.Which{ID: part, File: r.path}
-	if found := existingDefaults(); len(found) == 1 {
+	if found := r.unnamed(); len(found) == 1 {
 		which.Default = found[0]
 	}
 	return which

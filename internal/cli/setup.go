@@ -28,7 +28,7 @@ func initCommand() *cobra.Command {
 			path, content, next := "plan.yaml", starter, "dagrun exec"
 			if len(args) == 1 {
 				path, next = args[0], next+" -f "+args[0]
-			} else if found := existingDefaults(); len(found) > 0 {
+			} else if found := plansIn("."); len(found) > 0 {
 				return Usage("%s is already here, and is left as it is; name another file to write", found[0])
 			}
 			if !textfile.IsYAML(path) {

@@ -21,6 +21,7 @@ import (
 	"example.com/dagrun/internal/runid"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
+	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -110,8 +111,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 	s.openChecker(p, params)
 	ctx, s.abort = context.WithCancelCause(ctx)
 	if s.Timeout > 0 {
-		timer := time.AfterFunc(s.Timeout-time.Since(s.began), func() { s.abort(runTimeout{scheduler.TimeoutError{Limit: plan.Duration(s.Timeout)}}) })
-		context.AfterFunc(ctx, func() { timer.Stop() })
+		timing.AfterFunc(ctx, s.Timeout-time.Since(s.began), func() { s.abort(runTimeout{scheduler.TimeoutError{Limit: plan.Duration(s.Timeout)}}) })
 	}
 	cfg := runner.Config{
 		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Fresh: s.fresh, Rerun: s.Rerun,

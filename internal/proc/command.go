@@ -41,21 +41,6 @@ type Command struct {
 	Requests *os.File
 }
 
-// ExitError says how a command failed.
-type ExitError struct {
-	// Code is the exit status, or 128 plus the number of Signal.
-	Code int
-	// Signal is what killed the command, or nil.
-	Signal os.Signal
-}
-
-func (e *ExitError) Error() string {
-	if e.Signal != nil {
-		return "killed by signal " + signalName(e.Signal)
-	}
-	return fmt.Sprintf("exit status %d", e.Code)
-}
-
 // check rejects what exec cannot pass to a process. Its errors never quote a value, which may be secret.
 func (c *Command) check() error {
 	const noNUL = "%s holds a NUL byte, which a process cannot be given; pass it in a file, or encode it"
@@ -112,6 +97,8 @@ func (c *Command) explain(argv []string, path string, err error) error {
 	switch {
 	case path == "" && program == defaultShell && c.Run.Script != "":
 		return errors.New("bash is not on PATH, and scripts need it; install it, name another interpreter with shell, or write run as a list")
+	case len(c.Run.Argv) > 0 && strings.Contains(program, " ") && errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("there is no program %q; a list is one program and its arguments, so write commands as the lines of one string", program)
 	case path == "":
 		return fmt.Errorf("program %q is not on PATH; install it, or give its path", program)
 	case errors.Is(err, syscall.E2BIG):

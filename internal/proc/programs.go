@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -16,7 +15,8 @@ func Programs(run plan.Command, shell string) []string {
 	if len(run.Argv) > 0 {
 		return run.Argv[:1]
 	}
-	interpreter, _, _ := strings.Cut(cmp.Or(strings.TrimSpace(shell), defaultShell), " ")
+	words, _ := interpreterWords(run.Script, shell)
+	interpreter := words[0]
 	programs := []string{interpreter}
 	file, err := syntax.NewParser().Parse(strings.NewReader(run.Script), "")
 	if err != nil || !interpreterOf(interpreter).shell {

@@ -10,6 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/shebang"
 	"example.com/dagrun/plan"
 )
 
@@ -38,7 +39,11 @@ const (
 // Scan returns what a command uses. It runs nothing. Only scripts below root are read.
 func Scan(c *Command, root string) Uses {
 	s := scanner{env: c.Env, root: root}
-	s.command(c.Run, c.Shell, c.Dir, c.Dir)
+	shell := c.Shell
+	if words := shebang.Words(c.Run.Script); len(words) > 0 {
+		shell = strings.Join(words, " ")
+	}
+	s.command(c.Run, shell, c.Dir, c.Dir)
 	slices.Sort(s.Variables)
 	s.Variables = slices.Compact(s.Variables)
 	return s.Uses

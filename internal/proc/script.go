@@ -1,12 +1,15 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"example.com/dagrun/internal/shebang"
 )
 
 const (
@@ -40,13 +43,23 @@ func interpreterOf(program string) interpreter {
 	return interpreter{}
 }
 
+// interpreterWords returns the program that runs a script, and its flags: those of its own "#!" line, or else shell, or else bash.
+func interpreterWords(script, shell string) (words []string, ownLine bool) {
+	if words = shebang.Words(script); len(words) > 0 {
+		return words, true
+	}
+	return strings.Fields(cmp.Or(strings.TrimSpace(shell), defaultShell)), false
+}
+
 // scriptArgv returns the argv that has an interpreter run the script, and the temporary file that it names, if any.
 func (c *Command) scriptArgv() (argv []string, file string, err error) {
-	if argv = strings.Fields(c.Shell); len(argv) == 0 {
-		argv = []string{defaultShell}
-	}
+	argv, ownLine := interpreterWords(c.Run.Script, c.Shell)
 	how := interpreterOf(argv[0])
-	if len(argv) == 1 {
+	if ownLine { // a "#!" line says which shell, and not that errors may pass
+		if i := slices.IndexFunc(argv, func(word string) bool { return interpreterOf(word).shell }); i >= 0 {
+			argv = append(argv, interpreterOf(argv[i]).strict...)
+		}
+	} else if len(argv) == 1 {
 		argv = append(argv, how.strict...)
 	} else if argv[len(argv)-1] == how.inline {
 		argv = argv[:len(argv)-1]

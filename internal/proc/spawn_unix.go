@@ -183,7 +183,7 @@ func pollUntil(fd int, done func() bool) bool {
 func startShell(script string, files ...uintptr) (pid int, err error) {
 	return forkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
 		Dir:   "/",
-		Env:   []string{"PATH=" + systemPath + ":" + os.Getenv("PATH")},
+		Env:   []string{"PATH=" + systemPath + ":" + os.Getenv("PATH"), watchdogVar + "=1"},
 		Files: files,
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})

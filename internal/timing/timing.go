@@ -29,7 +29,7 @@ func WithTimeout(ctx context.Context, timeout plan.Duration) (bounded context.Co
 		return ctx, func(err error) error { return err }
 	}
 	overran := TimeoutError{timeout}
-	bounded, cancel := context.WithTimeoutCause(ctx, time.Duration(timeout), overran)
+	bounded, cancel := withLimit(ctx, time.Duration(timeout), overran)
 	return bounded, func(err error) error {
 		defer cancel()
 		if context.Cause(bounded) == error(overran) { //nolint:errorlint // only this very cause, not one of an outer context

@@ -15,7 +15,8 @@ import (
 type group struct{ out, err spool }
 
 func (v *View) output(e *scheduler.Event) {
-	if v.mode == Quiet {
+	text := v.passAnnotations(e)
+	if v.mode == Quiet || text == "" && e.Text != "" {
 		return
 	}
 	if v.mode == Live && !v.small() {
@@ -28,7 +29,7 @@ func (v *View) output(e *scheduler.Event) {
 		to = v.err
 	}
 	start := len(to.text)
-	to.text = appendLines(to.text, to.prefix(e.Task), withoutRedraws(e.Text), to.colour)
+	to.text = appendLines(to.text, to.prefix(e.Task), withoutRedraws(text), to.colour)
 	v.guard(to, start)
 	if v.mode != Grouped {
 		return
