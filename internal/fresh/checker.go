@@ -159,7 +159,7 @@ func (c *Checker) Recheck(job *scheduler.Job) (reason string) {
 		latest, succeeded := decodeStored(text)
 		switch {
 		case succeeded && latest.Execution == success.Execution:
-			last, known = latest.state, true
+			last = latest.state
 		case known && text == begun(success.Execution): // the run died before it saved the record
 			defer func() {
 				if reason == "" {

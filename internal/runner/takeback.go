@@ -194,7 +194,7 @@ func (r *Runner) checkOutput(e *record.Execution) error {
 		return fmt.Errorf("it needs $%s, but the task's output was empty, secret or too large; set %[1]s in the environment and try again, or pass over it with %s",
 			record.OutputVariable, option.Skip)
 	}
-	if missing { // it may have been left out as a secret
+	if missing && e.Output == nil { // it may have been left out as a secret
 		r.Masker.Add("", environ.Get(r.Environ, record.OutputVariable))
 	}
 	return nil
