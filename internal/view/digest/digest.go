@@ -30,8 +30,8 @@ func List(items []string, limit int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
-// Visible returns the tasks that people are shown. They are in plan order, with stand-ins
-// after the task that they replace. The steps of an undo are in the order in which they began.
+// Visible returns the tasks that people are shown. They are in plan order, with those of a repair
+// after the task that it was for. The steps of an undo are in the order in which they began.
 func (r *Run) Visible() []*journal.Task {
 	tasks := slices.DeleteFunc(slices.Clone(r.Tasks), func(t *journal.Task) bool { return t.Def.From().Hidden })
 	if r.isUndo {
@@ -43,16 +43,16 @@ func (r *Run) Visible() []*journal.Task {
 		}
 		slices.SortStableFunc(tasks, func(a, b *journal.Task) int { return cmp.Compare(began(a), began(b)) })
 	} else if len(r.Revisions) > 0 {
-		place := make(map[string]int, len(tasks))
+		place := make(map[string][]int, len(tasks))
 		for i, t := range tasks {
-			place[t.Def.ID] = i
+			place[t.Def.ID] = []int{i}
 		}
-		for _, repair := range r.Repairs() {
+		for n, repair := range r.Repairs() {
 			for i := range repair.Patch.Tasks {
-				place[repair.Patch.Tasks[i].ID] = place[repair.Patch.Task]
+				place[repair.Patch.Tasks[i].ID] = slices.Concat(place[repair.Patch.Task], []int{n, i})
 			}
 		}
-		slices.SortStableFunc(tasks, func(a, b *journal.Task) int { return place[a.Def.ID] - place[b.Def.ID] })
+		slices.SortFunc(tasks, func(a, b *journal.Task) int { return slices.Compare(place[a.Def.ID], place[b.Def.ID]) })
 	}
 	return tasks
 }

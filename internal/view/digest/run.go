@@ -24,9 +24,9 @@ type Run struct {
 	// repeats has the reason for each attempt that repeats a success. redo holds the tasks for which such an attempt is due.
 	repeats map[attemptKey]string
 	redo    map[string]string
-	// trying has the indexes of the revisions that a task has not ended since, and helped those after which it passed.
-	// repaired holds the tasks of the second kind.
-	trying   map[string][]int
+	// trying has the index of the revision whose effect on a task is not known yet.
+	// helped holds the revisions after which their task passed, and repaired those tasks.
+	trying   map[string]int
 	helped   map[int]bool
 	repaired map[string]bool
 	// cancelled holds the attempts that were stopped.
@@ -55,7 +55,7 @@ func New() *Run { return newRun(&journal.Run{}) }
 func newRun(state *journal.Run) *Run {
 	return &Run{
 		Run: state, alive: true, repeats: map[attemptKey]string{}, redo: map[string]string{}, repaired: map[string]bool{},
-		trying: map[string][]int{}, helped: map[int]bool{}, cancelled: map[attemptKey]bool{}, cleanups: map[string][]time.Time{},
+		trying: map[string]int{}, helped: map[int]bool{}, cancelled: map[attemptKey]bool{}, cleanups: map[string][]time.Time{},
 	}
 }
 
@@ -144,19 +144,30 @@ func (r *Run) note(e *scheduler.Event, session *Session) {
 	case scheduler.CleanupStarted:
 		r.cleanups[e.Task] = append(r.cleanups[e.Task], e.Time)
 	case scheduler.PlanRevised:
-		if e.Patch != nil && isRepair(e.Patch) && e.Patch.Cause != plan.CauseMonitor {
-			r.trying[e.Patch.Task] = append(r.trying[e.Patch.Task], len(r.Revisions)-1)
+		if e.Patch != nil && r.Plan != nil && isRepair(e.Patch) && e.Patch.Cause != plan.CauseMonitor {
+			r.trying[e.Patch.Task] = len(r.Revisions) - 1
 		}
-	case scheduler.TaskCompleted, scheduler.TaskReplaced:
-		for _, i := range r.trying[e.Task] {
-			r.helped[i], r.repaired[e.Task] = true, true
+	case scheduler.TaskCompleted, scheduler.TaskReplaced, scheduler.TaskFailed, scheduler.TaskSkipped:
+		r.judgeRepair(e)
+	}
+}
+
+// judgeRepair decides, at the end of a task, whether its latest repair helped.
+func (r *Run) judgeRepair(e *scheduler.Event) {
+	i, tried := r.trying[e.Task]
+	if !tried {
+		return
+	}
+	passed := scheduler.TaskCompleted
+	if r.Revisions[i].Patch.Decision == plan.DecideReplace {
+		passed = scheduler.TaskReplaced
+		if e.Type == scheduler.TaskFailed { // a resume may yet finish the stand-ins
+			return
 		}
-		delete(r.trying, e.Task)
-	case scheduler.TaskFailed, scheduler.TaskSkipped:
-		// A stand-in that failed may yet pass in a resume, and so replace the task.
-		if t := r.Task(e.Task); t == nil || t.Def.From().Join != plan.JoinReplaced || e.Type == scheduler.TaskSkipped {
-			delete(r.trying, e.Task)
-		}
+	}
+	delete(r.trying, e.Task)
+	if e.Type == passed {
+		r.helped[i], r.repaired[e.Task] = true, true
 	}
 }
 

@@ -4,10 +4,14 @@ package report
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,7 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/internal/view/digest"
 )
 
@@ -62,7 +66,7 @@ func newBrowser(t *testing.T) *browser {
 	b := &browser{t: t, commands: commands, replies: bufio.NewReader(replies)}
 	target := b.call("Target.createTarget", object{"url": "about:blank"})["targetId"]
 	b.session = fmt.Sprint(b.call("Target.attachToTarget", object{"targetId": target, "flatten": true})["sessionId"])
-	for _, domain := range []string{"Network", "Log", "Runtime"} {
+	for _, domain := range []string{"Page", "Network", "Log", "Runtime"} {
 		b.call(domain+".enable", object{})
 	}
 	return b
@@ -114,14 +118,75 @@ func (b *browser) expect(script, want string) {
 	}
 }
 
-func (b *browser) open(run *digest.Run) {
+func (b *browser) open(run *digest.Run, logs Logs) {
 	path := filepath.Join(b.t.TempDir(), "report.html")
-	if err := os.WriteFile(path, []byte(written(b.t, run, "html")), 0o600); err != nil {
-		b.t.Fatal(err)
-	}
+	var page bytes.Buffer
+	must.Pass(b.t, Write(&page, run, "html", logs))
+	must.Pass(b.t, os.WriteFile(path, page.Bytes(), 0o600))
+	b.navigate("Page.navigate", object{"url": "file://" + path})
+}
+
+// navigate calls a method that leads to another page, and waits for that to load.
+func (b *browser) navigate(method string, params object) {
 	b.events = nil
-	b.call("Page.navigate", object{"url": "file://" + path})
+	b.call(method, params)
+	must.Eventually(b.t, "the browser has left the page", func() bool {
+		b.call("Browser.getVersion", object{}) // events are read with replies
+		return slices.Contains(b.events, "Page.frameNavigated")
+	})
 	b.eval(`new Promise(loaded => document.readyState == "complete" ? loaded() : onload = () => loaded())`)
+	b.eval(helpers)
+	b.settle()
+}
+
+// helpers are what the tests' scripts can use in the page.
+const helpers = `
+var one = selector => document.querySelector(selector);
+var box = target => (typeof target == "string" ? one(target) : target).getBoundingClientRect();
+var inside = (inner, outer) => {
+	const [a, b] = [box(inner), box(outer)];
+	return a.width > 0 && a.left >= b.left - 1 && a.right <= b.right + 1 && a.top >= b.top - 1 && a.bottom <= b.bottom + 1;
+};
+var shown = selector => all(selector).filter(element => element.checkVisibility());
+`
+
+func (b *browser) resize(width, height int) {
+	b.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
+}
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.eval(fmt.Sprintf(`one(%q).dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true}))`, selector))
+	b.settle()
+}
+
+func (b *browser) enter(selector, text string) {
+	b.t.Helper()
+	b.eval(fmt.Sprintf(`one(%[1]q).focus(); one(%[1]q).select()`, selector))
+	b.call("Input.insertText", object{"text": text})
+	b.settle()
+}
+
+func (b *browser) number(script string) float64 {
+	b.t.Helper()
+	return must.Get(strconv.ParseFloat(b.eval(script), 64))
+}
+
+func (b *browser) mouse(kind string, x, y float64, more object) {
+	event := object{"type": kind, "x": x, "y": y}
+	maps.Copy(event, more)
+	b.call("Input.dispatchMouseEvent", event)
+	b.settle()
+}
+
+// expectQuiet checks that the page has fetched nothing, and had no error.
+func (b *browser) expectQuiet() {
+	b.t.Helper()
+	events := strings.Join(b.events, " ")
+	if strings.Count(events, "Network.requestWillBeSent") != 1 || strings.Contains(events, "Log.entryAdded") ||
+		strings.Contains(events, "exceptionThrown") {
+		b.t.Errorf("the page fetched something or had an error: %s", events)
+	}
 }
 
 // settle waits for the page to handle its pending events and draw.
@@ -132,44 +197,4 @@ func (b *browser) settle() {
 func (b *browser) press(key, text string) {
 	b.call("Input.dispatchKeyEvent", object{"type": "keyDown", "key": key, "text": text})
 	b.settle()
-}
-
-func TestPageInABrowser(t *testing.T) {
-	const panel = `document.querySelector("aside:target")?.innerText ?? "closed"`
-	b := newBrowser(t)
-	b.open(sampleRun())
-	b.expect(`document.title + document.images.length`, "Ship <it> · dagrun "+journal.Short(sampleRun().ID)+"0")
-	b.expect(`[".node", ".node.critical", ".lane:not(.axis)", ".bar.critical"].map(s => document.querySelectorAll(s).length)`, "[5 3 2 3]")
-	b.expect(`document.querySelector("#repairs").innerText`, "the mirror is down")
-	b.expect(`document.querySelector(".sides").textContent.replace(/\s+/g, " ")`, "Beforeid: fetch run: curl mirror Afterid: copy run: cp cache .")
-	b.expect(`document.querySelector("#model tbody").innerText`, "repair\t1\t0\t0\t120")
-
-	b.expect(panel, "closed")
-	b.eval(`document.querySelector(".bar.bad[href='#t2']").click()`)
-	b.settle()
-	b.expect(panel, "log of </script><img src=x")
-	b.press("Escape", "")
-	b.expect(panel, "closed")
-
-	b.press("/", "/")
-	b.call("Input.insertText", object{"text": "build"})
-	b.eval(`document.querySelector("#tasks tbody tr:not([hidden]) a").focus()`)
-	b.press("Enter", "\r")
-	b.expect(panel, "log of build")
-	b.press("Escape", "")
-	b.expect(`document.activeElement.outerHTML`, `<a href="#t1">build</a>`)
-
-	for scheme, paper := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(24, 28, 36)"} {
-		b.call("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": scheme}}})
-		b.expect(`getComputedStyle(document.querySelector("section#graph")).backgroundColor`, paper)
-	}
-	events := strings.Join(b.events, " ")
-	if strings.Count(events, "Network.requestWillBeSent") != 1 || strings.Contains(events, "Log.entryAdded") || strings.Contains(events, "exceptionThrown") {
-		t.Errorf("the page fetched something or had an error: %s", events)
-	}
-
-	b.open(largeRun(2000))
-	b.expect(`document.querySelectorAll(".node").length`, "2000")
-	b.eval(`document.querySelector(".bar[href='#t1999']").click()`)
-	b.expect(panel, "log of task-1999")
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/clipperhouse/displaywidth"
 	"github.com/d2lang/dagro"
 	"github.com/go-json-experiment/json"
 	dotsyntax "gonum.org/v1/gonum/graph/formats/dot"
@@ -84,7 +85,7 @@ func largeRun(n int) *digest.Run {
 		p.Tasks = append(p.Tasks, t)
 	}
 	r := recorder{digest.New()}
-	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: p})
+	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: p, Start: &scheduler.Start{Concurrency: 8}})
 	for i, t := range p.Tasks {
 		r.attempt(t.ID, i%8+1, float64(i/8), float64(i/8)+random.Float64(), "")
 	}
@@ -103,7 +104,7 @@ func logsOf(t testing.TB, texts map[string]string) Logs {
 }
 
 func sampleLogs(t testing.TB) Logs {
-	return logsOf(t, map[string]string{"build": "log of build", hostile: "log of " + hostile, "task-1999": "log of task-1999"})
+	return logsOf(t, map[string]string{"build": "log of build", hostile: "log of " + hostile})
 }
 
 func drawn(t testing.TB, s Subject, format string) string {
@@ -155,6 +156,50 @@ func TestMermaid(t *testing.T) {
 	if arrows := strings.Count(got, "-->") + strings.Count(got, "==>"); arrows != 5 {
 		t.Errorf("%d edges", arrows)
 	}
+}
+
+func TestMermaidSaysWhatToDoPastItsLimit(t *testing.T) {
+	var warnings []string
+	warn := func(text string) { warnings = append(warnings, text) }
+	drawn(t, Subject{Run: largeRun(100), Warn: warn}, "mermaid")
+	must.Equal(t, len(warnings), 0)
+	drawn(t, Subject{Run: largeRun(250), Warn: warn}, "mermaid")
+	contains(t, fmt.Sprint(warnings), "at most 500", "--format svg", "maxEdges")
+}
+
+func TestShortLabelsDiffer(t *testing.T) {
+	const stage, filler = "PIPELINE_OF_THE_LAB.ILLUMINA.", "a_very_long_name_that_many_tasks_share"
+	got := shorten([]string{"short", stage + "TRIM_1", stage + "ALIGN_READS_AND_SORT.SAMTOOLS_INDEX_OF_ALL_READS_22", stage + "QUALITY_OF_READS"})
+	must.Equal(t, strings.Join(got, " "), "short "+stage+"TRIM_1 …ALIGN_READS…S_INDEX_OF_ALL_READS_22 …QUALITY_OF_READS")
+
+	var ids []string
+	for i := range 30 {
+		ids = append(ids, fmt.Sprint(filler, ".", i, ".", filler), fmt.Sprint("x", filler, i, filler), fmt.Sprint(strings.Repeat("世", 30), i))
+	}
+	labels := shorten(ids)
+	must.Equal(t, len(slices.Compact(slices.Sorted(slices.Values(labels)))), len(ids))
+	must.Equal(t, slices.ContainsFunc(labels, func(label string) bool { return displaywidth.String(label) > maxLabel }), false)
+}
+
+func TestNothingIsCutSilently(t *testing.T) {
+	const size, failures, needs = maxPageTasks + 1000, maxFailures + 8, maxLinks + 42
+	p := &plan.Plan{Tasks: make([]plan.Task, size)}
+	for i := range p.Tasks {
+		p.Tasks[i].ID = fmt.Sprint("t", i)
+	}
+	last := &p.Tasks[size-1]
+	for _, dep := range p.Tasks[:needs] {
+		last.Dependencies = append(last.Dependencies, dep.ID)
+	}
+	r := recorder{digest.New()}
+	r.at(0, scheduler.Event{Type: scheduler.RunStarted, Plan: p})
+	for i, task := range p.Tasks[:size-1] {
+		r.attempt(task.ID, 1, 0, 1, map[bool]string{true: "exit status 1"}[i < failures])
+	}
+	r.at(1, scheduler.Event{Type: scheduler.TaskBlocked, Task: last.ID, Cause: "t0"})
+	r.at(1, scheduler.Event{Type: scheduler.RunFinished, Status: plan.Failed, Cause: "t0"})
+	contains(t, written(t, r.Run, "html"), "<p>and 8 more</p>", "</a> and 42 more</p>", "leaves out 1000 more tasks",
+		`It blocked <a href="#t5999">t5999</a>`, `<td><a href="#t5999">`)
 }
 
 func TestSVGBoxesLieApartInsideThePicture(t *testing.T) {

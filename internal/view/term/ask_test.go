@@ -120,9 +120,9 @@ func TestNobodyIsAskedWithoutATerminal(t *testing.T) {
 	}
 }
 
-func TestHandIsExclusiveAndRestoresTheTerminal(t *testing.T) {
+func TestAcquireTerminalIsExclusiveAndRestoresTheTerminal(t *testing.T) {
 	c := newConsole(t)
-	giveBack, err := c.AcquireTerminal(t.Context())
+	release, err := c.AcquireTerminal(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -132,7 +132,7 @@ func TestHandIsExclusiveAndRestoresTheTerminal(t *testing.T) {
 	if _, err := c.AcquireTerminal(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a second task got the terminal: %v", err)
 	}
-	giveBack()
+	release()
 	if after, _ := xterm.GetState(int(c.tty.Fd())); !reflect.DeepEqual(before, after) {
 		t.Error("the terminal is still raw")
 	}

@@ -89,6 +89,32 @@ func TestQuestionsHideNothing(t *testing.T) {
 	}
 }
 
+func TestAQuestionAboutStaleTasksListsThemAll(t *testing.T) {
+	var q scheduler.Question
+	for _, id := range numbered(30) {
+		q.Stale = append(q.Stale, scheduler.Stale{Task: id, Reason: "a.txt changed"})
+	}
+	var p page
+	prompt, _ := p.question(q, false)
+	inOrder(t, string(p.text)+prompt, "t0: a.txt changed", "t29: a.txt changed", "Repeat them?")
+}
+
+func TestFooterCountsTasksThatWaitForASlot(t *testing.T) {
+	s := newScene(Config{})
+	s.live = newFooter()
+	defer s.Close()
+	footer := func() string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return string(s.live.draw(style{}, s.run, s.now))
+	}
+	s.play(chain("a", "b", "c"), event{Type: scheduler.TaskStarted, Task: "a", Waiting: 2})
+	inOrder(t, footer(), "0/3", "2 waiting for a slot")
+	if s.play(completed("a"), started("b")); strings.Contains(footer(), "waiting") {
+		t.Errorf("nothing waits in %q", footer())
+	}
+}
+
 func TestFooterFitsTheScreen(t *testing.T) {
 	ids := numbered(10_000)
 	ids[0] = strings.Repeat("世", 100)

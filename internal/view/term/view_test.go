@@ -242,6 +242,34 @@ func TestResumedRun(t *testing.T) {
 	inOrder(t, s.stderr.String(), "Resuming", "1 ran, 1 done earlier")
 }
 
+func TestAResumeSaysWhyItRepeatsATask(t *testing.T) {
+	s := newScene(Config{}).play(chain("a", "group"),
+		event{Type: scheduler.TaskInvalid, Task: "group"}, event{Type: scheduler.TaskInvalid, Task: "a", Reason: "main.go changed"},
+		event{Type: scheduler.TaskRecorded, Task: "a"}, started("a"), completed("a"), ended(plan.Completed, ""))
+	s.Close()
+	inOrder(t, s.stderr.String(), "! a done again, because main.go changed\n▸ a\n", "Done again    a: main.go changed")
+	if strings.Contains(s.stderr.String(), "group") {
+		t.Errorf("it mentions a task that has no reason:\n%s", s.stderr.String())
+	}
+}
+
+func TestAProgressBarTakesOneLine(t *testing.T) {
+	s := newScene(Config{}).play(chain("a"), printed("a", "stdout", "\r10%\r50%\r100%\nDOS\r\nworking\rdone\r\x1b[K\n"))
+	s.Close()
+	equal(t, s.stdout.String(), "[a] 100%\n[a] DOS\n[a] done\n")
+}
+
+func TestEveryFailureIsShownOrCounted(t *testing.T) {
+	ids := numbered(8)
+	s := newScene(Config{Mode: Quiet}).play(chain(ids...))
+	buried := "start\n[... 300 lines left out]\nerror: no catalog\n" + strings.Repeat("noise\n", 20) + "end"
+	for _, id := range ids {
+		s.play(failed(id, "exit status 1", buried), event{Type: scheduler.CleanupFinished, Task: id, Error: "exit status 2"})
+	}
+	s.play(ended(plan.Failed, "t0")).Close()
+	inOrder(t, s.stderr.String(), "2 more cleanups failed", "3 more tasks failed", "t4 failed", "error: no catalog", "19 lines left out", "t5 failed")
+}
+
 func TestUndoneRunEndsWithItsRootCause(t *testing.T) {
 	events := failingRun()
 	undo := []event{chain("a", "keeps order"), started("a"), completed("a"), completed("keeps order"), ended(plan.Completed, "")}
@@ -253,7 +281,7 @@ func TestUndoneRunEndsWithItsRootCause(t *testing.T) {
 	s := newScene(Config{}).play(events[:len(events)-1]...).play(undo...).play(events[len(events)-1])
 	s.Close()
 	got := s.stderr.String()
-	inOrder(t, got, "Undoing", "✗ Run", "✓ Undo of", ": 1 ran\n", "✗ b failed: exit status 3")
+	inOrder(t, got, "Undoing", "✗ Run", "and is undone", "✓ Undo of", ": 1 ran\n", "✗ b failed: exit status 3")
 	if strings.Contains(got, "keeps order") || strings.Contains(got, "resume") {
 		t.Errorf("it shows a hidden task, or offers to resume:\n%s", got)
 	}
