@@ -106,6 +106,9 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	report, cfg := engine.Validate(p, local), local.Config()
 	cfg.Params = local.ParamsFor(report.Plan)
 	cfg.Tools, cfg.Attended = toolbox.Describe(report.Plan, opts.Tools), !opts.Unattended
+	if err := refuseInherited(report); err != nil {
+		return nil, nil, err
+	}
 	core, err := scheduler.NewCore(report, cfg, nil)
 	if err != nil {
 		return nil, nil, err

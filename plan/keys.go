@@ -85,7 +85,7 @@ var foreignKeys = map[string][]string{
 	"cmd": {"run"}, "cmds": {"run"}, "command": {"run"}, "commands": {"run"}, "script": {"run"},
 	"steps": {"tasks", "subtasks"}, "jobs": {"tasks"}, "tasks": {"subtasks"},
 	"name": {"id", "goal"}, "desc": {"description"}, "description": {"goal"},
-	"if": {"when"}, "vars": {"params"}, "environment": {"env"}, "arguments": {"args"},
+	"env_file": {"dotenv"}, "if": {"when"}, "vars": {"params"}, "environment": {"env"}, "arguments": {"args"},
 	"cwd": {"dir"}, "working_directory": {"dir"}, "workdir": {"dir"},
 	"retries": {"retry"}, "inputs": {"sources"}, "outputs": {"generates"},
 	"include": {"plan"}, "defer": {"cleanup"}, "continue_on_error": {"optional"}, "ignore_error": {"optional"},

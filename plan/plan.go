@@ -34,6 +34,7 @@ type Plan struct {
 	Params    map[string]Param  `json:"params,omitempty" help:"Values given with --set. Each reaches tasks as an environment variable."`
 	Secrets   []string          `json:"secrets,omitempty" help:"Environment variables that must be set, and are masked."`
 	Env       map[string]string `json:"env,omitempty" help:"Environment of every task."`
+	Dotenv    []string          `json:"dotenv,omitempty" help:"Files of variables for every task. The first file wins, and env and the caller's variables win over all."`
 	EnvInputs []string          `json:"env_inputs,omitempty" help:"Inherited variables that count as inputs of every task. Globs are allowed."`
 	Pools     map[string]int    `json:"pools,omitempty" help:"Named limits on how many tasks run at once."`
 	Targets   []string          `json:"targets,omitempty" help:"What a bare exec runs. Default: every task."`

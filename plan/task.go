@@ -23,6 +23,7 @@ type Task struct {
 	Params  map[string]Param  `json:"params,omitempty" help:"Parameters that only this task needs; beside plan, the values for the included plan."`
 	Secrets []string          `json:"secrets,omitempty" help:"Environment variables that must be set, and are masked."`
 	Env     map[string]string `json:"env,omitempty" help:"Environment of this task."`
+	Dotenv  []string          `json:"dotenv,omitempty" help:"Files of variables, relative to dir. They win over the plan's files, and lose to env and the caller's variables."`
 	Dir     string            `json:"dir,omitzero" help:"Folder to run in, relative to the plan file."`
 	Shell   string            `json:"shell,omitzero" help:"Interpreter of the task's scripts, in place of bash."`
 	Matrix  *Matrix           `json:"matrix,omitzero" help:"Makes one task for each combination of values."`

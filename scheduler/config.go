@@ -41,6 +41,9 @@ type Config struct {
 	// Capture, if set, is called with each new execution, to add and save what only this machine knows of it.
 	Capture func(*record.Execution) `json:"-"`
 
+	// Variable gives "${{ env.NAME }}" for a task with these dotenv files. Without it, such a reference has no value.
+	Variable func(dotenv []string, name string) (string, error) `json:"-"`
+
 	// Replan lets a model repair failures, Monitor judge results, and Agent do steps.
 	Replan  bool `json:"replan,omitzero"`
 	Monitor bool `json:"monitor,omitzero"`

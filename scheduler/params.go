@@ -56,7 +56,8 @@ func (c *Core) bindParams() error {
 	}
 	shared, err := fields.Fill(&plan.Task{Env: c.plan.Env}, c.values(&plan.Task{}))
 	if err != nil {
-		return plan.Diagnostics{{Severity: plan.Error, Code: "invalid_reference", Message: "env: " + err.Error()}}
+		problems.Add(plan.Error, "invalid_reference", c.plan.At("env").Key(), "env: %v", err)
+		return problems
 	}
 	if len(shared.Env)+len(c.plan.Params) > 0 {
 		c.env = maputil.Overlay(shared.Env, c.Params())

@@ -50,7 +50,7 @@ func (c *Core) Reverse() *Reversal {
 		regular = regular && known && c.inRun(i) && id == e.Task.ID
 		step := plan.Task{
 			ID: id, Description: e.Task.Description, Run: plan.Command{Script: e.Task.Undo}, Shell: e.Task.Shell,
-			Secrets: e.Task.Secrets, Queue: e.Task.Queue, Timeout: e.Task.Timeout,
+			Secrets: e.Task.Secrets, Dotenv: e.Task.Dotenv, Queue: e.Task.Queue, Timeout: e.Task.Timeout,
 		}
 		if _, declared := c.plan.Pools[e.Task.Pool]; declared {
 			step.Pool = e.Task.Pool

@@ -19,6 +19,10 @@ func (c *Core) values(t *plan.Task) refs.Values {
 		switch ref.Root {
 		case "params":
 			return c.param(t, ref.Name)
+		case "env":
+			if c.cfg.Variable != nil {
+				return c.variable(t, ref.Name)
+			}
 		case "matrix":
 			if value, ok := t.From().Matrix[ref.Name]; ok {
 				return value, nil
@@ -32,6 +36,19 @@ func (c *Core) values(t *plan.Task) refs.Values {
 		}
 		return "", errors.New("it has no value here")
 	}
+}
+
+func (c *Core) variable(t *plan.Task, name string) (string, error) {
+	files := make([]string, len(t.Dotenv))
+	for i, file := range t.Dotenv {
+		bare := *t
+		bare.Dotenv = nil // the name of a file cannot come from that file
+		var err error
+		if files[i], err = refs.Fill(file, c.values(&bare)); err != nil {
+			return "", err
+		}
+	}
+	return c.cfg.Variable(files, name)
 }
 
 func (c *Core) output(i int32) (string, error) {

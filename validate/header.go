@@ -32,6 +32,12 @@ func (c *checker) header() {
 	c.envInputs(p.EnvInputs, p.At)
 	for _, name := range maputil.SortedKeys(p.Env) {
 		c.sharedValue(p.Env[name], p.At("env", name), nil)
+		c.unexpanded(&plan.Task{}, fields.Piece{Name: "env", Key: name}, p.Env[name], p.At)
+	}
+	for _, file := range p.Dotenv {
+		c.inherits = true
+		c.sharedValue(file, p.At("dotenv", file), nil)
+		c.unexpanded(&plan.Task{}, fields.Piece{Name: "dotenv", Key: file}, file, p.At)
 	}
 	for _, name := range maputil.SortedKeys(p.Pools) {
 		if p.Pools[name] < 1 {
@@ -90,7 +96,7 @@ func (c *checker) envInputs(patterns []string, at locator) {
 	}
 }
 
-// sharedValue checks a value that belongs to no task. It may read parameters and, in a tool, arguments.
+// sharedValue checks a value that belongs to no task. It may read parameters, variables and, in a tool, arguments.
 func (c *checker) sharedValue(text string, at plan.Place, tool *argschema.Schema) {
 	for _, ref := range refs.In(text) {
 		problem := ref.Problem
@@ -98,6 +104,8 @@ func (c *checker) sharedValue(text string, at plan.Place, tool *argschema.Schema
 		case problem != "", ref.Root == "":
 		case ref.Root == "params":
 			problem = c.undeclaredParam(ref.Name)
+		case ref.Root == "env":
+			c.inherits = true
 		case ref.Root != "args" || tool == nil:
 			problem = fmt.Sprintf("%q cannot be read here; move this value to the task that needs it", ref.Root)
 		case len(tool.Root.Properties) > 0 && tool.Root.Properties[ref.Name] == nil:
@@ -139,6 +147,7 @@ func (c *checker) declaredTool(name string, tool plan.Tool) {
 	fields.EachText(&holder, func(field fields.Piece, text string) {
 		if field.Kind == fields.Value {
 			c.sharedValue(text, at(field.Name, field.Key), schema)
+			c.unexpanded(&holder, field, text, at)
 		}
 	})
 }

@@ -26,6 +26,7 @@ var actionOnly = fields.With(fields.ActionOnly)
 // task checks the fields of one flat task.
 func (c *checker) task(t *plan.Task) {
 	c.id(t)
+	c.inherits = c.inherits || t.Dotenv != nil
 	if t.Matrix != nil { // all else is checked on a sample combination
 		fields.EachRef(t, func(field fields.Piece, ref refs.Ref) {
 			if field.Name == "matrix" {

@@ -25,8 +25,11 @@ func (c *checker) text(t *plan.Task, field fields.Piece, text string) {
 	case fields.Script:
 		if problem, code := c.scriptProblem(text, t.Shell); problem != "" {
 			c.fail(code, t.At(field.Name, field.Key), "%s of task %q %s", field.Name, t.ID, problem)
+		} else if problem := referenceInScript(text, "env"); problem != "" && c.written { // in quotes, it may be meant for another tool
+			c.warn("invalid_reference", t.At(field.Name, field.Key), "%s of task %q %s", field.Name, t.ID, problem)
 		}
 	case fields.Value:
+		c.unexpanded(t, field, text, t.At)
 		for _, ref := range refs.In(text) {
 			c.reference(t, field, ref)
 		}
@@ -39,6 +42,12 @@ func (c *checker) reference(t *plan.Task, field fields.Piece, ref refs.Ref) {
 	case problem != "", ref.Root == "params" && own:
 	case ref.Root == "params":
 		problem = c.undeclaredParam(ref.Name)
+	case ref.Root == "env":
+		c.inherits = true
+		// A model may set these only where it may run a script, which can read a variable anyway.
+		if t.From().Model && field.Name != "env" && field.Name != "dir" && field.Name != "dotenv" {
+			problem = "a task that a model wrote cannot read the environment here"
+		}
 	case ref.Root == "args":
 		problem = `"args" can be read only in the definition of a tool`
 	case ref.Root == "matrix":
@@ -63,7 +72,7 @@ func (c *checker) scriptProblem(script, shell string) (problem, code string) {
 	if plainWords(script) {
 		return "", ""
 	}
-	if problem := referenceInScript(script); problem != "" {
+	if problem := referenceInScript(script, valueRoots...); problem != "" {
 		return problem, "invalid_reference"
 	}
 	if strings.IndexByte(script, 0) >= 0 {
@@ -73,6 +82,9 @@ func (c *checker) scriptProblem(script, shell string) (problem, code string) {
 		return "", ""
 	}
 	if _, err := c.parser.Parse(strings.NewReader(script), ""); err != nil {
+		if problem := referenceInScript(script, "env"); problem != "" {
+			return problem, "invalid_reference"
+		}
 		if parse, ok := errors.AsType[syntax.ParseError](err); ok {
 			err = fmt.Errorf("%s (line %d, column %d of the script)", parse.Text, parse.Pos.Line(), parse.Pos.Col())
 		}
@@ -92,13 +104,18 @@ func plainWords(script string) bool {
 	return !syntax.IsKeyword(first)
 }
 
-// referenceInScript finds one of our references in a script. Other tools' "${{ }}" may stand there as text.
-func referenceInScript(script string) string {
+var valueRoots = []string{"tasks", "params", "matrix", "args"}
+
+// referenceInScript finds a reference with one of these roots in a script. Other tools' "${{ }}" may stand there as text.
+func referenceInScript(script string, roots ...string) string {
 	for _, ref := range refs.In(script) {
-		if !slices.Contains([]string{"tasks", "params", "matrix", "args"}, ref.Root) {
+		if !slices.Contains(roots, ref.Root) {
 			continue
 		}
 		written, name := script[ref.Start:ref.End], "VALUE"
+		if ref.Root == "env" {
+			return fmt.Sprintf(`has %s in a script, where no value is put in; a script reads the variable itself, as "$%s"`, written, ref.Name)
+		}
 		if environ.IsName(ref.Name) {
 			name = strings.ToUpper(ref.Name)
 		}
@@ -127,7 +144,7 @@ func (c *checker) argv(argv []string, at locator) {
 		case (strings.HasPrefix(previous, "-") || strings.HasPrefix(previous, "+")) && strings.HasSuffix(strings.ToLower(previous), "o"):
 			// the name of an option, as in -o pipefail
 		case takesScript:
-			if problem := referenceInScript(arg); problem != "" {
+			if problem := referenceInScript(arg, append(slices.Clip(valueRoots), "env")...); problem != "" {
 				c.fail("invalid_reference", at("run", strconv.Itoa(i)), "the argument of %s -c %s", shell, problem)
 			}
 			shell = ""

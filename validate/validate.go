@@ -33,7 +33,9 @@ type Report struct {
 	Graph *dag.Graph
 	Index dag.Index
 	// Unusual lists the nodes whose tasks are not plain: they have references, nested tasks, parameters or conditions.
-	Unusual     []int32
+	Unusual []int32
+	// Inherits says that the plan has a dotenv file, or a reference to a variable.
+	Inherits    bool
 	Diagnostics plan.Diagnostics
 }
 
@@ -82,6 +84,7 @@ func Plan(p *plan.Plan, opts Options) *Report {
 	})
 	r.Index, r.Graph = links.links(flat.Tasks, func(string) *plan.Task { return nil })
 	group.Wait()
+	r.Inherits = links.inherits || tasks.inherits
 	links.targets(r.Index)
 	if tasks.generates {
 		links.sharedOutputs(r)
@@ -113,6 +116,7 @@ type checker struct {
 	parser      *syntax.Parser
 	suggestions int
 	generates   bool
+	inherits    bool
 	// written says that the plan is as someone wrote it. One that a run recorded must still open, whatever its habits.
 	written bool
 }

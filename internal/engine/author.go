@@ -82,7 +82,7 @@ func (s *session) connect() (err error) {
 	if cfg.Warn == nil {
 		cfg.Warn = s.notice
 	}
-	if s.planner, err = runner.NewPlanner(cfg, s.Environ, &s.masker); err == nil {
+	if s.planner, err = runner.NewPlanner(cfg, s.caller, &s.masker); err == nil {
 		s.planner.Prompts, s.planner.Settings = s.Prompts, s.Planning
 		err = s.Planning.Validate()
 	}

@@ -73,6 +73,9 @@ func (d *dryRun) run(core *scheduler.Core, p *plan.Plan) (*Result, error) {
 }
 
 func (d *dryRun) work(job *scheduler.Job, out *scheduler.Outcome) {
+	if job.Task != nil && job.Task.Dotenv != nil {
+		job, _ = d.dotenv.Apply(job) // an earlier task may yet write the file
+	}
 	t := job.Task
 	switch job.Kind {
 	case scheduler.JobRecheck:

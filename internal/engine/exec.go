@@ -137,6 +137,7 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 	if !s.DryRun {
 		problems = redact.MissingSecrets(report.Plan, core.Pending, core.Env(), s.Environ)
 	}
+	problems = append(problems, s.dotenv.Missing(core.Pending, !s.DryRun, true)...)
 	if !cfg.Agent && s.Do == nil {
 		problems = append(problems, runner.UnownedSteps(core.Pending)...)
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"example.com/dagrun/internal/advice"
-	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/maputil"
@@ -35,14 +34,16 @@ func EstimateOf(p *plan.Plan, opts Options, prices *advice.Prices) (_ *advice.Es
 	s := readOnlySession(p, opts)
 	defer s.close(&err)
 	report, cfg := s.validate(p), opts.Config()
-	cfg.Params = s.ParamsFor(report.Plan)
+	cfg.Params, cfg.Variable = s.ParamsFor(report.Plan), s.variable
 	cfg.Durations, cfg.Tools = s.history.Durations(s.scope()), toolbox.Describe(report.Plan, opts.Tools)
 	return advice.Of(report, cfg, prices)
 }
 
 // Preflight is dagrun.Preflight.
 func Preflight(ctx context.Context, p *plan.Plan, opts Options) *validate.Report {
-	report := Validate(p, opts)
+	s := readOnlySession(p, opts)
+	defer s.history.Close()
+	report := s.validate(p)
 	if report.Err() != nil {
 		return report
 	}
@@ -58,7 +59,9 @@ func Preflight(ctx context.Context, p *plan.Plan, opts Options) *validate.Report
 	}
 	flat := report.Plan
 	report.Diagnostics = slices.Concat(report.Diagnostics, problems,
-		redact.MissingSecrets(flat, everyTask(flat), maputil.Overlay(flat.Env, opts.Params), environ.OrInherited(opts.Environ)),
+		redact.MissingSecrets(flat, everyTask(flat), maputil.Overlay(flat.Env, opts.Params), s.Environ),
+		s.dotenv.Missing(func(yield func(*plan.Task) bool) { yield(&plan.Task{Env: flat.Env}) }, false, false),
+		s.dotenv.Missing(everyTask(flat), true, true), s.dotenv.Absent(),
 		advice.Resources(flat, absolute(cmp.Or(p.Dir, opts.Dir)))).Sorted()
 	return report
 }

@@ -46,7 +46,7 @@ func (a *author) cached(request *decompose.Request) *draft {
 
 // modelName is the planning model. A server that is left to choose its own stands for it.
 func (a *author) modelName() string {
-	return cmp.Or(a.planner.Client.ModelFor(llm.Plan), a.Model.BaseURL, environ.Get(a.Environ, "OPENAI_BASE_URL"))
+	return cmp.Or(a.planner.Client.ModelFor(llm.Plan), a.Model.BaseURL, environ.Get(a.caller, "OPENAI_BASE_URL"))
 }
 
 // recall adds to a request what worked for similar goals, and what often fails.

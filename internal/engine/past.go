@@ -117,6 +117,13 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 			return text
 		})
 	}
+	inheriting := past.plan
+	if s.Reload && past.current != nil {
+		inheriting = past.current
+	}
+	if err := s.loadDotenv(inheriting, maputil.Overlay(run.Start.Params, s.Params)).Err(); err != nil {
+		return nil, err
+	}
 	redact.AddSecrets(&s.masker, known, s.Params, s.Environ)
 
 	lacking, sealed := map[string]bool{}, false

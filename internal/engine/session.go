@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/dotenv"
 	"example.com/dagrun/internal/environ"
-	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
@@ -41,6 +41,9 @@ type session struct {
 	history *history.DB
 	masker  secret.Masker
 	fresh   *fresh.Checker
+	// caller is Environ before the plan's dotenv files are added. dotenv is nil for a new run that inherits nothing by name.
+	caller []string
+	dotenv *dotenv.Loader
 	// skipped are the tasks that a person has asked to go on without.
 	skipped []string
 	planner *decompose.Planner
@@ -78,6 +81,7 @@ func newSession(opts Options, dir, file string) *session {
 	if s.parent != "" { // the output of the task that started this run must not pass for that of one of its own
 		s.Environ = environ.Without(s.Environ, record.OutputVariable)
 	}
+	s.caller = s.Environ
 	s.locate(dir, file)
 	if opts.Toolbox != nil && opts.Toolbox.File != "" {
 		s.toolsFile = absolute(opts.Toolbox.File)
@@ -114,7 +118,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 		timing.AfterFunc(ctx, s.Timeout-time.Since(s.began), func() { s.abort(runTimeout{scheduler.TimeoutError{Limit: plan.Duration(s.Timeout)}}) })
 	}
 	cfg := runner.Config{
-		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Fresh: s.fresh, Rerun: s.Rerun,
+		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Dotenv: s.dotenv, Fresh: s.fresh, Rerun: s.Rerun,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
 		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
 		Emit: s.emit, Ready: s.ready, AcquireTerminal: s.Terminal, TerminalOutput: s.TerminalOutput,
@@ -137,7 +141,7 @@ func (s *session) openChecker(p *plan.Plan, params map[string]string) {
 	if s.fresh == nil {
 		s.fresh = fresh.New(fresh.Config{
 			DB: s.history, Store: s.store, Scope: s.scope(), Dir: s.dir, Environ: s.Environ, Masker: &s.masker,
-			EnvInputs: p.EnvInputs, Secrets: p.Secrets, Tools: fields.ToolsWithParams(p.Tools, params), ReadOnly: s.DryRun,
+			EnvInputs: s.envInputs(p), Secrets: p.Secrets, Tools: s.toolsOf(p, params), ReadOnly: s.DryRun,
 		})
 	}
 }
@@ -145,6 +149,7 @@ func (s *session) openChecker(p *plan.Plan, params map[string]string) {
 // config is the part of the options that the scheduler decides by, and what this machine does for it.
 func (s *session) config() scheduler.Config {
 	cfg := s.Config()
+	cfg.Variable = s.variable
 	cfg.Records, cfg.Seed, cfg.Locks = true, record.Of(runid.New()), true
 	return cfg
 }

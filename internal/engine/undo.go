@@ -92,6 +92,9 @@ func (s *session) undo(ctx context.Context, forward *scheduler.Core, reversal *s
 	if err := redact.MissingSecrets(reversal.Plan, core.Pending, forward.Env(), s.Environ).Err(); err != nil {
 		return nil, err
 	}
+	if err := s.dotenv.Missing(core.Pending, true, false).Err(); err != nil {
+		return nil, err
+	}
 	if err := s.confirmUndo(ctx, reversal.Repeated, steps); err != nil {
 		return nil, err
 	}
@@ -121,6 +124,10 @@ func (s *session) undo(ctx context.Context, forward *scheduler.Core, reversal *s
 func (s *session) settled(past *past) (*scheduler.Core, error) {
 	cfg := past.config(s)
 	cfg.Prior, cfg.OnFailure, cfg.HoldsSecret = map[string]scheduler.Prior{}, scheduler.KeepGoing, s.masker.Contains
+	cfg.Variable = func(files []string, name string) (string, error) {
+		value, _ := s.variable(files, name) // each execution has the value that it had
+		return value, nil
+	}
 	for _, t := range past.run.Tasks {
 		prior := resume.PriorOf(past.run, t)
 		prior.Trust = scheduler.Final

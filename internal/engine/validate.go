@@ -25,7 +25,8 @@ func Validate(p *plan.Plan, opts Options) *validate.Report {
 // Masked returns a valid plan, flat and with its secrets masked, for showing.
 func Masked(p *plan.Plan) (*plan.Plan, error) {
 	s := &session{}
-	report := s.validate(p)
+	report := s.check(p)
+	s.learnSecrets(&s.masker, report)
 	if s.masker.Empty() {
 		return report.Plan, report.Err()
 	}
@@ -35,6 +36,9 @@ func Masked(p *plan.Plan) (*plan.Plan, error) {
 // validate checks a plan, and teaches the session its secrets.
 func (s *session) validate(p *plan.Plan) *validate.Report {
 	report := s.check(p)
+	if report.Inherits && s.dotenv == nil && report.Err() == nil {
+		report.Diagnostics = append(report.Diagnostics, s.loadForNewRun(report.Plan)...)
+	}
 	s.learnSecrets(&s.masker, report)
 	return report
 }
@@ -60,5 +64,10 @@ func withToolbox(p, box *plan.Plan) *plan.Plan {
 	out.Env, out.Params = maputil.Overlay(box.Env, p.Env), maputil.Overlay(box.Params, p.Params)
 	out.Builtins, out.Hosts = slices.Concat(p.Builtins, box.Builtins), slices.Concat(p.Hosts, box.Hosts)
 	out.Secrets = slices.Concat(p.Secrets, box.Secrets)
+	files := box.Dotenv
+	if absolute(box.Dir) != absolute(p.Dir) {
+		files = fields.Anchor(files, absolute(box.Dir))
+	}
+	out.Dotenv = fields.Union(p.Dotenv, files)
 	return &out
 }

@@ -51,6 +51,9 @@ func FillMatrix(m *plan.Matrix, values refs.Values) (_ *plan.Matrix, err error) 
 // FillTool returns a copy of a tool with its "args" references replaced.
 func FillTool(t plan.Tool, args plan.Args) (_ plan.Tool, err error) {
 	t = filler(func(ref refs.Ref) (string, error) {
+		if ref.Root == "env" {
+			return "", fmt.Errorf("the variable %s is not set", ref.Name)
+		}
 		if ref.Root != "args" {
 			return "", fmt.Errorf("a tool cannot read %s here", ref.Root)
 		}
@@ -75,6 +78,18 @@ func ToolsWithParams(tools map[string]plan.Tool, params map[string]string) map[s
 		tools[name] = quoted.InTool(spec)
 	}
 	return tools
+}
+
+// ToolWithVariables returns a tool with the inherited variables that are set put in, as ToolsWithParams puts parameters.
+func ToolWithVariables(t plan.Tool, lookup func(name string) (string, bool)) plan.Tool {
+	return everyValue(func(text string) string {
+		return refs.Replace(text, func(ref refs.Ref, written string) string {
+			if value, set := lookup(ref.Name); set && ref.Root == "env" {
+				return refs.Ref{Name: value}.String()
+			}
+			return written
+		})
+	}).tool(t)
 }
 
 // Params are texts to put in place of references to parameters. They may hold references themselves.

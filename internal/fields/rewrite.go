@@ -66,6 +66,7 @@ func RewritePlan(p *plan.Plan, edit func(string) string) *plan.Plan {
 	r, out := everyText(edit), *p
 	out.Goal, out.Tasks = edit(p.Goal), r.tasks(p.Tasks)
 	out.Env, out.Params = r.env(Value, "env", p.Env), r.params(p.Params)
+	out.Dotenv = r.list(Value, "dotenv", p.Dotenv)
 	out.Hosts, out.Extra = r.list(Prose, "hosts", p.Hosts), r.extra(p.Extra)
 	out.Tools = rewriteMap(r, p.Tools, func(_ string, t plan.Tool) plan.Tool { return r.tool(t) })
 	out.MCP = rewriteMap(r, p.MCP, func(_ string, s plan.Server) plan.Server {

@@ -87,6 +87,7 @@ var table = []Field{
 
 	row("params", Prose, everyChild|ToRepair, Never, "", 0),
 	row("env", Value, everyChild|ToRepair, WithShell, "env", Updatable|Confines),
+	row("dotenv", Value, everyChild|ToRepair, Never, "", NeedsHost),
 	row("dir", Value, everyChild|ToRepair, WithShell, "dir", Updatable|Confines),
 	row("secrets", NoText, everyChild, Never, "the list of secrets", NeedsHost),
 	row("sources", Value, 0, WithShell, "the list of sources", NeedsHost|ActionOnly),

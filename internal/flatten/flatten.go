@@ -2,6 +2,7 @@
 package flatten
 
 import (
+	"cmp"
 	"slices"
 
 	"example.com/dagrun/internal/environ"
@@ -22,7 +23,7 @@ func Plan(p *plan.Plan) (*plan.Plan, plan.Diagnostics) {
 	flat := *p
 	flat.Flat, flat.Problems = true, slices.Clone(p.Problems)
 	for i := range p.Tasks {
-		if t := &p.Tasks[i]; len(t.Subtasks) > 0 || t.Plan != "" || t.Matrix != nil || len(t.Fallback) > 0 {
+		if t := &p.Tasks[i]; len(t.Subtasks) > 0 || t.Plan != "" || t.Matrix != nil || len(t.Fallback) > 0 || t.Dotenv != nil {
 			f := flattener{flat: &flat, loaded: map[string]*plan.Plan{}}
 			if !f.run() {
 				return nil, flat.Problems
@@ -138,6 +139,9 @@ func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 		given, t.Params = t.Params, nil
 	}
 	s.file.localise(&t)
+	if t.Dotenv != nil {
+		t.Dotenv = fields.Anchor(t.Dotenv, s.parent.From().Home, cmp.Or(t.Dir, s.parent.Dir))
+	}
 	if t.Matrix != nil {
 		f.checkMatrix(&t)
 		for _, axis := range t.Matrix.Axes {

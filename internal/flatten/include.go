@@ -73,6 +73,7 @@ func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope)
 		return own || root
 	})
 	from.Env = maputil.Overlay(maputil.Overlay(env, t.Env), map[string]string(file.given))
+	from.Dotenv = fields.Union(t.Dotenv, fields.Anchor(file.given.InTask(&plan.Task{Dotenv: p.Dotenv}).Dotenv, file.home))
 	f.share(&from, p, file)
 
 	inner := s.enter(&from, p.Tasks)

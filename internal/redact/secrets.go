@@ -85,14 +85,21 @@ func EachSecret(p *plan.Plan, params map[string]string, environ []string, visit 
 }
 
 const (
-	planSource  = "plan."
-	paramSource = "set."
+	planSource   = "plan."
+	paramSource  = "set."
+	dotenvSource = "dotenv."
 )
+
+// DotenvLabel is the label of a secret from a task's own dotenv file.
+func DotenvLabel(name, file string) string { return dotenvSource + name + " in " + file }
 
 // HowToGive says how to supply again the secret that has this label.
 func HowToGive(label string) string {
 	if name, ok := strings.CutPrefix(label, paramSource); ok {
 		return "give " + option.Params.With(name+"=VALUE") + " again"
+	}
+	if place, ok := strings.CutPrefix(label, dotenvSource); ok {
+		return "put back " + place
 	}
 	if strings.HasPrefix(label, planSource) {
 		return "put back the plan file that sets " + label[strings.LastIndex(label, ".")+1:]
@@ -138,7 +145,7 @@ func MissingSecrets(p *plan.Plan, tasks iter.Seq[*plan.Task], env map[string]str
 	}
 	demand(&plan.Task{Secrets: p.Secrets}, p.At)
 	visit := func(t *plan.Task) {
-		if t.Secrets != nil {
+		if t.Secrets != nil && t.Dotenv == nil { // package dotenv answers for the others
 			demand(t, t.At)
 		}
 	}

@@ -63,10 +63,14 @@ func parseRef(text string, start int) Ref {
 		if len(ref.Path) == 0 || ref.Path[0] != "output" && !slices.Equal(ref.Path, []string{"status"}) {
 			ref.Problem = "a task has .output and .status; write an id with dots or brackets as tasks['a.b'].output"
 		}
-	case "env", "secrets":
-		ref.Problem = fmt.Sprintf("a script reads the environment itself, as $%s", ref.Name)
+	case "env":
+		if len(ref.Path) > 0 {
+			ref.Problem = "a variable has no fields; write ${{ env.NAME }}"
+		}
+	case "secrets":
+		ref.Problem = fmt.Sprintf(`list %s under "secrets", and read it as ${{ env.%[1]s }}, or in a script as $%[1]s`, ref.Name)
 	default:
-		ref.Problem = "a reference starts with tasks, params, matrix or args"
+		ref.Problem = "a reference starts with tasks, params, matrix, env or args"
 	}
 	return ref
 }

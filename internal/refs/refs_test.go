@@ -39,7 +39,7 @@ func TestFill(t *testing.T) {
 		"${{ tasks.a.b.output }}":       "tasks['a.b']",
 		"${{ tasks.b[linux].output }}":  "tasks['ID']",
 		"${{ tasks.a.output":            "write it as",
-		"${{ env.HOME }}":               "$HOME",
+		"${{ secrets.KEY }}":            "${{ env.KEY }}",
 		"${{ github.sha }}":             "starts with tasks",
 		"${{ tasks.missing.output }} x": "${{ tasks.missing.output }}: unknown",
 	} {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/dotenv"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
@@ -43,6 +44,8 @@ type Config struct {
 	// Environ is the caller's environment. Env is the plan's, filled in, with its parameters.
 	Environ []string
 	Env     map[string]string
+	// Dotenv reads the files that tasks name. It may be nil if none does.
+	Dotenv *dotenv.Loader
 
 	Store   journal.Store
 	History *history.DB
@@ -109,7 +112,8 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	header.Tools = cfg.Fresh.Tools
 	var err error
 	r.Tools, err = toolbox.Open(ctx, toolbox.Config{
-		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Env: environ.With(cfg.Environ, cfg.Env), Processes: r.Processes,
+		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Private: cfg.Dotenv.Paths,
+		Env: environ.With(cfg.Environ, cfg.Env), Processes: r.Processes,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.Processes.Close())
@@ -160,7 +164,9 @@ func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Ou
 		r.Masker.Add("", value)
 	}
 	began := time.Now()
-	r.do(ctx, job, out)
+	if filled := r.withDotenv(job, out); filled != nil {
+		r.do(ctx, filled, out)
+	}
 	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
 	if out.Err != nil && job.Slot > 0 && ctx.Err() == nil {
 		r.blameDisk(job.Task, out)

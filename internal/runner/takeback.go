@@ -38,11 +38,14 @@ type executions struct {
 type saved struct {
 	variables   map[string]journal.Variable
 	readsOutput bool
+	// dotenv holds the variables of the task's own files, secrets too, since a task may delete those.
+	dotenv map[string]string
 }
 
 // Capture saves the inherited variables that an execution's undo and cleanup name, and notes in it what its undo acts on.
 func (r *Runner) Capture(e *record.Execution) {
-	t := e.Task
+	own, _ := r.Dotenv.Of(e.Task) // the attempt reports a file that cannot be read
+	r, t := r.inheriting(e.Task, own)
 	undo, cleanup := r.uses(t, t.Undo), r.uses(t, t.Cleanup)
 	names := slices.Concat(undo.Variables, cleanup.Variables)
 	for _, source := range e.Sources {
@@ -66,7 +69,7 @@ func (r *Runner) Capture(e *record.Execution) {
 	err := r.Store.SaveValues(r.RunID, e.ID, variables)
 	r.executions.mu.Lock()
 	defer r.executions.mu.Unlock()
-	r.executions.saved[e.ID], r.executions.err = saved{variables, e.ReadsOutput}, cmp.Or(r.executions.err, err)
+	r.executions.saved[e.ID], r.executions.err = saved{variables, e.ReadsOutput, own}, cmp.Or(r.executions.err, err)
 }
 
 func (r *Runner) uses(t *plan.Task, script string) proc.Uses {
@@ -105,9 +108,13 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 	if stored.Done[step] { // the disk was too full for the journal to say so
 		return
 	}
-	if s, known, _ := r.executions.lookUp(e.ID); known {
+	s, known, _ := r.executions.lookUp(e.ID)
+	if known {
 		stored.Variables = s.variables
+	} else {
+		s.dotenv, _ = r.Dotenv.Of(e.Task) // only its secrets count, and environOf demands those
 	}
+	r, _ = r.inheriting(e.Task, s.dotenv)
 	capture := r.capture(job.Task, false)
 	defer func() { out.Tail = capture.close() }()
 	then := r.Fork(r.Emit, nil)
@@ -211,7 +218,11 @@ func (r *Runner) fetch(ctx context.Context, source *record.Execution, logAs stri
 			if err != nil {
 				return "", err
 			}
-			t.ID, t.Secret = logAs, true
+			own, err := r.Dotenv.Of(t)
+			if err != nil {
+				return "", err
+			}
+			t.ID, t.Secret, t.Env = logAs, true, maputil.Overlay(own, t.Env)
 			capture := r.capture(t, true)
 			ctx, finish := timing.WithTimeout(ctx, t.Timeout)
 			err = finish(r.act(ctx, &scheduler.Job{Task: t}, capture))

@@ -38,6 +38,8 @@ type Config struct {
 	Dir string
 	// StateDir is hidden from the built-in file tools.
 	StateDir string
+	// Private, if set, returns the absolute paths of more files to hide from them.
+	Private func() []string
 	// ToolsFile is another plan file that Plan's tools came from. Like Plan.File, it cannot be written.
 	ToolsFile string
 	// Env is the whole environment of calls that bring none. MCP servers get it without the model's key.

@@ -18,6 +18,8 @@ type folder struct {
 	dir, stateDir string
 	// code lists the plan files and tool scripts. Writing one would run code without approval.
 	code []string
+	// private is as in Config.
+	private func() []string
 }
 
 // place is a path that has been found to lie in the folder, and in no private part of it.
@@ -26,6 +28,7 @@ type place struct {
 	path     string // below root, with no symbolic links
 	stateDir string // likewise, if it lies there
 	private  []fs.FileInfo
+	named    []string // private files, which may not exist yet, as path has them
 }
 
 // open resolves and checks a tool's path argument. The caller closes the root.
@@ -45,6 +48,12 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 	if stateDir, err := filepath.Abs(f.stateDir); f.stateDir != "" && err == nil {
 		p.stateDir, _ = realPathBelow(top, stateDir)
 		privatePaths = append(privatePaths, stateDir)
+	}
+	if f.private != nil {
+		for _, path := range f.private() {
+			below, _ := realPathBelow(top, path) // one outside is out of reach anyway
+			p.named, privatePaths = append(p.named, below), append(privatePaths, path)
+		}
 	}
 	for _, path := range privatePaths {
 		if info, err := os.Stat(path); err == nil {
@@ -71,6 +80,7 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 // hides looks at the last element of path only. Its info is nil if it does not exist.
 func (p *place) hides(path string, info fs.FileInfo) bool {
 	return private.IsName(filepath.Base(path)) || strings.EqualFold(path, p.stateDir) ||
+		slices.ContainsFunc(p.named, func(named string) bool { return strings.EqualFold(path, named) }) ||
 		info != nil && slices.ContainsFunc(p.private, func(other fs.FileInfo) bool { return os.SameFile(other, info) })
 }
 
