@@ -59,8 +59,8 @@ type planner struct {
 	tasks  []*journal.Task
 	latent map[string]*journal.Task
 	rerun  []string
-	// again holds the tasks that had succeeded and are done again.
-	again map[string]bool
+	// again gives the reason for each task that had succeeded and is done again.
+	again map[string]string
 	// wentOn holds the tasks that a dependent has gone on from.
 	wentOn map[string]bool
 	// members is built for an owner when it is first asked about.
@@ -70,7 +70,7 @@ type planner struct {
 func newPlanner(run *journal.Run, p *plan.Plan, rerun []string) *planner {
 	r := &planner{
 		run: run, defs: byID(p), rerun: rerun, tasks: slices.AppendSeq(slices.Clone(run.Tasks), run.Left()),
-		latent: map[string]*journal.Task{}, again: map[string]bool{}, members: map[string]map[string]bool{},
+		latent: map[string]*journal.Task{}, again: map[string]string{}, members: map[string]map[string]bool{},
 	}
 	wholeMatrices := fields.IDSet{}
 	for id, t := range r.defs {
@@ -123,7 +123,7 @@ func Plan(run *journal.Run, p *plan.Plan, rerun, skip []string, invalid map[stri
 				prior.Status = plan.Cancelled
 			}
 		default:
-			prior.Again = true
+			prior.Again, prior.Reason = true, r.again[id]
 			if t.Status.Done() {
 				state.Redo = append(state.Redo, id)
 			}
@@ -203,7 +203,7 @@ func (r *planner) addSkipped(skipped map[string]bool, id string) {
 }
 
 // staysDone reports whether a task has succeeded, and is not to be done again.
-func (r *planner) staysDone(id string) bool { return r.succeeded(id) && !r.again[id] }
+func (r *planner) staysDone(id string) bool { return r.succeeded(id) && r.again[id] == "" }
 
 func (r *planner) succeeded(id string) bool {
 	t := r.task(id)

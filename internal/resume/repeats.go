@@ -5,25 +5,28 @@ import (
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
 
+const secretNotStored = "its output is secret, and was not stored"
+
 // chooseRepeats finds the tasks that succeeded but whose effect is gone: what a cleanup took back,
 // a secret that was not stored, and a notice that told of a failure.
 func (r *planner) chooseRepeats() {
 	var unfinished []*plan.Task
-	var repeat func(id string)
-	repeat = func(id string) {
+	var repeat func(id, reason string)
+	repeat = func(id, reason string) {
 		def := r.defs[id]
-		if def == nil || def.From().Dropped || r.again[id] || !r.succeeded(id) {
+		if def == nil || def.From().Dropped || r.again[id] != "" || !r.succeeded(id) {
 			return
 		}
-		r.again[id], unfinished = true, append(unfinished, def)
+		r.again[id], unfinished = reason, append(unfinished, def)
 		for _, member := range def.From().Members {
 			if def := r.defs[member]; def != nil && (!def.Once || r.task(id).Withheld == scheduler.WithheldSecret) {
-				repeat(member)
+				repeat(member, "it is a part of "+id+", which is done again")
 			}
 		}
 	}
@@ -33,11 +36,14 @@ func (r *planner) chooseRepeats() {
 		case def == nil:
 		case !t.Status.Done():
 			unfinished = append(unfinished, def)
-		case slices.Contains(r.rerun, def.ID),
-			t.Status == plan.Completed && t.Def.Cleanup != "" && (!def.Once || !t.CleanupDue),
-			t.Status != plan.Skipped && def.Secret && !def.Once,
-			def.Always && !def.Once && slices.ContainsFunc(fields.Needs(def), r.fellShort):
-			repeat(def.ID)
+		case slices.Contains(r.rerun, def.ID):
+			repeat(def.ID, option.Rerun.String()+" names it")
+		case t.Status == plan.Completed && t.Def.Cleanup != "" && (!def.Once || !t.CleanupDue):
+			repeat(def.ID, "its cleanup takes back what it did")
+		case t.Status != plan.Skipped && def.Secret && !def.Once:
+			repeat(def.ID, secretNotStored)
+		case def.Always && !def.Once && slices.ContainsFunc(fields.Needs(def), r.fellShort):
+			repeat(def.ID, `it is "always", and a task that it follows had not succeeded`)
 		}
 	}
 	for id, def := range r.defs {
@@ -47,7 +53,7 @@ func (r *planner) chooseRepeats() {
 	}
 	needed := func(_ fields.Piece, ref refs.Ref) {
 		if t := r.task(ref.Name); ref.Root == "tasks" && t != nil && t.Withheld == scheduler.WithheldSecret && slices.Index(ref.Path, "output") == 0 {
-			repeat(ref.Name)
+			repeat(ref.Name, secretNotStored)
 		}
 	}
 	for ; len(unfinished) > 0; unfinished = unfinished[1:] {

@@ -58,7 +58,7 @@ func (r *Run) Visible() []*journal.Task {
 }
 
 // Notable returns at most limit of the Visible tasks. It prefers the root cause, those in a state
-// that few others share, failed ones, those on path, and then the slowest.
+// that few others share, failed ones, those on path, parents, and then the slowest.
 func (r *Run) Notable(limit int, path []string) []*journal.Task {
 	tasks := r.Visible()
 	if len(tasks) <= limit {
@@ -74,7 +74,7 @@ func (r *Run) Notable(limit int, path []string) []*journal.Task {
 	ranks, order := make([]int, len(tasks)), make([]int, len(tasks))
 	for i, t := range tasks {
 		state := r.State(t)
-		tests := []bool{t.Def.ID == r.Cause, counts[state] <= limit/10, state == Failed, critical[t.Def.ID], true}
+		tests := []bool{t.Def.ID == r.Cause, counts[state] <= limit/10, state == Failed, critical[t.Def.ID], len(t.Def.From().Members) > 0, true}
 		ranks[i], order[i] = slices.Index(tests, true), i
 	}
 	slices.SortStableFunc(order, func(a, b int) int {

@@ -48,7 +48,7 @@ func TestWaitsForASlot(t *testing.T) {
 	must.Equal(t, waits.Tasks["each[6]"], Wait{Slot: 20 * time.Second})
 	must.Equal(t, waits.Tasks["last"], Wait{})
 	must.Equal(t, waits.Busy, 70.0/80)
-	must.Equal(t, Gain(run.Forecasts()), "the run would take about 30s with 4, 20s with 8, against 40s with 2")
+	must.Equal(t, Gain(run.Forecasts()), "about 30s with 4, 20s with 8, against 40s with 2, if no task slows down")
 }
 
 func TestWaitsForAPool(t *testing.T) {

@@ -87,5 +87,6 @@ func Gain(forecasts []Forecast) string {
 	for _, f := range forecasts[1:] {
 		parts = append(parts, fmt.Sprintf("%s with %d", plan.Duration(f.Time), f.Concurrency))
 	}
-	return fmt.Sprintf("the run would take about %s, against %s with %d", strings.Join(parts, ", "), plan.Duration(forecasts[0].Time), forecasts[0].Concurrency)
+	return fmt.Sprintf("about %s, against %s with %d, if no task slows down",
+		strings.Join(parts, ", "), plan.Duration(forecasts[0].Time), forecasts[0].Concurrency)
 }

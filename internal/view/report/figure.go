@@ -10,7 +10,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// figure is a graph as people see it, which every format draws.
+// figure is the graph of the visible tasks, which every format draws.
 type figure struct {
 	nodes []node
 	graph *dag.Graph

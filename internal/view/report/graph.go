@@ -39,7 +39,7 @@ func Graph(w io.Writer, s Subject, format string) error {
 	return buffered(w, func(w io.Writer) error { return draw(newFigure(s), w) })
 }
 
-// buffered also lets write ignore errors of w: the first one comes back from the flush.
+// buffered runs write on a buffer. write may ignore write errors, since the flush returns the first.
 func buffered(w io.Writer, write func(io.Writer) error) error {
 	buffer := bufio.NewWriter(w)
 	if err := write(buffer); err != nil {

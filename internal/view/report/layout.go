@@ -17,8 +17,8 @@ const (
 	margin         = 12
 )
 
-// maxRouted bounds the work of a layered layout: its nodes, plus the levels that its edges
-// cross. A graph beyond it is too dense for routing to help, and is set out on a grid.
+// maxRouted limits the size of a layered layout, counted as its nodes plus the levels that its edges cross.
+// A larger graph is laid out on a grid.
 const maxRouted = 3000
 
 func (n *node) width() float64 {

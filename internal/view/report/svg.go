@@ -13,7 +13,7 @@ import (
 //go:embed graph.css
 var graphStyle string
 
-// Many edges become a grey wash, so they are drawn faintly, and then only on the critical path.
+// Past maxSolidEdges edges are drawn faintly, and past maxDrawnEdges only those of the critical path are drawn.
 const (
 	maxSolidEdges = 300
 	maxDrawnEdges = 10_000

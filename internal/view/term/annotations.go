@@ -20,7 +20,7 @@ func (v *View) passAnnotations(e *scheduler.Event) string {
 	var rest strings.Builder
 	for line := range strings.Lines(e.Text) {
 		if clean := strings.TrimSpace(Clean(line)); isAnnotation(clean) {
-			v.out.line(defuse(clean))
+			v.out.line(escapeLegacyCommands(clean))
 		} else {
 			rest.WriteString(line)
 		}

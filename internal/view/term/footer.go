@@ -16,22 +16,22 @@ import (
 
 const (
 	maxFooterRows = 10
-	// maxNote is more of a line than any terminal can show.
+	// maxNote bounds the part of an output line that is kept for display.
 	maxNote = 2048
 )
 
 // footer is the part of the live view that is redrawn: what is going on, and how far the run is.
 type footer struct {
 	active map[string]*activity
-	// drafts are the tasks that a model has written so far, while planning is set.
+	// drafts are the tasks that a model has streamed so far, while it is planning.
 	drafts   []string
 	planning bool
 	failed   int
 	// waiting is how many tasks are ready and have no slot.
 	waiting int
-	// first is how many tasks were done when the work began, and since is when.
-	first int
-	since time.Time
+	// doneAtStart and since are the baseline for the estimate of the time left.
+	doneAtStart int
+	since       time.Time
 }
 
 type activity struct {
@@ -50,7 +50,7 @@ func (f *footer) apply(e *scheduler.Event) {
 	}
 	switch e.Type {
 	case scheduler.RunStarted, scheduler.UndoStarted, scheduler.PlanCreated, scheduler.PlanStarted:
-		*f = footer{active: f.active, planning: e.Type == scheduler.PlanStarted, first: e.Done, since: e.Time}
+		*f = footer{active: f.active, planning: e.Type == scheduler.PlanStarted, doneAtStart: e.Done, since: e.Time}
 	case scheduler.PlanDelta:
 		f.drafts = append(f.drafts, e.Task+"  "+e.Text)
 	case scheduler.TaskStarted:
@@ -97,9 +97,8 @@ func (f *footer) end(task string) {
 	delete(f.active, task)
 }
 
-// draw leaves the cursor on a blank line above the footer. From there one erase removes
-// it however a resize has rewrapped it, and keys that the terminal echoes do no harm.
-// No mode is left set, so the terminal is sound even if dagrun is killed.
+// draw renders the footer, and leaves the cursor on a blank line above it. From there one erase-down clears
+// the footer, even after a resize or echoed keys. It leaves no terminal mode set, in case dagrun is killed.
 func (f *footer) draw(s style, run *digest.Run, now time.Time) []byte {
 	columns, rows := s.size()
 	if rows < 4 || finished(run) {
@@ -164,12 +163,12 @@ func (f *footer) progress(s style, run *digest.Run, columns int, now time.Time) 
 	return s.paint(colour, strings.Repeat("━", full)) + s.paint(dim, strings.Repeat("─", width-full)) + fit(text, columns-width)
 }
 
-// timeLeft trusts the estimate until it has run out, and then the pace so far.
+// timeLeft uses the run's estimate, and once that is exceeded, the average time per task so far.
 func (f *footer) timeLeft(run *digest.Run, spent time.Duration) time.Duration {
 	if left := time.Duration(run.Start.Estimate) - spent; left > 0 {
 		return left
 	}
-	done := run.Done - f.first
+	done := run.Done - f.doneAtStart
 	if done < 1 || spent < time.Second {
 		return 0
 	}

@@ -15,15 +15,15 @@ import (
 // maxAnnotations is as many errors as GitHub shows for one step.
 const maxAnnotations = 10
 
-// guard disarms the workflow commands in what was added to s since start. GitHub
-// obeys "::" after any leading space, and "##[" anywhere in a line.
-func (v *View) guard(s *stream, start int) {
+// escapeCommands neutralises workflow commands in the text added to s since start.
+// GitHub obeys "::" after any leading space, and "##[" anywhere in a line.
+func (v *View) escapeCommands(s *stream, start int) {
 	added := s.text[start:]
 	if !v.github || !bytes.Contains(added, []byte("::")) && !bytes.Contains(added, []byte("##[")) {
 		return
 	}
 	s.text = s.text[:start]
-	for line := range strings.Lines(defuse(string(added))) {
+	for line := range strings.Lines(escapeLegacyCommands(string(added))) {
 		if strings.HasPrefix(strings.TrimLeftFunc(line, isBlank), "::") {
 			line = strings.Replace(line, "::", ": :", 1)
 		}
@@ -33,7 +33,7 @@ func (v *View) guard(s *stream, start int) {
 
 func isBlank(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }
 
-func defuse(text string) string { return strings.ReplaceAll(text, "##[", "## [") }
+func escapeLegacyCommands(text string) string { return strings.ReplaceAll(text, "##[", "## [") }
 
 // command is a workflow command whose message may be any text.
 func command(name, message string) string {
@@ -41,7 +41,7 @@ func command(name, message string) string {
 }
 
 func escapeData(text string) string {
-	text = defuse(string(appendText(nil, text, false)))
+	text = escapeLegacyCommands(string(appendText(nil, text, false)))
 	return strings.ReplaceAll(strings.ReplaceAll(text, "%", "%25"), "\n", "%0A")
 }
 

@@ -20,7 +20,7 @@ func (v *View) output(e *scheduler.Event) {
 		return
 	}
 	if v.mode == Live && !v.small() {
-		v.unshown = true
+		v.outputHidden = true
 		return
 	}
 	to := v.out
@@ -30,7 +30,7 @@ func (v *View) output(e *scheduler.Event) {
 	}
 	start := len(to.text)
 	to.text = appendLines(to.text, to.prefix(e.Task), withoutRedraws(text), to.colour)
-	v.guard(to, start)
+	v.escapeCommands(to, start)
 	if v.mode != Grouped {
 		return
 	}
@@ -103,7 +103,7 @@ func (v *View) answer(text string) {
 	}
 	start := len(v.out.text)
 	v.out.text = appendText(v.out.text, text, false)
-	v.guard(v.out, start)
+	v.escapeCommands(v.out, start)
 	v.answered = true
 	if len(v.out.text) > start {
 		v.midLine = v.out.text[len(v.out.text)-1] != '\n'

@@ -10,8 +10,8 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// question adds all that a person needs to decide, and returns the words to ask under it.
-// Nothing is cut or dropped, and the prompt for a model's work holds none of the model's words.
+// question writes the details of a question in full, and returns its prompt.
+// The prompt for an approval is fixed text, so that a model cannot word it.
 func (p *page) question(q scheduler.Question, reasoning bool) (prompt string, err error) {
 	p.line()
 	switch {

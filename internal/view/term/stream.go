@@ -10,7 +10,7 @@ const streamBuffer = 64 << 10
 // eraseFooter works because the cursor rests on the footer's first line.
 const eraseFooter = "\r\x1b[J"
 
-// stream is a buffered destination, which can be held back and can carry a footer.
+// stream buffers writes to stdout or stderr. It can be paused, and can keep a footer under its text.
 type stream struct {
 	page
 	w io.Writer

@@ -57,7 +57,7 @@ type Config struct {
 const (
 	flushDelay = 20 * time.Millisecond
 	frameDelay = 80 * time.Millisecond
-	// smallRun is the most tasks that each get a line of their own. In a larger run only slow ones do.
+	// In a run of up to smallRun tasks each gets a line. In a larger one only those that take slowTask do.
 	smallRun = 100
 	slowTask = time.Second
 )
@@ -78,11 +78,12 @@ type View struct {
 	groups   map[string]*group
 	// answered says that some of the answer has been shown, and midLine that its last line is open.
 	answered, midLine bool
-	// unshown says that the live view left task output to the logs.
-	unshown bool
-	timer   *time.Timer
-	due     bool
-	closed  bool
+	// outputHidden says that the live view has left task output to the logs.
+	outputHidden bool
+	timer        *time.Timer
+	// flushPending says that the timer is set.
+	flushPending bool
+	closed       bool
 }
 
 // NewView returns a View that has written nothing yet.
@@ -124,7 +125,7 @@ func (v *View) Event(e scheduler.Event) {
 	}
 	v.out.flushIfFull()
 	v.err.flushIfFull()
-	if !v.due {
+	if !v.flushPending {
 		v.flushIn(flushDelay)
 	}
 }
@@ -166,11 +167,11 @@ func (v *View) show(e *scheduler.Event) {
 func (v *View) say(write func(*page)) {
 	start := len(v.err.text)
 	write(&v.err.page)
-	v.guard(v.err, start)
+	v.escapeCommands(v.err, start)
 }
 
 func (v *View) flushIn(delay time.Duration) {
-	v.due = true
+	v.flushPending = true
 	if v.timer == nil {
 		v.timer = time.AfterFunc(delay, v.tick)
 	} else {
@@ -184,7 +185,7 @@ func (v *View) tick() {
 	if v.closed {
 		return
 	}
-	v.due = false
+	v.flushPending = false
 	var footer []byte
 	if v.live != nil && !v.answered {
 		footer = v.live.draw(v.err.style, v.current(), time.Now())
@@ -235,7 +236,7 @@ func (v *View) conclude() {
 			p.line()
 			p.overview(v.run, false)
 		}
-		if v.unshown {
+		if v.outputHidden {
 			p.fact("Output", "is in the logs; --output prefixed shows it as it comes")
 		}
 		p.failures(v.run, v.config.Continue)
