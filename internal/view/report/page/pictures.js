@@ -9,9 +9,13 @@ class Canvas {
     this.svg = /** @type {SVGSVGElement} */ (frame.querySelector("svg"));
     frame.style.setProperty("--natural-height", `${this.svg.viewBox.baseVal.height}px`);
     // @ts-expect-error: the library is inlined before this file.
-    this.view = Panzoom(this.svg, { canvas: true, minScale: 1, maxScale: 500, cursor: "grab", touchAction: "pan-y", pinchAndPan: true });
-    // While it is all in view, a finger on it scrolls the page.
+    this.view = Panzoom(this.svg, {
+      canvas: true, minScale: 1, maxScale: 500, cursor: "grab", touchAction: "pan-y", pinchAndPan: true, panOnlyWhenZoomed: true,
+    });
+    // While it is all in view it stays centred, and a finger on it scrolls the page.
     this.svg.addEventListener("panzoomchange", () => {
+      const { x, y } = this.view.getPan();
+      if (this.view.getScale() === 1 && (x || y)) this.view.pan(0, 0, { force: true });
       frame.style.touchAction = this.svg.style.touchAction = this.view.getScale() > 1 ? "none" : "pan-y";
       this.scaleLines();
     });
