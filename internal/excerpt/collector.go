@@ -52,6 +52,17 @@ func NewCollector(maxLines int) *Collector {
 
 // AddText adds each line of text.
 func (c *Collector) AddText(text string, stderr bool) {
+	// Of a long stretch with no error, only the end can matter.
+	if len(c.start) == c.maxLines && len(c.open) == 0 && !mayBeError(text) {
+		from := len(text)
+		for range c.recent.size + 1 {
+			from = max(strings.LastIndexByte(text[:from], '\n'), 0)
+		}
+		if from > 0 {
+			c.count += strings.Count(text[:from+1], "\n")
+			text = text[from+1:]
+		}
+	}
 	for line := range strings.Lines(text) {
 		c.Add(Line{Text: strings.TrimSuffix(line, "\n"), Stderr: stderr})
 	}

@@ -104,6 +104,24 @@ func TestEveryLineIsShownOrCounted(t *testing.T) {
 	}
 }
 
+func TestChunksGiveTheSameExcerptAsLines(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 100 {
+		byChunk, byLine := NewCollector(8), NewCollector(8)
+		for range 10 {
+			var chunk strings.Builder
+			stderr := random.IntN(3) == 0
+			for range random.IntN(40) {
+				text := []string{"E   no", "", fmt.Sprint(random.Int())}[min(random.IntN(60), 2)]
+				chunk.WriteString(text + "\n")
+				byLine.Add(Line{Text: text, Stderr: stderr})
+			}
+			byChunk.AddText(chunk.String(), stderr)
+		}
+		must.Equal(t, fmt.Sprint(byChunk.Lines()), fmt.Sprint(byLine.Lines()))
+	}
+}
+
 func BenchmarkCollector(b *testing.B) {
 	for name, text := range map[string]string{
 		"plain": strings.Repeat("downloaded package number 12345 to the local cache in 12ms\n", 1000), "suspect": noise(1000),

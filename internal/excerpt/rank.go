@@ -136,12 +136,12 @@ var stems = func() (set [1 << 15]bool) {
 
 func stemHash(a, b, c byte) uint16 { return uint16(a&0x1f)<<10 | uint16(b&0x1f)<<5 | uint16(c&0x1f) }
 
-// mayBeError is a quick test that most harmless lines fail.
+// mayBeError is a quick test that most harmless text fails. It takes one line or many.
 func mayBeError(text string) bool {
 	for i := 2; i < len(text); i++ {
 		if stems[stemHash(text[i-2], text[i-1], text[i])] {
 			return true
 		}
 	}
-	return strings.HasPrefix(text, "E") || strings.HasPrefix(text, "\x1b")
+	return strings.Contains(text, "E   ") || strings.Contains(text, "E: ")
 }
