@@ -101,7 +101,7 @@ func (a *assignment) perform(ctx context.Context) error {
 			return a.refuse(ctx, why)
 		}
 	}
-	if len(job.Executions) > 0 {
+	if len(job.Executions) > 0 || job.Task.Once {
 		if err := a.heartbeat.announce(ctx); err != nil {
 			return err
 		}
@@ -180,6 +180,7 @@ func (a *assignment) work(ctx context.Context, local *runner.Runner) {
 	unwritten := timeline.add(span)
 	workSafely(ctx, local, job, &a.out)
 	span.End = time.Now()
+	unwritten = errors.Join(unwritten, a.store.Prepare()) // the task may have deleted the state folder
 	if a.out.Err == nil && (job.Kind == scheduler.JobAttempt || a.out.Cached) && !job.Undo {
 		span.Made = t.ID
 	}

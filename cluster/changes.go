@@ -26,7 +26,8 @@ type changes struct {
 func (f *follower) watchHistory(ctx context.Context, history string) changes {
 	c := changes{make(chan struct{}, 1), make(chan struct{})}
 	request := &workflowservice.GetWorkflowExecutionHistoryRequest{
-		Namespace: f.namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: f.workflowID(f.runID), RunId: history}, WaitNewEvent: true,
+		Namespace: f.namespace, WaitNewEvent: true,
+		Execution: &commonpb.WorkflowExecution{WorkflowId: f.workflowID(f.runID), RunId: history},
 	}
 	f.helpers.Go(func() {
 		for ctx.Err() == nil {

@@ -48,7 +48,8 @@ func (d *driver) claimsOf(t *plan.Task, ticket string) (requests []lockRequest) 
 		requests = append(requests, lockRequest{
 			Lock: fmt.Sprintf("%s/%s/%x", workflow.GetInfo(d.ctx).TaskQueueName, kind, digest[:12]),
 			Claim: claim{
-				Ticket: ticket, Run: d.Setup.Run, Limit: limit, Once: kind == "once", Inherited: d.Inherited, Linger: 2 * time.Duration(d.LostAfter),
+				Ticket: ticket, Run: d.Setup.Run, Limit: limit, Once: kind == "once",
+				Inherited: d.Inherited, Linger: 2 * time.Duration(d.LostAfter),
 			},
 		})
 	}

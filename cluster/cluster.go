@@ -39,7 +39,7 @@ const (
 var (
 	// ErrNoRun says that the server has no such run.
 	ErrNoRun = errors.New("no run")
-	// ErrEnded says that a run is past cancelling.
+	// ErrEnded says that a run cannot be cancelled, because it has ended.
 	ErrEnded = errors.New("the run has already ended")
 )
 
@@ -98,7 +98,7 @@ func Dial(ctx context.Context, cfg Config) (*Cluster, error) {
 // Close ends the connection. Runs go on.
 func (c *Cluster) Close() { c.client.Close() }
 
-// Cancel stops a run as a first signal stops a local one. It does not wait.
+// Cancel stops a run's tasks, and lets its "always" tasks and cleanups run. It does not wait for them.
 func (c *Cluster) Cancel(ctx context.Context, runID string) error {
 	state, err := c.describe(ctx, c.workflowID(runID))
 	if err != nil {
@@ -118,7 +118,7 @@ func (c *Cluster) describe(ctx context.Context, workflowID string) (*workflowser
 	return state.RawResponse, nil
 }
 
-// hasClosed takes a history that was continued for open, since the server may name it just as the next begins.
+// hasClosed counts a history that continued as new as open: the server may describe it just as the next one begins.
 func hasClosed(state *workflowservice.DescribeWorkflowExecutionResponse) bool {
 	status := state.GetWorkflowExecutionInfo().GetStatus()
 	return status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING && status != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW

@@ -20,17 +20,19 @@ import (
 
 const (
 	minKeyBytes = 32
-	// compressFrom spares small payloads the cost, and leaves them readable in Temporal's own tools.
+	// compressFrom is the least size that is compressed. Smaller payloads stay readable in Temporal's own tools.
 	compressFrom      = 2 << 10
 	encodingEncrypted = "binary/encrypted"
 	// encodingPage marks a piece of a payload that has been encoded already. Nothing reads one as a value.
 	encodingPage = "binary/dagrun-page"
+
+	sameKey = "set " + KeyVariable + " to the same value on every worker and client"
 )
 
 var (
-	errNeedsKey = errors.New("the run is encrypted; set " + KeyVariable + " to the same value on every worker and client")
-	errNotKeyed = errors.New("the run is not encrypted, but a worker or client has " + KeyVariable + "; set it on all of them, or on none")
-	errWrongKey = errors.New("the run is encrypted with another key; set " + KeyVariable + " to the same value on every worker and client")
+	errNeedsKey = errors.New("the run is encrypted; " + sameKey)
+	errNotKeyed = errors.New("the run is not encrypted, but a worker or client has " + KeyVariable + "; set it on all, or on none")
+	errWrongKey = errors.New("the run is encrypted with another key; " + sameKey)
 )
 
 // newConverter writes values as JSON, compressed when large, and encrypted if there is a key.
@@ -55,7 +57,7 @@ func newConverter(key string) (converter.DataConverter, error) {
 // jsonConverter uses the JSON package that the types of plans and events are written for.
 type jsonConverter struct{}
 
-// lenient also covers the SDK's own records, which hold durations.
+// lenient accepts whatever tasks print, and the durations in the SDK's own records.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsonv1.FormatDurationAsNano(true))
 
 func (jsonConverter) ToPayload(value any) (*commonpb.Payload, error) {
@@ -112,7 +114,8 @@ func (c codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error)
 			return nil, errNotKeyed
 		case encrypted:
 			plain, err := c.cipher.Open(nil, nil, payload.GetData(), nil)
-			if opened[i] = new(commonpb.Payload); err != nil || proto.Unmarshal(plain, opened[i]) != nil {
+			opened[i] = new(commonpb.Payload)
+			if err != nil || proto.Unmarshal(plain, opened[i]) != nil {
 				return nil, errWrongKey
 			}
 		}
@@ -120,7 +123,7 @@ func (c codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error)
 	return c.zlib.Decode(opened)
 }
 
-// armourMark is a noncharacter. It opens text that is in base64, because JSON would spoil bytes that are not UTF-8.
+// armourMark, a Unicode noncharacter, is the prefix of text that is sent in base64 because JSON cannot hold invalid UTF-8.
 const armourMark = "\uFDD0"
 
 func armour(text string) string {
@@ -139,5 +142,5 @@ func unarmour(text string) string {
 	return text
 }
 
-// isKeyError goes by the text, which is all that is left of an error that came from a worker.
+// isKeyError matches the message, since an error from a worker has lost its type.
 func isKeyError(err error) bool { return strings.Contains(err.Error(), KeyVariable) }

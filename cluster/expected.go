@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strings"
 
 	"example.com/dagrun/internal/engine"
@@ -101,11 +102,11 @@ func (l *ledger) expected(job *openJob) *fresh.Expected {
 	if !l.Config.Remote || !works || len(t.Sources)+len(job.Producers) == 0 {
 		return nil
 	}
-	want, prefixes := &fresh.Expected{}, fresh.Prefixes(t.Dir, t.Sources)
+	want, prefixes := &fresh.Expected{AllowMissing: job.allowMissing}, fresh.Prefixes(t.Dir, t.Sources)
 	if len(t.Sources) > 0 && !t.From().Model { // the submitter never saw a model's task
 		want.Sources = fresh.Manifest{}
-		for _, f := range l.Sources {
-			if nests(prefixes, unarmour(f.Name)+"/") {
+		for _, prefix := range prefixes {
+			for _, f := range l.sourcesFrom(strings.TrimSuffix(prefix, "/")) {
 				want.Sources[f.Name] = f.Content
 			}
 		}
@@ -123,13 +124,22 @@ func (l *ledger) expected(job *openJob) *fresh.Expected {
 	return want
 }
 
+// sourcesFrom returns the submitter's files whose names start with prefix.
+func (l *ledger) sourcesFrom(prefix string) []sourceFile {
+	start := sort.Search(len(l.Sources), func(i int) bool { return unarmour(l.Sources[i].Name) >= prefix })
+	files := l.Sources[start:]
+	return files[:sort.Search(len(files), func(i int) bool { return !strings.HasPrefix(unarmour(files[i].Name), prefix) })]
+}
+
 // nests reports whether a path lies inside one of prefixes, or holds one.
 func nests(prefixes []string, path string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(path, prefix) || strings.HasPrefix(prefix, path) })
+	return slices.ContainsFunc(prefixes, func(prefix string) bool {
+		return strings.HasPrefix(path, prefix) || strings.HasPrefix(prefix, path)
+	})
 }
 
 func unarmourExpected(want *fresh.Expected) fresh.Expected {
-	out := fresh.Expected{Generated: slices.Clone(want.Generated)}
+	out := fresh.Expected{Generated: slices.Clone(want.Generated), AllowMissing: want.AllowMissing}
 	if want.Sources != nil {
 		out.Sources = fresh.Manifest{}
 	}

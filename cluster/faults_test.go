@@ -1,12 +1,16 @@
 package cluster_test
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/api/workflowservice/v1"
 
 	"example.com/dagrun"
 	"example.com/dagrun/cluster"
@@ -114,6 +118,25 @@ func TestALostOnceTaskIsNotDoneAgain(t *testing.T) {
 	tasks := run.wait(plan.Failed).last.Summary.Tasks
 	if !strings.Contains(run.err.Error(), "outcome is unknown") || fmt.Sprint(tasks) != "map[pay:failed ship:blocked]" || r.read("trace") != "pay\n" {
 		t.Errorf("error %v, tasks %v, trace %q", run.err, tasks, r.read("trace"))
+	}
+}
+
+func TestAOnceTaskThatNeverReachedItsWorkerIsSentAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.work(cluster.WorkerOptions{})
+	run := r.exec(`tasks: [{id: pay, queue: far, once: true, run: echo pay >>trace}]`, cluster.Options{LostAfter: lostAfter})
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	eventually(t, "the job", func() bool { // this takes it as a worker would, and drops it
+		job, _ := sharedServer(t).Client().WorkflowService().PollActivityTaskQueue(ctx, &workflowservice.PollActivityTaskQueueRequest{
+			Namespace: "default", TaskQueue: &taskqueuepb.TaskQueue{Name: r.config.Name + ".far"},
+		})
+		return job.GetActivityId() != ""
+	})
+	r.work(cluster.WorkerOptions{Queues: []string{"far"}})
+	if run.wait(plan.Completed); r.read("trace") != "pay\n" {
+		t.Errorf("trace %q", r.read("trace"))
 	}
 }
 

@@ -3,13 +3,13 @@ package cluster
 import "example.com/dagrun/scheduler"
 
 const (
-	// pageWeight is roughly the most that one query returns, before compression.
-	pageWeight   = 1 << 20
+	// maxPageBytes is roughly the most that one query returns, before compression.
+	maxPageBytes = 1 << 20
 	maxQuestions = 100
 )
 
-// feed holds the events of one history, for clients to query. It is in no history
-// itself: Temporal rebuilds it, like the rest of the workflow's state, by replay.
+// feed holds the events of one history, for clients to query. It is not stored:
+// replay rebuilds it, like the rest of the workflow's state.
 type feed struct {
 	items     []item
 	continued bool
@@ -30,10 +30,13 @@ func (f *feed) addWindow(activity string, shown window) {
 func (d *driver) page(from int) (*feedPage, error) {
 	items := d.feed.items[min(max(from, 0), len(d.feed.items)):]
 	count := 0
-	for weight := 0; count < len(items) && weight < pageWeight; count++ {
-		if weight += items[count].Shown.weight(); items[count].Event != nil {
-			weight += weigh(items[count].Event)
+	for size := 0; count < len(items) && size < maxPageBytes; count++ {
+		size += items[count].Shown.size()
+		if items[count].Event != nil {
+			size += sizeOf(items[count].Event)
 		}
 	}
-	return &feedPage{Items: items[:count], More: count < len(items), Jobs: d.jobs, Continued: d.feed.continued, Questions: d.questions()}, nil
+	return &feedPage{
+		Items: items[:count], More: count < len(items), Jobs: d.jobs, Continued: d.feed.continued, Questions: d.questions(),
+	}, nil
 }

@@ -26,7 +26,7 @@ const (
 	// A client queries a busy run every queryInterval, after a first queryBurst. It does not query an idle one.
 	queryInterval, queryBurst = time.Second, 5
 	retryTime                 = time.Second
-	// A query that a worker took with it when it died is never answered, so the usual wait is short.
+	// A query whose worker dies is never answered, so the timeout starts short.
 	// It grows, since a worker may also have a long history to replay before it can answer.
 	firstQueryTime, lastQueryTime = 2 * time.Second, 32 * time.Second
 )
@@ -36,7 +36,7 @@ type follower struct {
 	*Cluster
 	runID string
 	opts  *engine.Options
-	// asking holds a way to withdraw each question that has been put to the caller.
+	// asking cancels, by its id, each question that the caller is being asked.
 	asking  map[int]context.CancelFunc
 	helpers sync.WaitGroup
 	queries *rate.Limiter
@@ -105,9 +105,9 @@ func (f *follower) read(ctx context.Context, history string) (next string, err e
 				f.ask(ctx, page.Questions)
 			}
 		}
-		// A workflow that was terminated never says so.
+		// The feed of a terminated workflow has no last event, so the history must be asked.
 		if err != nil || page.Continued || closed {
-			if next, err := f.after(ctx, history, page, err); next != "" || err != nil {
+			if next, err := f.nextHistory(ctx, history, page, err); next != "" || err != nil {
 				return next, err
 			}
 		}
@@ -134,9 +134,9 @@ func (c *Cluster) query(ctx context.Context, runID, history string, position int
 	return page, nil
 }
 
-// after returns the history that follows one which has been read to its end, or why following must stop. Neither means: ask again.
-func (f *follower) after(ctx context.Context, history string, page *feedPage, queryErr error) (next string, err error) {
-	closing, err := f.closing(ctx, history)
+// nextHistory returns the history that continues this one, or the reason to stop following. With neither, the query is to be repeated.
+func (f *follower) nextHistory(ctx context.Context, history string, page *feedPage, queryErr error) (next string, err error) {
+	closing, err := f.closeEvent(ctx, history)
 	failure := closing.GetWorkflowExecutionFailedEventAttributes().GetFailure()
 	_, refused := errors.AsType[*serviceerror.QueryFailed](queryErr)
 	_, denied := errors.AsType[*serviceerror.PermissionDenied](queryErr)
@@ -155,9 +155,9 @@ func (f *follower) after(ctx context.Context, history string, page *feedPage, qu
 	return "", nil
 }
 
-// closing returns the event that closed a history, or nil while that is open.
-func (f *follower) closing(ctx context.Context, history string) (*historypb.HistoryEvent, error) {
-	// The server would hold the request for the event until there is one.
+// closeEvent returns the event that closed a history, or nil while that is open.
+func (f *follower) closeEvent(ctx context.Context, history string) (*historypb.HistoryEvent, error) {
+	// Describe comes first, because a request for the close event blocks until there is one.
 	state, err := f.client.DescribeWorkflow(ctx, f.workflowID(f.runID), history)
 	if err != nil || state.RawResponse.GetWorkflowExecutionInfo().GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return nil, err
@@ -196,17 +196,19 @@ func (f *follower) showPage(page *feedPage) (finished bool) {
 func (f *follower) showWindow(activity string, w *window) {
 	seen := f.shown[activity]
 	if seen < w.First {
-		f.aside(scheduler.Event{Type: scheduler.Notice, Task: w.Events[0].Task, Text: "some output is left out; all of it is in " + w.Log})
+		text := "some output is left out; all of it is in " + w.Log
+		f.emitLocal(scheduler.Event{Type: scheduler.Notice, Task: w.Events[0].Task, Text: text})
 	}
 	for _, e := range w.Events[min(max(seen-w.First, 0), len(w.Events)):] {
-		f.aside(e)
+		f.emitLocal(e)
 	}
 	f.shown[activity] = max(seen, w.First+len(w.Events))
 }
 
-// aside passes on an event that did not come from the core.
-func (f *follower) aside(e scheduler.Event) {
-	if e.Run, e.Done, e.Total, e.Undo = f.last.Run, f.last.Done, f.last.Total, f.last.Undo; e.Time.IsZero() {
+// emitLocal passes on an event that did not come from the core, with the run's id and progress added.
+func (f *follower) emitLocal(e scheduler.Event) {
+	e.Run, e.Done, e.Total, e.Undo = f.last.Run, f.last.Done, f.last.Total, f.last.Undo
+	if e.Time.IsZero() {
 		e.Time = time.Now()
 	}
 	if f.last.Type != scheduler.RunFinished {
@@ -225,7 +227,8 @@ func (f *follower) ask(ctx context.Context, questions []Question) {
 	open := map[int]bool{}
 	for _, q := range questions {
 		ask := f.opts.Confirm
-		if open[q.ID] = true; q.Patch != nil {
+		open[q.ID] = true
+		if q.Patch != nil {
 			ask = f.opts.Approve
 		}
 		if f.opts.Answers(&q.Question) {

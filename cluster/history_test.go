@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -167,6 +168,9 @@ func TestWhatCannotRunRemotelyIsRefused(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", c.plan, err, c.want)
 		}
 	}
+	if err := cluster.Check(load(t, t.TempDir(), plain), cluster.Options{Options: dagrun.Options{Redo: true}}, ""); err == nil {
+		t.Error("an option of a resume is ignored")
+	}
 	unselected := load(t, t.TempDir(), "tasks: [{id: a, run: date}, {id: b, run: vi, interactive: true}]")
 	must.Pass(t, cluster.Check(unselected, cluster.Options{Options: dagrun.Options{Targets: []string{"a"}, Environ: withToken}}, ""))
 }
@@ -230,6 +234,12 @@ func TestRecordedHistoryReplays(t *testing.T) {
 	if *record {
 		recordHistory(t, file)
 	}
+	checkReplay(t, file)
+}
+
+func TestAHistoryOfVersion1Replays(t *testing.T) { checkReplay(t, "testdata/history-v1.json") }
+
+func checkReplay(t *testing.T, file string) {
 	data, err := os.ReadFile(file)
 	must.Pass(t, err)
 	var history historypb.History
@@ -249,13 +259,18 @@ func TestRecordedHistoryReplays(t *testing.T) {
 func recordHistory(t *testing.T, file string) {
 	r := newRig(t, "")
 	r.work(cluster.WorkerOptions{})
-	run := r.exec(`tasks:
-- {id: list, run: exit 1, retry: {attempts: 2, delay: 1ms}, fallback: [{id: mirror, run: 'printf "x\ny\n"'}]}
+	run := r.exec(`pools: {one: 1}
+tasks:
+- {id: list, pool: one, run: exit 1, retry: {attempts: 2, delay: 1ms}, fallback: [{id: mirror, run: 'printf "x\ny\n"'}]}
 - {id: each, matrix: {V: "${{ tasks.list.output }}"}, run: echo $V}
-- {id: ship, dependencies: [each], confirm: Ship?, run: 'true', cleanup: 'true'}`, cluster.Options{Options: dagrun.Options{Confirm: answering(true)}})
+- {id: ship, dependencies: [each], confirm: Ship?, subtasks: [{id: part, run: 'true'}], cleanup: 'true'}`,
+		cluster.Options{Options: dagrun.Options{Confirm: answering(true)}})
 	data, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(r.histories(run.wait(plan.Completed))[0])
 	must.Pass(t, err)
 	// A worker's own queue is named after its host.
 	data = regexp.MustCompile(`"name": ?"[^":]+:[0-9a-f-]{36}"`).ReplaceAll(data, []byte(`"name":"sticky"`))
+	host, err := os.Hostname()
+	must.Pass(t, err)
+	data = bytes.ReplaceAll(data, []byte(host+"-"), []byte("host-"))
 	must.Pass(t, os.WriteFile(file, append(data, '\n'), 0o600))
 }

@@ -27,9 +27,9 @@ const (
 	beatBudget = 512 << 10
 	// goneTimeout is how long a job waits for a worker that has already failed to take one.
 	goneTimeout = 2 * time.Second
-	// maxLosses keeps a task that brings its machine down from doing so for ever.
+	// maxLosses limits the reruns of a task that crashes its machine.
 	maxLosses = 5
-	// forever stands for no limit, which Temporal does not allow. A task's own timeout is the runner's business.
+	// forever stands for no limit, which Temporal does not allow. The runner enforces a task's own timeout.
 	forever = 10 * 365 * 24 * time.Hour
 )
 
@@ -43,7 +43,9 @@ type delivery struct {
 	lostAt        string
 	// route lists the places that it goes to next, and tried those that have refused it or are gone.
 	route, tried []string
+	// refusal is the last worker's reason. allowMissing is as in fresh.Expected.
 	refusal      string
+	allowMissing bool
 	// claims are those that a JobLock has yet to be granted.
 	claims []lockRequest
 }
@@ -72,7 +74,7 @@ func parseActivityID(id string) (job int, queue string) {
 	return job, queue
 }
 
-// launch makes a job an activity, unless this workflow task has sent all that it may.
+// launch schedules a job as an activity, unless this workflow task has reached maxMessageBytes.
 func (d *driver) launch(job *openJob) {
 	info := workflow.GetInfo(d.ctx)
 	if length := info.GetCurrentHistoryLength(); length != d.message {
@@ -135,7 +137,7 @@ func (d *driver) activityEnded(job *openJob, r *reply, err error) {
 	}
 	switch {
 	case err == nil && r.Abandoned:
-		d.lost(job, r.Result.Outcome.Place)
+		d.lost(job, r.Result.Outcome.Place, false)
 	case err == nil && r.Refusal != "" && job.stopping == nil:
 		d.refused(job, r)
 	case err == nil && job.Kind == scheduler.JobRecord && r.Result.Error == "" && len(job.route) > 1:
@@ -149,8 +151,8 @@ func (d *driver) activityEnded(job *openJob, r *reply, err error) {
 		d.unreachable(job)
 	case timedOut:
 		var last beat
-		_ = timeout.LastHeartbeatDetails(&last) // it may have sent none
-		d.lost(job, last.Place)
+		unreadable := timeout.HasLastHeartbeatDetails() && timeout.LastHeartbeatDetails(&last) != nil
+		d.lost(job, last.Place, unreadable)
 	case job.stopping != nil:
 		d.end(job, scheduler.Outcome{Err: job.stopping})
 	case isPanic:
@@ -161,12 +163,13 @@ func (d *driver) activityEnded(job *openJob, r *reply, err error) {
 	}
 }
 
-// lost leaves a job open, for dispatch to send out again, if that is safe. place is where it had begun, if that is known.
-func (d *driver) lost(job *openJob, place string) {
+// lost leaves a job open, for dispatch to send out again, if that is safe. A worker announces its place before it begins
+// a "once" task, so with no place and no doubt that task has not begun. Workers of a run that is not Remote did not.
+func (d *driver) lost(job *openJob, place string, doubt bool) {
 	job.losses++
 	job.lostAt = cmp.Or(place, job.lostAt)
 	switch {
-	case job.Kind == scheduler.JobAttempt && job.Task.Once:
+	case job.Kind == scheduler.JobAttempt && job.Task.Once && (place != "" || doubt || !d.Config.Remote):
 		err := errors.New(`its worker was lost, so its outcome is unknown; it is "once", and was not run again`)
 		d.end(job, scheduler.Outcome{Err: err, Unknown: true})
 	case job.stopping != nil:

@@ -17,7 +17,7 @@ import (
 	"example.com/dagrun/validate"
 )
 
-// ledger is the state of a run as a function of its log, and knows nothing of Temporal.
+// ledger is the state of a run, derived from its log of outcomes (event sourcing). It does not call Temporal.
 // The core is deterministic, so a new history gets the very same state by applying the log again.
 type ledger struct {
 	*submission
@@ -51,19 +51,20 @@ type openJob struct {
 	delivery
 }
 
-// newLedger starts a run, or takes it up where its log ends.
+// newLedger starts a run, or rebuilds it by replaying its log.
 func newLedger(s *submission, now func() time.Time, sink func(scheduler.Event)) (*ledger, error) {
 	l := &ledger{submission: s, now: now, slots: maps.Clone(s.Slots)}
 	l.held, l.places, l.begun = map[string]heldLocks{}, map[string]string{}, map[record.Hash]bool{}
 	l.emit = scheduler.Stamp(s.Setup.Run, now, l.publish)
 	for _, value := range s.Secrets {
-		l.learn(value)
+		l.addSecret(value)
 	}
 	cfg := s.Config
 	cfg.Params, cfg.Args = fields.RewriteMap(cfg.Params, unarmour), fields.RewriteList(cfg.Args, unarmour)
 	cfg.HoldsSecret = l.masker.Contains
 	var err error
-	if l.core, err = scheduler.NewCore(validate.Plan(s.Plan, validate.Options{Tools: cfg.Tools}), cfg, l.emit); err != nil {
+	l.core, err = scheduler.NewCore(validate.Plan(s.Plan, validate.Options{Tools: cfg.Tools}), cfg, l.emit)
+	if err != nil {
 		return nil, err
 	}
 	if s.Began.IsZero() {
@@ -80,21 +81,21 @@ func newLedger(s *submission, now func() time.Time, sink func(scheduler.Event)) 
 	return l, nil
 }
 
-func (l *ledger) learn(armoured string) {
+func (l *ledger) addSecret(armoured string) {
 	if !slices.Contains(l.secrets, armoured) {
 		l.secrets = append(l.secrets, armoured)
 		l.masker.Add("", unarmour(armoured))
 	}
 }
 
-// commit applies an entry, and logs as much of it as can still matter.
+// commit applies an entry, and logs the parts of it that a replay needs.
 func (l *ledger) commit(e entry) error {
 	kept := e
 	if _, known := l.slots[e.Result.Worker]; known || l.slots == nil {
 		kept.Result.Worker = ""
 	}
 	out := &kept.Result.Outcome
-	if job := l.find(e.Job); job != nil && l.Model == nil { // only a model can come to read what no task does
+	if job := l.find(e.Job); job != nil && l.Model == nil { // a model may later read any output
 		if !job.Keep && !job.Reread {
 			out.Output = ""
 		}
@@ -108,7 +109,8 @@ func (l *ledger) commit(e entry) error {
 }
 
 func (l *ledger) find(number int) *openJob {
-	if i, found := slices.BinarySearchFunc(l.open, number, func(job *openJob, number int) int { return job.number - number }); found {
+	i, found := slices.BinarySearchFunc(l.open, number, func(job *openJob, number int) int { return job.number - number })
+	if found {
 		return l.open[i]
 	}
 	return nil
@@ -145,7 +147,7 @@ var errCancelled error = cancelledError{}
 func (l *ledger) finish(job *openJob, r *result) {
 	l.open = slices.DeleteFunc(l.open, func(other *openJob) bool { return other == job })
 	if r.Secret {
-		l.learn(r.Outcome.Output)
+		l.addSecret(r.Outcome.Output)
 	}
 	l.spent = l.spent.Plus(r.Usage)
 	if _, known := l.slots[r.Worker]; l.slots != nil && r.Worker != "" && !known {

@@ -219,6 +219,6 @@ func (c *Cluster) sendToLocks(ctx context.Context, requests []lockRequest) error
 
 // localActivity calls the server from a workflow, again and again until that works.
 func localActivity(ctx workflow.Context, call, argument any) workflow.Future {
-	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, ScheduleToCloseTimeout: forever})
-	return workflow.ExecuteLocalActivity(ctx, call, argument)
+	options := workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, ScheduleToCloseTimeout: forever}
+	return workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, options), call, argument)
 }

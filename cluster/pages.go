@@ -24,15 +24,15 @@ const (
 	// inlineBytes is the most that one payload adds to a run's history. A larger one is put in pages.
 	inlineBytes = 64 << 10
 	pageBytes   = 500 << 10
-	// pageRest is how long a new page is left alone. Most runs have ended by then.
-	pageRest = 10 * time.Minute
+	// pageDelay is how long a page's workflow waits before its first check. Most runs have ended by then.
+	pageDelay = 10 * time.Minute
 
 	pageWorkflow = "dagrun.page"
 	pageInfix    = "/page/"
 )
 
 // pages stores large payloads in Temporal itself, so that a cluster needs no other service.
-// A page is the input of a workflow that does nothing but stay open, and so stored, while its run does.
+// A page is one chunk of a payload. It is the input of a workflow that stays open, and so retained, as long as its run.
 type pages struct{ *Cluster }
 
 func (pages) Name() string { return pageWorkflow }
@@ -52,7 +52,8 @@ func (p pages) Store(ctx converter.StorageDriverStoreContext, payloads []*common
 		}
 		book, count := owner.WorkflowID+pageInfix+uuid.NewString(), 0
 		for page := range slices.Chunk(data, pageBytes) {
-			if err := ctx.GetLimiter().Permit(ctx.Context, payload, func() error { return p.write(ctx.Context, pageID(book, count), page) }); err != nil {
+			write := func() error { return p.write(ctx.Context, pageID(book, count), page) }
+			if err := ctx.GetLimiter().Permit(ctx.Context, payload, write); err != nil {
 				return nil, fmt.Errorf("cannot store a page: %w", err)
 			}
 			count++
@@ -67,7 +68,7 @@ func pageID(book string, number int) string { return book + "." + strconv.Itoa(n
 // write calls the service directly: the SDK would see a large payload, and try to store it in pages again.
 func (p pages) write(ctx context.Context, id string, page []byte) error {
 	_, err := p.client.WorkflowService().StartWorkflowExecution(ctx, &workflowservice.StartWorkflowExecutionRequest{
-		Namespace: p.namespace, WorkflowId: id, RequestId: uuid.NewString(), WorkflowStartDelay: durationpb.New(pageRest),
+		Namespace: p.namespace, WorkflowId: id, RequestId: uuid.NewString(), WorkflowStartDelay: durationpb.New(pageDelay),
 		WorkflowType: &commonpb.WorkflowType{Name: pageWorkflow},
 		TaskQueue:    &taskqueuepb.TaskQueue{Name: p.name, Kind: enums.TASK_QUEUE_KIND_NORMAL},
 		Input:        &commonpb.Payloads{Payloads: []*commonpb.Payload{newPayload(encodingPage, page)}},
@@ -87,7 +88,8 @@ func (p pages) Retrieve(ctx converter.StorageDriverRetrieveContext, claims []con
 				return err
 			})
 		}
-		if payloads[i] = new(commonpb.Payload); err == nil {
+		payloads[i] = new(commonpb.Payload)
+		if err == nil {
 			err = proto.Unmarshal(data, payloads[i])
 		}
 		if err != nil {
@@ -112,9 +114,9 @@ func (p pages) read(ctx context.Context, id string) ([]byte, error) {
 	return nil, fmt.Errorf("the workflow %s holds no page", id)
 }
 
-// keep is a page's workflow. It looks less and less often, so that its own history stays short.
+// keep is a page's workflow. It ends once its run has, and checks that with a backoff, to keep its own history short.
 func (p pages) keep(ctx workflow.Context) error {
-	for wait := pageRest; ; wait = min(2*wait, 24*time.Hour) {
+	for wait := pageDelay; ; wait = min(2*wait, 24*time.Hour) {
 		var ended bool
 		owner := ownerOfPage(workflow.GetInfo(ctx).WorkflowExecution.ID)
 		if err := localActivity(ctx, p.hasEnded, owner).Get(ctx, &ended); err != nil || ended {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"go.temporal.io/sdk/workflow"
+
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/option"
@@ -31,7 +33,8 @@ func (l *ledger) trackPlaces(job *openJob, r *result) {
 				e.Target, e.ReadsOutput = r.Captured[i].Target, r.Captured[i].ReadsOutput
 			}
 		case e.Place != place:
-			l.notice(job.Task.ID, fmt.Sprintf("ran on worker %s, but the undo and cleanup of %s run only on worker %s", place, e.Task.ID, e.Place))
+			l.notice(job.Task.ID, fmt.Sprintf(
+				"ran on worker %s, but the undo and cleanup of %s run only on worker %s", place, e.Task.ID, e.Place))
 		}
 	}
 }
@@ -91,16 +94,59 @@ func (d *driver) refused(job *openJob, r *reply) {
 			job.route = append(job.route, place)
 		}
 	}
-	d.haltIfRefusedByAll(job)
+	d.checkRefusedByAll(job)
 }
 
-// haltIfRefusedByAll halts the run, since a wrong checkout is no failure that a retry, a fallback or a repair may make up for.
-func (d *driver) haltIfRefusedByAll(job *openJob) {
-	if job.refusal != "" && len(job.route) == 0 {
+// checkRefusedByAll deals with a job that has no worker left to try. It halts the run,
+// since a wrong checkout is no failure that a retry, a fallback or a repair may make up for.
+func (d *driver) checkRefusedByAll(job *openJob) {
+	switch {
+	case job.refusal == "" || len(job.route) > 0:
+	case len(job.Task.Sources) == 0 && !job.allowMissing: // it may not read its dependencies' files at all
+		d.notice(job.Task.ID, `it has no "sources", so it may run on a worker that lacks the files of its dependencies`)
+		job.allowMissing, job.refusal, job.tried = true, "", nil
+	default:
 		d.end(job, scheduler.Outcome{Halt: true, Err: fmt.Errorf(
-			`no worker has the files that task %q needs; %s; give the workers the submitter's checkout, `+
+			`no worker has the files that task %q needs: it was refused by %s; give the workers the submitter's checkout, `+
 				`and a shared disk for the files that tasks generate`, job.Task.ID, job.refusal)})
 	}
+}
+
+// pinToParent routes a subtask to the one worker that does all the subtasks of a parent with an undo or a cleanup.
+// It returns false while that worker is still being chosen: the first of the queue to answer locateActivity.
+func (d *driver) pinToParent(job *openJob) (ready bool) {
+	var parent *record.Execution
+	for _, e := range job.Executions {
+		if e.ID != job.Execution && sameQueue(e, job) {
+			parent = e
+		}
+	}
+	if parent == nil || job.sends > 0 || len(job.route) > 0 {
+		return true
+	}
+	chosen, asked := d.pinned[parent.ID]
+	if !asked {
+		d.locate(job, parent.ID)
+	}
+	if chosen != nil && *chosen != "" {
+		job.route = []string{*chosen}
+	}
+	return chosen != nil
+}
+
+func (d *driver) locate(job *openJob, parent record.Hash) {
+	options := d.activityOptions(job)
+	options.ActivityID = fmt.Sprintf("%d.locate@%s", job.number, queueOf(&job.Job))
+	options.StartToCloseTimeout, options.HeartbeatTimeout = options.HeartbeatTimeout, 0
+	d.pinned[parent] = nil
+	d.activities++
+	ctx := workflow.WithActivityOptions(d.ctx, options)
+	d.selector.AddFuture(workflow.ExecuteActivity(ctx, locateActivity), func(future workflow.Future) {
+		var place string
+		_ = future.Get(d.ctx, &place) // with no answer, any worker may take each subtask
+		d.pinned[parent] = &place
+		d.activities--
+	})
 }
 
 // unreachable deals with a job that the worker which it was sent to has not taken.
@@ -112,8 +158,9 @@ func (d *driver) unreachable(job *openJob) {
 		err := fmt.Errorf("it did not run, since worker %s, which did the task, is gone; do it there by hand", place)
 		d.end(job, scheduler.Outcome{Err: err, NotRun: true})
 	case job.Kind == scheduler.JobRecord && job.Forget != nil:
-		d.notice(job.Task.ID, fmt.Sprintf("worker %s is gone, and may still take work that was undone or rejected for up to date; give %s on the next run", place, option.Force))
+		d.notice(job.Task.ID, fmt.Sprintf(
+			"worker %s is gone, and keeps its record of work that was undone or rejected; give %s on the next run", place, option.Force))
 	default:
-		d.haltIfRefusedByAll(job)
+		d.checkRefusedByAll(job)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/cluster"
+	"example.com/dagrun/internal/modeltest"
 	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -55,10 +56,11 @@ func TestUndoAndCleanupRunWhereTheirTaskDid(t *testing.T) {
 - id: parent
   dependencies: [t]
   undo: rm made-$DAGRUN_OUTPUT
-  cleanup: rm held-x held-y
+  cleanup: rm held-x held-y held-z1 held-z2 held-z3
   subtasks:
   - {id: x, run: touch held-x}
-  - {id: y, dependencies: [x], run: 'touch held-y made-y; echo y'}
+  - {id: z, matrix: {N: [1, 2, 3]}, run: 'touch held-z$N; sleep 0.3'}
+  - {id: y, dependencies: [x, z], run: 'touch held-y made-y; echo y'}
 - {id: bad, dependencies: [parent], run: 'touch made-bad; echo bad; exit 1', undo: rm made-$DAGRUN_OUTPUT}`,
 			cluster.Options{Options: undoing, SegmentEvents: events}).wait(plan.Failed)
 		undone := run.of(scheduler.UndoFinished)
@@ -169,6 +171,23 @@ func TestOnlyATaskWithFilesToShowIsUpToDate(t *testing.T) {
 	}
 	if got := fmt.Sprint(cached); got != "map[build:true deploy:false publish:false]" {
 		t.Errorf("up to date: %s", got)
+	}
+}
+
+func TestAVerdictDecidesWhetherTheWorkerKeepsARecord(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	r.checkout(".", "src", "1")
+	model := modeltest.Sequence(t,
+		modeltest.Text(`{"met": false, "confidence": 1, "reason": "no"}`), modeltest.Text(`{"met": true, "confidence": 1, "reason": "yes"}`))
+	r.work(cluster.WorkerOptions{Queues: []string{"far"}})
+	r.work(cluster.WorkerOptions{Dir: r.checkout("judge"), Environ: []string{"OPENAI_BASE_URL=" + model.URL, "DAGRUN_MODEL=scripted"}})
+	for _, status := range []plan.Status{plan.Failed, plan.Completed, plan.Completed} {
+		r.exec(`tasks: [{id: t, queue: far, sources: [src], generates: [out], expect: a file, run: 'touch out; echo t >>trace'}]`,
+			cluster.Options{Options: dagrun.Options{Monitor: true}}).wait(status)
+	}
+	if got := r.read("trace"); got != "t\nt\n" {
+		t.Errorf("trace %q", got)
 	}
 }
 

@@ -41,8 +41,8 @@ func (c *Cluster) Answer(ctx context.Context, runID string, question int, yes bo
 	return c.explain(runID, c.client.SignalWorkflow(ctx, c.workflowID(runID), "", answerSignal, answer{question, yes}))
 }
 
-// decided returns the outcome of a question that nobody is to be asked.
-func (l *ledger) decided(q *scheduler.Question) (scheduler.Outcome, bool) {
+// presetAnswer returns the answer that the run's options give to a question, if they give one.
+func (l *ledger) presetAnswer(q *scheduler.Question) (scheduler.Outcome, bool) {
 	switch given := (engine.Options{Yes: l.Yes, YesTo: l.YesTo}); {
 	case given.Answers(q):
 		return scheduler.Outcome{Yes: true}, true
@@ -56,7 +56,7 @@ func (l *ledger) waitsForAnswer(job *openJob) bool {
 	if job.Kind != scheduler.JobAsk {
 		return false
 	}
-	_, decided := l.decided(job.Question)
+	_, decided := l.presetAnswer(job.Question)
 	return !decided
 }
 

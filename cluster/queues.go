@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,7 +37,7 @@ func slotsOf(identity string) int {
 	return slots
 }
 
-// concurrencyFor keeps the workers busy, and leaves all other tasks with the core, which ranks them and can hold them back.
+// concurrencyFor is the sum of the workers' slots. Tasks beyond it wait in the core, which ranks them and can cancel them.
 func concurrencyFor(slots map[string]int) (sum int) {
 	for _, n := range slots {
 		sum += n
@@ -43,7 +45,7 @@ func concurrencyFor(slots map[string]int) (sum int) {
 	return min(max(sum, minConcurrency), maxActivities)
 }
 
-// workers returns the identities of those that have lately asked a queue for work. All ask the queue "".
+// workers returns the identities of a queue's recent pollers. The queue "" is that of workflows, which every worker polls.
 func (c *Cluster) workers(ctx context.Context, queue string) (identities []string, err error) {
 	name, kind := taskQueue(c.name, queue), enums.TASK_QUEUE_TYPE_ACTIVITY
 	if queue == "" {
@@ -54,6 +56,18 @@ func (c *Cluster) workers(ctx context.Context, queue string) (identities []strin
 		identities = append(identities, poller.GetIdentity())
 	}
 	return identities, err
+}
+
+// unserved says why these workers cannot serve a queue, or returns "".
+func unserved(queue string, workers []string) string {
+	switch {
+	case len(workers) == 0:
+		return noWorker(queue)
+	case !slices.ContainsFunc(workers, func(identity string) bool { return placeOf(identity) != "" }):
+		return fmt.Sprintf("the workers of the queue %q have an older dagrun-cluster, and cannot take new runs; upgrade them",
+			cmp.Or(queue, DefaultQueue))
+	}
+	return ""
 }
 
 func noWorker(queue string) string {

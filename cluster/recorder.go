@@ -32,7 +32,8 @@ func (r *recorder) add(e scheduler.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e.Type == scheduler.TaskOutput && r.err == nil {
-		if r.err = r.write(e.Text); r.err != nil {
+		r.err = r.write(e.Text)
+		if r.err != nil {
 			r.broken(r.err)
 		}
 	}

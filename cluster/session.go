@@ -17,7 +17,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// sweepEvery is how soon a worker lets go of what it holds for a run that has ended.
+// sweepEvery is how often a worker closes the sessions of runs that have ended.
 const sweepEvery = 15 * time.Second
 
 // sessionKey tells apart the jobs that need the plan's MCP servers, so that a worker which gets none never starts them.
@@ -72,7 +72,8 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 			Store: w.store, History: w.history, Masker: &s.masker, Grace: w.Grace, Funcs: w.Tools, Force: run.Force,
 			Fresh: fresh.New(fresh.Config{
 				DB: w.history, Store: w.store, Scope: scope, Dir: w.Dir, Environ: w.Environ, Masker: &s.masker,
-				EnvInputs: header.EnvInputs, Secrets: header.Secrets, Tools: fields.ToolsWithParams(header.Tools, fields.RewriteMap(run.Params, unarmour)),
+				EnvInputs: header.EnvInputs, Secrets: header.Secrets,
+				Tools: fields.ToolsWithParams(header.Tools, fields.RewriteMap(run.Params, unarmour)),
 			}),
 			// Temporal recorded the job's start before it handed the job over.
 			Ready: func(bool) error { return nil },
@@ -89,7 +90,7 @@ func (w *worker) withhold(s *session, execution record.Hash, output string) {
 	s.withheld = append(s.withheld, execution)
 }
 
-// closeSessions closes those that no job has, of the runs that have ended.
+// closeSessions closes the unused sessions of runs that have ended.
 func (w *worker) closeSessions(hasEnded func(sessionKey) bool) {
 	w.mu.Lock()
 	sessions := maps.Clone(w.sessions)

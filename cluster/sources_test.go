@@ -67,13 +67,14 @@ func TestARefusedTaskGoesToAWorkerThatHasItsFiles(t *testing.T) {
 		r := newRig(t, "")
 		r.checkout(".", "src", "new")
 		r.work(cluster.WorkerOptions{Name: "a", Dir: r.checkout("a", "src", "old", "out", "old")})
+		r.work(cluster.WorkerOptions{Name: "c", Dir: r.checkout("c")})
 		r.work(cluster.WorkerOptions{Name: "b", Dir: r.checkout("b", "src", "new"), Slots: 1})
-		r.awaitWorkers(2)
+		r.awaitWorkers(3)
 		run := r.exec(`tasks:
 - {id: build, sources: [src], generates: [out], run: cp src out}
 - {id: ship, dependencies: [build], matrix: {N: [1, 2, 3, 4]}, run: 'sleep 0.5; cat out >>../trace'}`,
 			cluster.Options{SegmentEvents: events}).wait(plan.Completed)
-		if got := r.read("trace"); got != "newnewnewnew" || !strings.Contains(run.texts(scheduler.Notice), "refused by worker a") {
+		if got := r.read("trace"); got != "newnewnewnew" || !strings.Contains(run.texts(scheduler.Notice), "refused by worker") {
 			t.Errorf("trace %q, notices %q", got, run.texts(scheduler.Notice))
 		}
 	})

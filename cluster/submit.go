@@ -69,8 +69,8 @@ func (c *Cluster) Submit(ctx context.Context, p *plan.Plan, opts Options) (*Subm
 		if err != nil {
 			return nil, fmt.Errorf("cannot ask Temporal for the workers of the namespace %s: %w", c.namespace, err)
 		}
-		if len(workers) == 0 {
-			submitted.Warnings = append(submitted.Warnings, noWorker(queue))
+		if problem := unserved(queue, workers); problem != "" {
+			submitted.Warnings = append(submitted.Warnings, problem)
 		}
 		for _, worker := range workers {
 			slots[worker] = slotsOf(worker)
@@ -121,8 +121,9 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 		Rerun: opts.Rerun, Inherited: nested.From(environ.OrInherited(opts.Environ)).Locks,
 		LostAfter: plan.Duration(cmp.Or(opts.LostAfter, DefaultLostAfter)), SegmentEvents: cmp.Or(opts.SegmentEvents, defaultSegmentEvents),
 	}
-	queues, problems := survey(core, key != "")
-	problems = slices.Concat(problems, local.StrayAnswers(report), local.IgnoredVariables(report.Plan, core.Pending, core.Started().Start.Params))
+	queues, problems := inspectTasks(core, key != "")
+	ignored := local.IgnoredVariables(report.Plan, core.Pending, core.Started().Start.Params)
+	problems = slices.Concat(problems, local.StrayAnswers(report), ignored)
 	if !cfg.Agent {
 		problems = append(problems, runner.UnownedSteps(core.Pending)...)
 	}
@@ -132,7 +133,8 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	}
 	if key == "" && exposed != nil {
 		problems.Add(plan.Error, "cluster_secret", plan.Place{},
-			"the plan, its parameters or its arguments hold the secret %s, which Temporal would store; declare it under \"secrets\" and set it on the workers, or %s",
+			"the plan, its parameters or its arguments hold the secret %s, which Temporal would store; "+
+				`declare it under "secrets" and set it on the workers, or %s`,
 			strings.Join(exposed, ", "), setKey)
 	}
 	if err := problems.Err(); err != nil {
@@ -167,16 +169,19 @@ func (o *Options) model() *model {
 	}
 	m := &o.Model
 	return &model{
-		Name: m.Model, Names: m.Models, Prompts: o.Prompts, MaxSteps: o.Planning.MaxSteps, Timeout: plan.Duration(m.Timeout), Temperature: m.Temperature,
-		MaxCalls: cmp.Or(m.MaxCalls, llm.DefaultMaxCalls), MaxTokens: cmp.Or(m.MaxTokens, llm.DefaultMaxTokens), MaxReply: m.MaxReplyTokens,
-		Effort: m.ReasoningEffort, ToolsInPrompt: m.ToolsInPrompt,
+		Name: m.Model, Names: m.Models, Prompts: o.Prompts, MaxSteps: o.Planning.MaxSteps,
+		Timeout: plan.Duration(m.Timeout), Temperature: m.Temperature,
+		MaxCalls: cmp.Or(m.MaxCalls, llm.DefaultMaxCalls), MaxTokens: cmp.Or(m.MaxTokens, llm.DefaultMaxTokens),
+		MaxReply: m.MaxReplyTokens, Effort: m.ReasoningEffort, ToolsInPrompt: m.ToolsInPrompt,
 	}
 }
 
 func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
 	s := setup{
 		Run: runid.New(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour), Force: force,
-		Header: &plan.Plan{Secrets: p.Secrets, EnvInputs: p.EnvInputs, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP},
+		Header: &plan.Plan{
+			Secrets: p.Secrets, EnvInputs: p.EnvInputs, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP,
+		},
 	}
 	if p.File != "" {
 		s.File = filepath.Base(p.File)
@@ -190,8 +195,8 @@ func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
 	return s
 }
 
-// survey looks at every task that the run may come to do.
-func survey(core *scheduler.Core, encrypted bool) (queues []string, problems plan.Diagnostics) {
+// inspectTasks returns the queues of all the tasks that the run may come to do, and the features in them that a cluster refuses.
+func inspectTasks(core *scheduler.Core, encrypted bool) (queues []string, problems plan.Diagnostics) {
 	used := map[string]bool{}
 	visit := func(t *plan.Task) {
 		if t.HasAction() {
@@ -202,7 +207,8 @@ func survey(core *scheduler.Core, encrypted bool) (queues []string, problems pla
 				`task %q is "interactive", and a worker has no terminal; run it with "dagrun exec"`, t.ID)
 		}
 		if t.Secret && !encrypted {
-			problems.Add(plan.Error, "cluster_secret", t.At("secret"), "the output of task %q is secret, and Temporal would store it; %s", t.ID, setKey)
+			problems.Add(plan.Error, "cluster_secret", t.At("secret"),
+				"the output of task %q is secret, and Temporal would store it; %s", t.ID, setKey)
 		}
 	}
 	for t := range core.Pending {
@@ -233,7 +239,8 @@ func (s *submission) findSecrets(report *validate.Report, opts *Options) (names 
 			masker.Add("", text)
 		}
 		if masker.Contains(written) {
-			s.Secrets, names = append(s.Secrets, fields.RewriteList(texts, armour)...), append(names, label[strings.LastIndex(label, ".")+1:])
+			s.Secrets = append(s.Secrets, fields.RewriteList(texts, armour)...)
+			names = append(names, label[strings.LastIndex(label, ".")+1:])
 		}
 	})
 	return names, nil

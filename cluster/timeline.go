@@ -31,7 +31,6 @@ func (w *worker) timeline(run string) *timeline {
 	return t
 }
 
-// add only makes the check more lenient, so after a failure to write, a later task is at worst refused.
 func (t *timeline) add(s span) error {
 	line, err := json.Marshal(s, lenient)
 	if err := errors.Join(err, os.MkdirAll(filepath.Dir(t.path), 0o700)); err != nil {

@@ -17,18 +17,18 @@ import (
 const (
 	// A client describes a run after firstWatch, then every minWatch while it makes progress, and less often up to maxWatch.
 	firstWatch, minWatch, maxWatch = time.Second, 2 * time.Second, 8 * time.Second
-	// patience is how long a queue's jobs must go untaken before its listed workers are doubted.
-	patience = 10 * time.Second
+	// stallTime is how long a queue that has pollers may be stalled before that is reported.
+	stallTime = 10 * time.Second
 )
 
-// watch asks the server what no query can tell: what running jobs print, and which queues nobody serves.
+// watch describes the workflow, for what a query cannot see: the output in heartbeats, and the queues that no worker serves.
 func (f *follower) watch(ctx context.Context) {
 	reported := map[string]time.Time{}
 	for wait := firstWatch; timing.Sleep(ctx, wait) == nil; {
 		wait = min(2*wait, maxWatch)
 		state, err := f.describe(ctx, f.workflowID(f.runID))
 		if err != nil {
-			f.tell(ctx, "cannot reach Temporal; still trying, and the run goes on once it is back")
+			f.notifyOnce(ctx, "cannot reach Temporal; still trying, and the run goes on once it is back")
 			continue
 		}
 		answered := f.pages.Swap(0) > 0
@@ -38,9 +38,9 @@ func (f *follower) watch(ctx context.Context) {
 		stalled := stalledQueues(state, answered)
 		maps.DeleteFunc(reported, func(queue string, _ time.Time) bool { return !stalled[queue] })
 		for _, queue := range slices.Sorted(maps.Keys(stalled)) {
-			if last, again := reported[queue]; time.Since(last) > patience {
+			if last, again := reported[queue]; time.Since(last) > stallTime {
 				reported[queue] = time.Now()
-				f.report(ctx, queue, again)
+				f.reportStall(ctx, queue, again)
 			}
 		}
 	}
@@ -66,10 +66,11 @@ func (f *follower) showLive(state *workflowservice.DescribeWorkflowExecutionResp
 }
 
 // stalledQueues returns the queues on which work waits while none is being done. The queue "" is that of the workflow,
-// which must also be served for the events of a run that has ended to be read.
+// which also answers the queries about a run that has ended.
 func stalledQueues(state *workflowservice.DescribeWorkflowExecutionResponse, answered bool) map[string]bool {
 	stalled, busy := map[string]bool{}, map[string]bool{}
-	waits := state.GetPendingWorkflowTask().GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
+	task := state.GetPendingWorkflowTask()
+	waits := task.GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED || task.GetAttempt() > 1
 	if !answered && (hasClosed(state) || waits) {
 		stalled[""] = true
 	}
@@ -86,25 +87,26 @@ func stalledQueues(state *workflowservice.DescribeWorkflowExecutionResponse, ans
 	return stalled
 }
 
-// report says why a queue is stalled. The server lists a worker for some minutes after it has gone.
-func (f *follower) report(ctx context.Context, queue string, long bool) {
+// reportStall says why a queue is stalled. The server lists a worker for some minutes after it has gone.
+func (f *follower) reportStall(ctx context.Context, queue string, long bool) {
 	switch workers, err := f.workers(ctx, queue); {
 	case err != nil:
-	case len(workers) == 0:
-		f.tell(ctx, noWorker(queue))
+	case unserved(queue, workers) != "":
+		f.notifyOnce(ctx, unserved(queue, workers))
 	case long && queue == "":
-		f.tell(ctx, "waiting for a worker: none has answered for a while")
+		f.notifyOnce(ctx, "waiting for a worker: none has answered for a while")
 	case long:
-		f.tell(ctx, fmt.Sprintf("waiting for a worker on the queue %q: those that served it are busy with other runs, or gone", queue))
+		f.notifyOnce(ctx, fmt.Sprintf(
+			"waiting for a worker on the queue %q: those that served it are busy with other runs, or gone", queue))
 	}
 }
 
-// tell gives a notice, at most once a minute.
-func (f *follower) tell(ctx context.Context, text string) {
+// notifyOnce gives a notice, at most once a minute.
+func (f *follower) notifyOnce(ctx context.Context, text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if ctx.Err() == nil && time.Since(f.told[text]) > time.Minute {
 		f.told[text] = time.Now()
-		f.aside(scheduler.Event{Type: scheduler.Notice, Text: text})
+		f.emitLocal(scheduler.Event{Type: scheduler.Notice, Text: text})
 	}
 }

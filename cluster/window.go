@@ -23,26 +23,26 @@ type window struct {
 	Events []scheduler.Event `json:"events,omitempty"`
 }
 
-func weigh(e *scheduler.Event) int {
-	weight := eventBytes + len(e.Text) + len(e.Output) + len(e.Tail) + len(e.Error)
+func sizeOf(e *scheduler.Event) int {
+	size := eventBytes + len(e.Text) + len(e.Output) + len(e.Tail) + len(e.Error)
 	if e.Args != nil {
-		weight += len(e.Args.String())
+		size += len(e.Args.String())
 	}
-	return weight
+	return size
 }
 
-func (w *window) weight() (weight int) {
+func (w *window) size() (size int) {
 	for i := range w.Events {
-		weight += weigh(&w.Events[i])
+		size += sizeOf(&w.Events[i])
 	}
-	return weight
+	return size
 }
 
 // last returns the latest whole events that fit in so many bytes.
 func (w *window) last(limit int) window {
 	start := len(w.Events)
-	for weight := 0; start > 0 && weight+weigh(&w.Events[start-1]) <= limit; start-- {
-		weight += weigh(&w.Events[start-1])
+	for size := 0; start > 0 && size+sizeOf(&w.Events[start-1]) <= limit; start-- {
+		size += sizeOf(&w.Events[start-1])
 	}
 	return window{First: w.First + start, Log: w.Log, Events: w.Events[start:]}
 }
@@ -57,13 +57,13 @@ func (w *window) add(e scheduler.Event) {
 		}
 		e.Text = strings.Clone(e.Text)
 	}
-	if weigh(&e) > windowBytes {
+	if sizeOf(&e) > windowBytes {
 		e.Args = nil
 	}
 	w.Events = append(w.Events, e)
 	dropped := 0
-	for weight := w.weight(); weight > windowBytes && dropped < len(w.Events)-1; dropped++ {
-		weight -= weigh(&w.Events[dropped])
+	for size := w.size(); size > windowBytes && dropped < len(w.Events)-1; dropped++ {
+		size -= sizeOf(&w.Events[dropped])
 	}
 	w.First, w.Events = w.First+dropped, slices.Delete(w.Events, 0, dropped)
 }

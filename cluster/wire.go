@@ -18,13 +18,14 @@ import (
 
 // The names that are registered with Temporal.
 const (
-	runWorkflow  = "dagrun.run"
-	jobActivity  = "dagrun.job"
-	lockWorkflow = "dagrun.lock"
-	feedQuery    = "feed"
-	answerSignal = "answer"
-	lockSignal   = "lock"
-	grantSignal  = "grant"
+	runWorkflow    = "dagrun.run"
+	jobActivity    = "dagrun.job"
+	locateActivity = "dagrun.locate"
+	lockWorkflow   = "dagrun.lock"
+	feedQuery      = "feed"
+	answerSignal   = "answer"
+	lockSignal     = "lock"
+	grantSignal    = "grant"
 
 	// protocol ends the workflow and activity names of new runs, so that an older worker, which would ignore
 	// their locks and sources, cannot take them. Runs that are stored under the bare names are still served.
@@ -56,7 +57,7 @@ type submission struct {
 	LostAfter     plan.Duration `json:"lost_after"`
 	SegmentEvents int           `json:"segment_events"`
 
-	// Began, Log and Due are what earlier histories hand on. Due is when each unfinished wait ends, by job.
+	// Began, Log and Due are carried over by continue-as-new. Due is when each unfinished wait ends, by job.
 	Began time.Time         `json:"began,omitzero"`
 	Log   []entry           `json:"log,omitempty"`
 	Due   map[int]time.Time `json:"due,omitempty"`

@@ -51,13 +51,13 @@ const maxPrivateJobs = 10_000
 type worker struct {
 	*Cluster
 	WorkerOptions
-	// id is the worker's place.
+	// id names the worker's private queue. It is the Place of the executions that ran here.
 	id      string
 	store   journal.Store
 	history *history.DB
-	// slots is shared by the queues, to each of which Temporal would give as many.
+	// slots limits the jobs of all queues together. The SDK limits each queue on its own.
 	slots *semaphore.Weighted
-	// abandoned ends when the running tasks are to stop.
+	// abandoned is cancelled when the running tasks must stop.
 	abandoned context.Context
 	// earlyBeats limits the heartbeats that are sent only to show output.
 	earlyBeats *rate.Limiter
@@ -138,13 +138,16 @@ func (c *Cluster) newWorker(opts WorkerOptions) (_ *worker, err error) {
 	if w.Slots < 0 || slices.Contains(w.Queues, "") {
 		return nil, usage("a worker needs at least one slot, and a name for each queue")
 	}
-	if w.Queues = slices.Compact(slices.Sorted(slices.Values(w.Queues))); len(w.Queues) == 0 {
+	w.Queues = slices.Compact(slices.Sorted(slices.Values(w.Queues)))
+	if len(w.Queues) == 0 {
 		w.Queues = []string{DefaultQueue}
 	}
 	if w.Dir, err = filepath.Abs(w.Dir); err != nil {
 		return nil, err
 	}
-	w.Environ = slices.DeleteFunc(slices.Clone(environ.OrInherited(w.Environ)), func(entry string) bool { return strings.HasPrefix(entry, KeyVariable+"=") })
+	w.Environ = slices.DeleteFunc(slices.Clone(environ.OrInherited(w.Environ)), func(entry string) bool {
+		return strings.HasPrefix(entry, KeyVariable+"=")
+	})
 	host, _ := os.Hostname()
 	w.Name, w.Slots = cmp.Or(w.Name, fmt.Sprintf("%d@%s", os.Getpid(), host)), cmp.Or(w.Slots, scheduler.DefaultConcurrency())
 	w.slots, w.Logger = semaphore.NewWeighted(int64(w.Slots)), cmp.Or(w.Logger, slog.New(slog.DiscardHandler))
@@ -161,7 +164,8 @@ func (c *Cluster) newWorker(opts WorkerOptions) (_ *worker, err error) {
 
 func (w *worker) workflowPoller(options sdkworker.Options) sdkworker.Worker {
 	// Checking a huge plan takes longer than the second that the SDK allows by default.
-	options.LocalActivityWorkerOnly, options.DeadlockDetectionTimeout, options.StickyScheduleToStartTimeout = true, 2*time.Minute, 2*time.Second
+	options.DeadlockDetectionTimeout = 2 * time.Minute
+	options.LocalActivityWorkerOnly, options.StickyScheduleToStartTimeout = true, 2*time.Second
 	poller := sdkworker.New(w.client, w.name, options)
 	w.registerWorkflows(poller)
 	return poller
@@ -179,5 +183,6 @@ func (w *worker) jobPoller(queue string, jobs int, options sdkworker.Options) sd
 	poller := sdkworker.New(w.client, queue, options)
 	poller.RegisterActivityWithOptions(w.do, activity.RegisterOptions{Name: jobActivity})
 	poller.RegisterActivityWithOptions(w.do, activity.RegisterOptions{Name: jobActivity + protocol})
+	poller.RegisterActivityWithOptions(func() (string, error) { return w.id, nil }, activity.RegisterOptions{Name: locateActivity})
 	return poller
 }

@@ -7,23 +7,24 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
 
-// A history can be left only while no activity is out. Past the soft limits the workflow starts none for
-// restTime, and if one is still out then, it goes on and tries again later. Past the hard limits it waits.
-// Those leave room, within Temporal's 51,200 events and 50 MB, for the results of maxActivities.
+// The workflow can continue as new only while no activity is pending. Past the soft limits it drains: it starts none for
+// drainTime, and if one is still pending then, it goes on and tries again later. Past the hard limits it drains for as long
+// as that takes. Those leave room, within Temporal's 51,200 events and 50 MB, for the results of maxActivities.
 const (
 	defaultSegmentEvents = 8_000
 	softBytes            = 6 << 20
 	hardEvents           = 36_000
 	hardBytes            = 14 << 20
-	restTime             = 5 * time.Second
+	drainTime            = 5 * time.Second
 )
 
-// driver carries out a ledger's jobs within one history.
+// driver is the workflow's state within one history. It turns the ledger's jobs into activities, timers and signals.
 type driver struct {
 	*ledger
 	// cluster is only for local activities.
@@ -37,21 +38,25 @@ type driver struct {
 	activities int
 	// gone holds the places that have failed to take a job.
 	gone map[string]bool
+	// pinned holds, by a parent's execution, the place of its subtasks. It is nil while that is being chosen.
+	pinned map[record.Hash]*string
 	// outbox holds the requests for locks that wait for the batch which is sending.
 	outbox  []lockRequest
 	sending bool
-	// resting says that no job is to begin. restAt is the fullness at which the next rest does.
-	resting bool
-	restAt  float64
+	// draining says that no activity may start. drainAt is the share of the soft limits at which the next drain begins.
+	draining bool
+	drainAt  float64
 	// message is the history's length when the current workflow task began, and messageBytes what that has sent.
 	message, messageBytes int
 }
 
 // run is the workflow.
 func (c *Cluster) run(ctx workflow.Context, s *submission) error {
-	d := &driver{cluster: c, selector: workflow.NewSelector(ctx), gone: map[string]bool{}, restAt: 1}
+	d := &driver{cluster: c, selector: workflow.NewSelector(ctx), drainAt: 1}
+	d.gone, d.pinned = map[string]bool{}, map[record.Hash]*string{}
 	d.ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if d.ledger, d.err = newLedger(s, func() time.Time { return workflow.Now(ctx) }, d.feed.addEvent); d.err != nil {
+	d.ledger, d.err = newLedger(s, func() time.Time { return workflow.Now(ctx) }, d.feed.addEvent)
+	if d.err != nil {
 		return d.err
 	}
 	if err := workflow.SetQueryHandler(ctx, feedQuery, d.page); err != nil {
@@ -65,11 +70,11 @@ func (c *Cluster) run(ctx workflow.Context, s *submission) error {
 	for d.err == nil && !d.core.Done() {
 		switch {
 		case ctx.Err() != nil && d.core.Mode() < scheduler.Cancelled:
-			d.note(entry{Stop: stopCancelled})
+			d.log(entry{Stop: stopCancelled})
 		case d.selector.HasPending():
 			d.selector.Select(d.ctx)
 		case d.dispatch(len(s.Log) > inherited):
-		case d.resting && d.activities == 0 && d.flushed():
+		case d.draining && d.activities == 0 && d.flushed():
 			d.feed.continued = true
 			return workflow.NewContinueAsNewError(d.ctx, workflow.GetInfo(ctx).WorkflowType.Name, s)
 		default:
@@ -90,14 +95,14 @@ func (c *Cluster) run(ctx workflow.Context, s *submission) error {
 	case plan.Cancelled:
 		return temporal.NewCanceledError()
 	}
-	// The reason is in the events, which a key would encrypt. This text it would not.
+	// The reason stays in the events, which a key encrypts. The text of a workflow's error is never encrypted.
 	return temporal.NewApplicationError("the run failed", failedRun)
 }
 
-// failedRun is the type of the error that ends the workflow of a run which ended in good order.
+// failedRun is the error type of a run whose tasks failed, as opposed to a workflow that broke.
 const failedRun = "RunFailed"
 
-// listen has the selector wake for a cancellation, for answers and at the run's timeout.
+// listen has the selector wake for a cancellation, for answers, for grants of locks and at the run's timeout.
 func (d *driver) listen(ctx workflow.Context) {
 	cancelled, settable := workflow.NewFuture(d.ctx)
 	workflow.Go(d.ctx, func(waiting workflow.Context) {
@@ -123,13 +128,13 @@ func (d *driver) listen(ctx workflow.Context) {
 	if d.Timeout > 0 {
 		d.at(d.Began.Add(time.Duration(d.Timeout)), func() {
 			if d.core.Mode() < scheduler.Cancelled && !d.core.Done() {
-				d.note(entry{Stop: stopTimedOut})
+				d.log(entry{Stop: stopTimedOut})
 			}
 		})
 	}
 }
 
-// at calls then when the time has come, unless cancel is called first.
+// at starts a timer that calls then, unless cancel is called first.
 func (d *driver) at(when time.Time, then func()) (cancel func()) {
 	ctx, cancel := workflow.WithCancel(d.ctx)
 	d.selector.AddFuture(workflow.NewTimer(ctx, max(when.Sub(d.now()), time.Millisecond)), func(workflow.Future) {
@@ -140,7 +145,7 @@ func (d *driver) at(when time.Time, then func()) (cancel func()) {
 	return cancel
 }
 
-func (d *driver) note(e entry) {
+func (d *driver) log(e entry) {
 	if d.err == nil {
 		d.err = d.commit(e)
 	}
@@ -161,17 +166,17 @@ func (d *driver) settle(job *openJob, r result) {
 	}
 	d.accountForLoss(job, &r.Outcome)
 	delete(d.Due, job.number)
-	d.note(entry{Job: job.number, Result: r})
+	d.log(entry{Job: job.number, Result: r})
 }
 
 // dispatch stops the jobs that are to stop, and begins those that may begin. It reports whether any ended.
-func (d *driver) dispatch(mayRest bool) (ended bool) {
-	if mayRest {
-		d.considerRest()
+func (d *driver) dispatch(mayDrain bool) (ended bool) {
+	if mayDrain {
+		d.considerDrain()
 	}
 	logged := len(d.Log)
 	for _, job := range slices.Clone(d.open) {
-		d.enforce(job)
+		d.stopIfDue(job)
 		if job.cancel == nil && d.find(job.number) != nil {
 			d.begin(job)
 		}
@@ -179,7 +184,7 @@ func (d *driver) dispatch(mayRest bool) (ended bool) {
 	return len(d.Log) > logged
 }
 
-func (d *driver) considerRest() {
+func (d *driver) considerDrain() {
 	info := workflow.GetInfo(d.ctx)
 	fullness := func() float64 {
 		return max(float64(info.GetCurrentHistoryLength())/float64(d.SegmentEvents), float64(info.GetCurrentHistorySize())/softBytes)
@@ -187,20 +192,22 @@ func (d *driver) considerRest() {
 	full := func() bool {
 		return info.GetCurrentHistoryLength() >= hardEvents || info.GetCurrentHistorySize() >= hardBytes
 	}
-	if d.resting || fullness() < d.restAt && !full() {
+	if d.draining || fullness() < d.drainAt && !full() {
 		return
 	}
-	if d.resting = true; d.activities > 0 {
-		d.at(d.now().Add(restTime), func() {
-			if d.resting, d.restAt = full(), fullness()+0.5; d.resting {
+	d.draining = true
+	if d.activities > 0 {
+		d.at(d.now().Add(drainTime), func() {
+			d.draining, d.drainAt = full(), fullness()+0.5
+			if d.draining {
 				d.notice("", "the run's history is full, so no task starts until the running ones have ended")
 			}
 		})
 	}
 }
 
-// enforce stops a job when the core says to.
-func (d *driver) enforce(job *openJob) {
+// stopIfDue interrupts a job, after its grace period, once the run has reached the mode at which the job stops.
+func (d *driver) stopIfDue(job *openJob) {
 	switch {
 	case job.stopping != nil || d.core.Mode() < job.StopsAt:
 	case job.Grace == 0:
@@ -210,7 +217,7 @@ func (d *driver) enforce(job *openJob) {
 	}
 }
 
-// interrupt ends a job at once, unless a worker may have it.
+// interrupt cancels a job. One that is an activity ends only when its worker has answered.
 func (d *driver) interrupt(job *openJob, why error) {
 	job.stopping = why
 	if job.cancel != nil {
@@ -224,14 +231,14 @@ func (d *driver) interrupt(job *openJob, why error) {
 func (d *driver) begin(job *openJob) {
 	switch {
 	case job.Kind == scheduler.JobAsk:
-		if out, decided := d.decided(job.Question); decided {
+		if out, decided := d.presetAnswer(job.Question); decided {
 			d.end(job, out)
 		}
 	case job.Kind == scheduler.JobWait:
 		if _, known := d.Due[job.number]; !known {
 			d.Due[job.number] = d.now().Add(job.Delay)
 		}
-		if !d.resting {
+		if !d.draining {
 			job.cancel = d.at(d.Due[job.number], func() { d.end(job, scheduler.Outcome{}) })
 		}
 	case job.Kind == scheduler.JobLock:
@@ -241,7 +248,9 @@ func (d *driver) begin(job *openJob) {
 		d.end(job, scheduler.Outcome{})
 	case job.Kind == scheduler.JobRecord && len(job.route) == 0: // no worker has a record to change
 		d.end(job, scheduler.Outcome{})
-	case !d.resting && d.activities < maxActivities:
-		d.launch(job)
+	case !d.draining && d.activities < maxActivities:
+		if ready := d.pinToParent(job); ready {
+			d.launch(job)
+		}
 	}
 }

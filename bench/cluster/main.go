@@ -29,7 +29,8 @@ func main() {
 	if err == nil {
 		fmt.Printf("%s/%s, %d CPUs\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 		err = cmp.Or(
-			r.scaling(ctx, *wide), r.throughput(ctx, *quick, *rounds), r.callRates(ctx, *calls), r.stateSize(ctx, *chatty), r.large(ctx, *large),
+			r.scaling(ctx, *wide), r.throughput(ctx, *quick, *rounds),
+			r.callRates(ctx, *calls), r.stateSize(ctx, *chatty), r.large(ctx, *large),
 		)
 		r.close()
 	}
@@ -78,7 +79,8 @@ func (r *rig) throughput(ctx context.Context, tasks, rounds int) error {
 	}
 	slices.Sort(ratios)
 	if rounds > 0 {
-		fmt.Printf("throughput: %.2fx that of a bare workflow (median of %d; %.2f to %.2f)\n", ratios[rounds/2], rounds, ratios[0], ratios[rounds-1])
+		fmt.Printf("throughput: %.2fx that of a bare workflow (median of %d; %.2f to %.2f)\n",
+			ratios[rounds/2], rounds, ratios[0], ratios[rounds-1])
 	}
 	return nil
 }
@@ -94,7 +96,8 @@ func (r *rig) large(ctx context.Context, tasks int) error {
 	}
 	took, err := r.run(ctx, p, 2, busySlots)
 	if err == nil {
-		fmt.Printf("%d tasks in layers of %d, two workers: completed in %.0fs, %.0f a second\n", tasks, width, took.Seconds(), float64(tasks)/took.Seconds())
+		fmt.Printf("%d tasks in layers of %d, two workers: completed in %.0fs, %.0f a second\n",
+			tasks, width, took.Seconds(), float64(tasks)/took.Seconds())
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -98,14 +99,19 @@ func (r *rig) run(ctx context.Context, p *plan.Plan, workers, slots int) (took t
 	defer c.Close()
 	time.Sleep(settleTime)
 	var opts cluster.Options
-	completed, began := 0, time.Now()
+	completed, lost, began := 0, 0, time.Now()
 	opts.Kill, opts.OnEvent = ctx.Done(), func(e scheduler.Event) {
 		if e.Type == scheduler.TaskCompleted {
 			completed++
+		} else if e.Type == scheduler.Notice && strings.Contains(e.Text, "was lost") {
+			lost++
 		}
 	}
 	if _, err = c.Exec(ctx, p, opts); err == nil && completed != len(p.Tasks) {
 		err = fmt.Errorf("%d of %d tasks were seen to complete", completed, len(p.Tasks))
+	}
+	if lost > 0 {
+		fmt.Printf("  %d tasks ran again, because their worker missed its heartbeats\n", lost)
 	}
 	return time.Since(began), err
 }

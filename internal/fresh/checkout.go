@@ -23,6 +23,8 @@ type Expected struct {
 	Sources Manifest `json:"sources,omitzero"`
 	// Generated are the tasks of the run that have made files which the task may read.
 	Generated []Generated `json:"generated,omitempty"`
+	// AllowMissing accepts a checkout that has none of a dependency's files, since what is not there cannot be stale.
+	AllowMissing bool `json:"allow_missing,omitzero"`
 }
 
 // Generated is a task that has succeeded, with the record of what it made.
@@ -116,7 +118,7 @@ func (c *Checker) Mismatch(t *plan.Task, want Expected, run Activity) string {
 		if !reads && !made.Dependency {
 			continue
 		}
-		if why := c.notAsMade(made, theirs, reads || len(t.Sources) > 0, run); why != "" {
+		if why := c.notAsMade(made, theirs, want.AllowMissing, run); why != "" {
 			return why
 		}
 	}
@@ -169,17 +171,19 @@ func overlap(sources, generates []glob) bool {
 }
 
 // notAsMade says why the files of another task are not the ones that it made, or "".
-// To have none of them is a fault only if they are required, since what is not here cannot be stale.
-func (c *Checker) notAsMade(made Generated, g globs, required bool, run Activity) string {
-	files, unmatched, err := c.outputs(g)
+func (c *Checker) notAsMade(made Generated, g globs, allowMissing bool, run Activity) string {
+	files, _, err := c.outputs(g)
+	if err != nil {
+		return err.Error()
+	}
 	success := made.Record
-	if sum := hashFiles(files); sum == success.Files || sum+success.Execution == success.Files || len(files) == 0 && !required {
+	if sum := hashFiles(files); sum == success.Files || sum+success.Execution == success.Files || len(files) == 0 && allowMissing {
 		return ""
 	}
 	at, here := run.Made(made.Task.ID)
 	if !here {
 		what := "are not the ones that it made on another worker"
-		if len(files) == 0 && (unmatched != nil || err != nil) {
+		if len(files) == 0 {
 			what = "were made on another worker, and are missing"
 		}
 		return "the files of " + made.Task.ID + " (" + strings.Join(made.Task.Generates, ", ") + ") " + what

@@ -59,7 +59,9 @@ func choose(questions []cluster.Question, args []string, several bool) ([]cluste
 		tasks = append(tasks, q.Task)
 	}
 	if len(args) > 1 {
-		questions = slices.DeleteFunc(questions, func(q cluster.Question) bool { return q.Task != args[1] && !slices.Contains(q.Owners, args[1]) })
+		questions = slices.DeleteFunc(questions, func(q cluster.Question) bool {
+			return q.Task != args[1] && !slices.Contains(q.Owners, args[1])
+		})
 	}
 	if len(questions) == 0 || len(questions) > 1 && !several {
 		return nil, cli.Usage("run %s waits for answers about %s; name one of them", run, strings.Join(tasks, ", "))
@@ -89,7 +91,8 @@ func respond(command *cobra.Command, c *cluster.Cluster, run string, q cluster.Q
 		} else {
 			err = describe(command, []cluster.Question{q})
 		}
-		if view.Close(); err != nil {
+		view.Close()
+		if err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,8 @@ If this process is killed or its terminal closes, the run goes on.`,
 			opts.Rerun = rerun
 			connected := false
 			err = server.with(command.Context(), nil, func(c *cluster.Cluster) error {
-				if connected = true; detach {
+				connected = true
+				if detach {
 					return submit(command, c, p, opts)
 				}
 				return flags.Watch(opts.Options, nil, func(ctx context.Context, watched dagrun.Options) error {
@@ -61,8 +62,10 @@ If this process is killed or its terminal closes, the run goes on.`,
 	flags.AddRun(command)
 	flags.AddTargets(command)
 	command.Flags().StringArrayVar(&rerun, "rerun", nil, "start the \"once\" task `ID`, though its last outcome is unknown")
-	command.Flags().BoolVar(&opts.Unattended, "unattended", false, "decline the questions that --yes does not answer, and do not wait for approve")
-	command.Flags().DurationVar(&opts.LostAfter, "lost-after", cluster.DefaultLostAfter, "how long a worker may be silent before its tasks run elsewhere")
+	command.Flags().BoolVar(&opts.Unattended, "unattended", false,
+		"decline the questions that --yes does not answer, and do not wait for approve")
+	command.Flags().DurationVar(&opts.LostAfter, "lost-after", cluster.DefaultLostAfter,
+		"how long a worker may be silent before its tasks run elsewhere")
 	flags.AddRepair(command)
 	flags.AddModel(command)
 	command.Flags().Lookup("concurrency").Usage = "run at most `N` tasks at once (default: the slots of the workers)"

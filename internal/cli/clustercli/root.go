@@ -32,8 +32,10 @@ TEMPORAL_API_KEY, TEMPORAL_TLS and the like, or the profile that TEMPORAL_PROFIL
 	flags := root.PersistentFlags()
 	flags.StringVar(&server.address, "address", "", "Temporal's `HOST:PORT` (default: $TEMPORAL_ADDRESS, or localhost:7233)")
 	flags.StringVar(&server.namespace, "namespace", "", "Temporal's namespace `NAME` (default: $TEMPORAL_NAMESPACE, or default)")
-	flags.StringVar(&server.name, "cluster", "", "the `NAME` that a project's workers and runs share (default: $"+cluster.NameVariable+", or dagrun)")
-	root.AddCommand(workerCommand(&server), execCommand(&server), attachCommand(&server), cancelCommand(&server), approveCommand(&server), cli.VersionCommand())
+	flags.StringVar(&server.name, "cluster", "",
+		"the `NAME` that a project's workers and runs share (default: $"+cluster.NameVariable+", or dagrun)")
+	root.AddCommand(workerCommand(&server), execCommand(&server), attachCommand(&server),
+		cancelCommand(&server), approveCommand(&server), cli.VersionCommand())
 	return root
 }
 
@@ -47,7 +49,8 @@ func (c *connection) with(ctx context.Context, logger *slog.Logger, do func(*clu
 		return err
 	}
 	cfg.Temporal.HostPort, cfg.Temporal.Namespace = cmp.Or(c.address, cfg.Temporal.HostPort), cmp.Or(c.namespace, cfg.Temporal.Namespace)
-	if cfg.Name = cmp.Or(c.name, cfg.Name); logger != nil {
+	cfg.Name = cmp.Or(c.name, cfg.Name)
+	if logger != nil {
 		cfg.Temporal.Logger = log.NewStructuredLogger(logger)
 	}
 	connected, err := cluster.Dial(ctx, cfg)

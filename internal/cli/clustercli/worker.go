@@ -16,7 +16,7 @@ func workerCommand(server *connection) *cobra.Command {
 		Short: "Run tasks in this folder, with this environment",
 		Long: `Run tasks in this folder, with this environment. Whoever can submit to the cluster can run commands here.
 
-At the first signal the worker takes no more tasks, and ends when the running ones have.
+At the first signal the worker leaves its queues, and ends when its running tasks have.
 The second stops those too, and they run again elsewhere.`,
 		Example: "  dagrun-cluster worker --slots 8\n  dagrun-cluster worker --queue gpu --queue default",
 		Args:    cobra.NoArgs,
@@ -35,7 +35,8 @@ The second stops those too, and they run again elsewhere.`,
 	flags := command.Flags()
 	flags.IntVar(&opts.Slots, "slots", 0, "run at most `N` tasks at once (default: the CPU count, at least 4)")
 	flags.IntVarP(&opts.Slots, "concurrency", "j", 0, "the same as --slots `N`")
-	flags.StringSliceVar(&opts.Queues, "queue", nil, "serve the tasks of the queue `NAME`; tasks that name none are on default (default: default)")
+	flags.StringSliceVar(&opts.Queues, "queue", nil,
+		"serve the tasks of the queue `NAME`; tasks that name none are on default (default: default)")
 	flags.DurationVar(&opts.Grace, "grace", 0, "time that a stopped task has before it is killed (default: 10s)")
 	return command
 }
