@@ -177,6 +177,7 @@ func (a *assignment) work(ctx context.Context, local *runner.Runner) {
 	}
 
 	timeline, span := a.timeline(a.Setup.Run), span{Start: time.Now()}
+	span.ReadOnly = job.Kind == scheduler.JobProbe && t.When == "" && t.Check == nil || job.Slot == 0
 	unwritten := timeline.add(span)
 	workSafely(ctx, local, job, &a.out)
 	span.End = time.Now()

@@ -46,7 +46,7 @@ func (d *driver) claimsOf(t *plan.Task, ticket string) (requests []lockRequest) 
 	add := func(kind, name string, limit int) {
 		digest := sha256.Sum256([]byte(name)) // an id is never encrypted
 		requests = append(requests, lockRequest{
-			Lock: fmt.Sprintf("%s/%s/%x", workflow.GetInfo(d.ctx).TaskQueueName, kind, digest[:12]),
+			Lock: fmt.Sprintf("%s/%s/%x", workflow.GetInfo(d.ctx).TaskQueueName, kind, digest[:12]), SegmentEvents: d.SegmentEvents,
 			Claim: claim{
 				Ticket: ticket, Run: d.Setup.Run, Limit: limit, Once: kind == "once",
 				Inherited: d.Inherited, Linger: 2 * time.Duration(d.LostAfter),

@@ -56,6 +56,8 @@ type lockRequest struct {
 	Claim   claim       `json:"claim"`
 	Release bool        `json:"release,omitzero"`
 	Outcome onceOutcome `json:"outcome,omitzero"`
+	// SegmentEvents is the run's, and may lower lockEvents.
+	SegmentEvents int `json:"segment_events,omitzero"`
 }
 
 // lockAnswer tells a run that its claim holds a place, or that it waits.
@@ -132,17 +134,18 @@ func (s *lockState) expire(ended []string, now time.Time) {
 // lock is the workflow of a lock. It ends when it has had nothing to remember for a while.
 func (c *Cluster) lock(ctx workflow.Context, s *lockState) error {
 	requests := workflow.GetSignalChannel(ctx, lockSignal)
-	wait, checked := firstCheck, workflow.Now(ctx)
+	wait, checked, maxEvents := firstCheck, workflow.Now(ctx), lockEvents
 	for ctx.Err() == nil {
 		for r := new(lockRequest); requests.ReceiveAsync(r); r = new(lockRequest) {
 			s.apply(r)
+			maxEvents = min(maxEvents, r.SegmentEvents)
 		}
 		s.grant()
 		c.answerClaims(ctx, s)
 		if requests.Len() > 0 {
 			continue
 		}
-		if workflow.GetInfo(ctx).GetCurrentHistoryLength() > lockEvents {
+		if workflow.GetInfo(ctx).GetCurrentHistoryLength() > maxEvents {
 			return workflow.NewContinueAsNewError(ctx, lockWorkflow, s)
 		}
 

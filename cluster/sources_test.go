@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -96,13 +97,16 @@ func TestAWorkerNeedsTheGeneratedFilesOnlyOfATaskWithSources(t *testing.T) {
 
 func TestAnEditWhileARunWaitsIsNoticed(t *testing.T) {
 	t.Parallel()
-	for file, want := range map[string]string{"src": "src differs", "out": "out has changed since build made it"} {
+	for change, want := range map[string]string{
+		"echo edited >src": "src differs", "echo edited >out": "out has changed since build made it", "rm out": "have been removed",
+	} {
 		r := newRig(t, "")
 		r.checkout(".", "src", "new")
 		r.work(cluster.WorkerOptions{})
 		edit := func(context.Context, scheduler.Question) (bool, error) {
-			r.checkout(".", file, "edited")
-			return true, nil
+			command := exec.Command("sh", "-c", change)
+			command.Dir = r.dir
+			return true, command.Run()
 		}
 		run := r.exec(`tasks:
 - {id: build, sources: [src], generates: [out], run: cp src out}

@@ -23,6 +23,8 @@ type span struct {
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end,omitzero"`
 	Made  string    `json:"made,omitzero"`
+	// ReadOnly marks a job that runs no command.
+	ReadOnly bool `json:"read_only,omitzero"`
 }
 
 func (w *worker) timeline(run string) *timeline {
@@ -56,9 +58,9 @@ func (t *timeline) read() map[int64]span {
 	return spans
 }
 
-func (t *timeline) Busy(at time.Time) bool {
+func (t *timeline) Busy(start, end time.Time) bool {
 	for _, s := range t.spans() {
-		if !at.Before(s.Start) && (s.End.IsZero() || !at.After(s.End)) {
+		if !s.ReadOnly && !end.Before(s.Start) && (s.End.IsZero() || !start.After(s.End)) {
 			return true
 		}
 	}

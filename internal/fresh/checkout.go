@@ -38,8 +38,8 @@ type Generated struct {
 
 // Activity is what a run has done in this checkout.
 type Activity interface {
-	// Busy reports whether one of its tasks was running here at a moment.
-	Busy(at time.Time) bool
+	// Busy reports whether one of its tasks was running here at some moment from start to end.
+	Busy(start, end time.Time) bool
 	// Made returns when a task succeeded here, if it did.
 	Made(task string) (at time.Time, here bool)
 }
@@ -193,11 +193,14 @@ func (c *Checker) notAsMade(made Generated, g globs, allowMissing bool, run Acti
 			return f.name + " has changed since " + made.Task.ID + " made it"
 		}
 	}
+	if !run.Busy(at.Add(time.Nanosecond), time.Now()) { // a file that was removed has no time to go by
+		return "some of the files of " + made.Task.ID + " have been removed since it made them"
+	}
 	return ""
 }
 
 // explained reports whether a file last changed no later than before, or else while a task of the run was running.
 func (c *Checker) explained(name string, keepsLink bool, before time.Time, run Activity) bool {
 	changed, err := lastChange(c.tree.path(name), keepsLink)
-	return err == nil && (!changed.After(before) || run.Busy(changed) || run.Busy(changed.Add(clockLag)))
+	return err == nil && (!changed.After(before) || run.Busy(changed, changed.Add(clockLag)))
 }
