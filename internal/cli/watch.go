@@ -75,7 +75,7 @@ func (f *Flags) Watch(opts dagrun.Options, next term.Continuation, run func(cont
 	})
 	var told string
 	opts.Kill, opts.Terminal = second, view.AcquireTerminal
-	defer pauseOnCtrlZ(ctx, opts.Terminal)()
+	defer pauseOnCtrlZ(ctx, view)()
 	if f.json {
 		opts.TerminalOutput = os.Stderr // stdout is for events alone
 	}

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/dagrun"
 	"example.com/dagrun/internal/modeltest"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/scheduler"
 )
 
@@ -68,7 +70,12 @@ func TestMonitorThatCannotJudgeStopsResumably(t *testing.T) {
 	r.gives(modeltest.Fail(http.StatusUnauthorized, "who are you"))
 	r.exec(watchedPlan).fails("could not be judged")
 	r.wantCalls("look version 2")
-	r.Monitor = false
+	r.Monitor, r.DryRun = false, true
+	forecast := must.Get(dagrun.Resume(r.Context(), "", r.Options)).Forecast
+	if last := forecast[len(forecast)-1]; last.Task != "probe" || !strings.Contains(last.Reason, "needs Options.Monitor") {
+		t.Errorf("a dry run does not tell of the choice: %+v", forecast)
+	}
+	r.DryRun = false
 	r.resume().fails("has not been judged")
 	r.Keep = true
 	r.resume().succeeds()

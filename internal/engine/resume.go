@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -48,8 +49,16 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 		return nil, err
 	}
 	r := &resumption{session: s, past: past, plan: p, redone: redone, whole: map[string]string{}}
-	if result, err := r.survey(); err != nil || s.DryRun {
+	result, err := r.survey()
+	if err != nil {
 		return result, err
+	}
+	if s.DryRun {
+		for _, id := range r.unjudged() {
+			reason := fmt.Sprintf(`its "expect" has not been judged; needs %s or %s`, option.Monitor, option.Keep)
+			result.Forecast = append(result.Forecast, Forecast{Task: id, Reason: reason})
+		}
+		return result, nil
 	}
 	if err := r.decide(ctx); err != nil {
 		return nil, err
@@ -133,13 +142,19 @@ func (r *resumption) recall(core *scheduler.Core) {
 	r.fresh.Distrust(r.fresh.TrackedChange(run.Stopped, run.Last, named), r.redone)
 }
 
+// unjudged returns the tasks whose verdict is due, where the options do not say what to do about that.
+func (r *resumption) unjudged() []string {
+	return slices.DeleteFunc(maputil.SortedKeys(r.state.Unjudged), func(id string) bool {
+		_, again := r.found.Invalid[id]
+		return again || r.Monitor || r.Keep
+	})
+}
+
 // decide gets a person's choice where one is needed, and marks what the resume does again.
 func (r *resumption) decide(ctx context.Context) error {
-	for _, id := range maputil.SortedKeys(r.state.Unjudged) {
-		if _, again := r.found.Invalid[id]; !again && !r.Monitor && !r.Keep {
-			return usage(`task %q has an "expect" that has not been judged; resume with %s to ask for the verdict, or with %s to go on without one`,
-				id, option.Monitor, option.Keep)
-		}
+	if ids := r.unjudged(); len(ids) > 0 {
+		return usage(`task %q has an "expect" that has not been judged; resume with %s to ask for the verdict, or with %s to go on without one`,
+			ids[0], option.Monitor, option.Keep)
 	}
 	if r.found.choices != nil {
 		if _, err := r.ask(ctx, scheduler.Question{Stale: r.found.choices}); err != nil {

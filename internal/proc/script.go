@@ -55,13 +55,14 @@ func interpreterWords(script, shell string) (words []string, ownLine bool) {
 func (c *Command) scriptArgv() (argv []string, file string, err error) {
 	argv, ownLine := interpreterWords(c.Run.Script, c.Shell)
 	how := interpreterOf(argv[0])
-	if ownLine { // a "#!" line says which shell, and not that errors may pass
+	switch {
+	case ownLine: // a "#!" line says which shell, and not that errors may pass
 		if i := slices.IndexFunc(argv, func(word string) bool { return interpreterOf(word).shell }); i >= 0 {
 			argv = append(argv, interpreterOf(argv[i]).strict...)
 		}
-	} else if len(argv) == 1 {
+	case len(argv) == 1:
 		argv = append(argv, how.strict...)
-	} else if argv[len(argv)-1] == how.inline {
+	case argv[len(argv)-1] == how.inline:
 		argv = argv[:len(argv)-1]
 	}
 	switch script := c.Run.Script; {
