@@ -30,6 +30,13 @@ func Undo(ctx context.Context, runID string, opts Options) (*Result, error) {
 	return engine.Undo(ctx, engine.Which{ID: runID}, engine.Options(opts))
 }
 
+// Apply carries out the repairs that a run has saved for want of a yes, and returns them. A [Resume] then goes on.
+// It asks Approve unless Yes is set, and Yes never covers a protected file. It changes nothing if the files have moved on.
+func Apply(ctx context.Context, runID string, opts Options) ([]*plan.Patch, error) {
+	applied, _, err := engine.Apply(ctx, engine.Which{ID: runID}, engine.Options(opts), nil)
+	return applied, err
+}
+
 // Run has a model plan for a goal, runs the plan with repairs, and ends with an answer drawn from the results.
 //
 // Errors are as for [Exec]. Beside those, a *decompose.Impossible says that the model sees no way

@@ -54,6 +54,10 @@ type Options struct {
 	ReplanThreshold *float64
 	// AllowShell runs a model's scripts without asking.
 	AllowShell bool
+	// AllowEdit adds to the plan's "editable": globs, from the plan's folder, of files that a repair may change without asking.
+	// AllowNetwork lets the sandbox in which a repair is tried reach the network, so what runs there can have real effects.
+	AllowEdit    []string
+	AllowNetwork bool
 	// Model names the server and the budgets. With neither BaseURL nor APIKey, those come from the environment.
 	Model    llm.Config
 	Planning decompose.Settings
@@ -64,7 +68,8 @@ type Options struct {
 
 	// Reload makes Resume take the edits to the plan file.
 	Reload bool
-	// Redo lets Resume repeat the completed tasks whose inputs have changed, and Keep lets it go on without. With neither, it asks Confirm.
+	// Redo lets Resume, or a run after a repair, repeat the completed tasks whose inputs have changed. Keep lets it go on without.
+	// With neither, it asks Confirm.
 	// DespiteNewer lets Resume or Undo go on though a newer run has since done the same tasks.
 	Redo, Keep, DespiteNewer bool
 	// Rerun names tasks for Resume to do again, though they are "once" or have completed; and for Exec, "once" tasks whose

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -18,30 +19,33 @@ import (
 // Repair returns the model's proposal for an incident, unchecked: the scheduler enforces the policy.
 // advice is lessons from earlier runs.
 func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
-	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts, steps: incident.Steps}
+	return p.Investigate(ctx, incident, advice, &Workshop{})
+}
+
+// repairRequest opens the conversation about an incident.
+func (p *Planner) repairRequest(incident *scheduler.Incident, advice []string, w *Workshop) llm.Request {
+	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts || len(w.Tools) > 0, steps: incident.Steps}
 	decisions := offered(incident)
+	if len(w.Tools) == 0 {
+		decisions = slices.DeleteFunc(decisions, func(d plan.Decision) bool { return d == plan.DecideAmend })
+	}
 	fields := []field{reasoningField(), {"reason", text()}, {"decision", oneOf(decisions...)}, {tasksKey, atMost(p.withDefaults().MaxSubtasks, defined("task"))}}
 	format := []string{prompt("repair-format"), m.text(repairExample(m, incident))}
+	if len(w.Tools) > 0 {
+		format = append([]string{prompt("repair-copy")}, append(format, prompt("repair-amend"))...)
+		amendment := record(field{"task", text()}, field{"run", text()}, field{"env", listOf(record(field{"name", text()}, field{"value", text()}))})
+		fields = append(fields, field{"amend", atMost(maxAmendments, amendment)}, field{"repeat", atMost(maxAmendments, text())})
+	}
 	if mayRewrite(incident) {
 		format = append(format, prompt("repair-rewrite"))
 		rewire := record(field{"id", text()}, field{"dependencies", listOf(text())})
 		fields = append(fields, field{"update", listOf(either(rewire, defined("task")))}, field{"remove", listOf(text())})
 	}
-	request := llm.Request{
+	return llm.Request{
 		Role:     llm.Repair,
-		Messages: p.messages(llm.Repair, format, choices(incident, decisions), p.describeIncident(incident, advice)),
+		Messages: p.messages(llm.Repair, format, choices(incident, decisions), p.describeIncident(incident, advice, w)),
 		Schema:   m.schema("repair", fields...),
 	}
-	var patch *plan.Patch
-	if _, err := p.ask(ctx, request, func(reply jsontext.Value) (problems []string) {
-		patch, problems = p.readPatch(reply)
-		return problems
-	}); err != nil {
-		return nil, err
-	}
-	patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID
-	fixMistakes(patch, incident)
-	return patch, nil
 }
 
 // repairExample is a whole reply. Shown a template instead, a small model sends the template back.
@@ -59,7 +63,7 @@ func repairExample(m menu, incident *scheduler.Incident) string {
 
 // mayRewrite is false when the rules would refuse every update and removal, so that neither is offered.
 func mayRewrite(incident *scheduler.Incident) bool {
-	return slices.ContainsFunc(incident.Region, func(t *plan.Task) bool { return incident.Attended || t.Replaceable || t.From().Model })
+	return slices.ContainsFunc(incident.Region, func(t *plan.Task) bool { return incident.Attended || policy.MayChange(t) })
 }
 
 // usableTools leaves out the tools that need approval, if nobody is there to give it.
@@ -101,7 +105,7 @@ func choices(incident *scheduler.Incident, decisions []plan.Decision) string {
 	return section("Choose one decision", bullets(lines))
 }
 
-func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string) string {
+func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string, w *Workshop) string {
 	task, trouble := "The task that failed", "Its error"
 	if incident.Cause == plan.CauseMonitor {
 		task, trouble = "The task that has just finished", "Why the rest of the plan is in doubt"
@@ -120,14 +124,15 @@ func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string
 	}
 	return paragraphs([]string{
 		section("Goal", p.clip(incident.Goal, taskBytes)),
-		section("Results that it could use; these tasks will not run again", p.results(incident.Inputs, listBytes)),
+		section("Results that it could use", p.results(incident.Inputs, listBytes)),
 		section("Tasks that wait for it", p.region(incident)),
 		section(task, p.clip(showTask(incident.Task), taskBytes)),
 		section(trouble, quoted(p.clip(incident.Error, errorBytes))),
-		section("The end of its output", quoted(p.clip(incident.Tail, tailBytes))),
+		section("Its output", quoted(p.clip(cmp.Or(w.Log, incident.Tail), logBytes))),
+		p.describeEvidence(w.Evidence),
 		section("Tools that need a person's consent", reserved),
 		section("Lessons from earlier runs", p.list(advice, 0, errorBytes)),
-		section("Repairs already made in this run, latest first; do not repeat one or reuse its ids", p.list(earlier, 0, errorBytes)),
+		section("Repairs already made in this run, latest first; do not repeat one. An edit that did not help has been taken back", p.list(earlier, 0, errorBytes)),
 		section("Your refused answers to this, latest first", p.list(rejected, 0, listBytes)),
 	})
 }
@@ -152,12 +157,21 @@ func showPatch(patch *plan.Patch) string {
 	if patch == nil {
 		return ""
 	}
+	var diff string
+	for i := range patch.Files {
+		diff += patch.Files[i].Diff
+	}
+	updates := slices.DeleteFunc(slices.Clone(patch.Update), func(t plan.Task) bool { return policy.AmendmentOf(patch, &t) != nil })
 	return fmt.Sprintf("For %q: %s", patch.Task, asJSON(struct {
-		Decision plan.Decision `json:"decision"`
-		Tasks    []plan.Task   `json:"tasks,omitempty"`
-		Update   []plan.Task   `json:"update,omitempty"`
-		Remove   []string      `json:"remove,omitempty"`
-	}{patch.Decision, visible(patch.Tasks...), visible(patch.Update...), patch.Remove}))
+		Decision plan.Decision    `json:"decision"`
+		Tasks    []plan.Task      `json:"tasks,omitempty"`
+		Update   []plan.Task      `json:"update,omitempty"`
+		Remove   []string         `json:"remove,omitempty"`
+		Amend    []plan.Amendment `json:"amend,omitempty"`
+		Repeat   []string         `json:"repeat,omitempty"`
+		Edits    string           `json:"edits,omitzero"`
+		Trial    string           `json:"trial,omitzero"`
+	}{patch.Decision, visible(patch.Tasks...), visible(updates...), patch.Remove, patch.Amend, patch.Causes, diff, patch.Caveat}))
 }
 
 // readPatch has its own struct so that a reply cannot set a patch's author or approval.
@@ -169,6 +183,8 @@ func (p *Planner) readPatch(value jsontext.Value) (*plan.Patch, []string) {
 		Tasks     []jsontext.Value `json:"tasks"`
 		Update    []jsontext.Value `json:"update"`
 		Remove    []jsontext.Value `json:"remove"`
+		Amend     []amendmentReply `json:"amend"`
+		Repeat    []string         `json:"repeat"`
 	}
 	if problems := decode(value, &reply); problems != nil {
 		return nil, problems
@@ -184,6 +200,10 @@ func (p *Planner) readPatch(value jsontext.Value) (*plan.Patch, []string) {
 	for _, id := range reply.Remove {
 		patch.Remove = append(patch.Remove, asText(id))
 	}
+	for _, amendment := range reply.Amend {
+		patch.Amend = append(patch.Amend, amendment.read())
+	}
+	patch.Causes = reply.Repeat
 	var inTasks, inUpdate []string
 	patch.Tasks, inTasks = p.readTasks(reply.Tasks)
 	patch.Update, inUpdate = p.readTasks(reply.Update)

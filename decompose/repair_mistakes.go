@@ -1,7 +1,6 @@
 package decompose
 
 import (
-	"fmt"
 	"slices"
 
 	"example.com/dagrun/plan"
@@ -26,19 +25,8 @@ func fixMistakes(patch *plan.Patch, incident *scheduler.Incident) {
 		t := &patch.Tasks[i]
 		t.Dependencies = slices.DeleteFunc(t.Dependencies, func(id string) bool { return id == patch.Task || id == t.ID })
 	}
-	// With several tasks, a reference to a reused id could mean either.
-	if len(patch.Tasks) == 1 && isUsedID(patch.Tasks[0].ID, incident) {
-		patch.Tasks[0].ID += fmt.Sprint("_", len(incident.Earlier)+1)
-	}
 }
 
 func repeats(t, failed *plan.Task) bool {
 	return t.Action() != "" && t.Action() == failed.Action() && len(t.Env) == 0 && t.Dir == ""
-}
-
-// isUsedID reports whether an id is that of the failed task, or of one that an earlier repair added.
-func isUsedID(id string, incident *scheduler.Incident) bool {
-	return id == incident.Task.ID || slices.ContainsFunc(incident.Earlier, func(earlier *plan.Patch) bool {
-		return slices.ContainsFunc(earlier.Tasks, func(t plan.Task) bool { return t.ID == id })
-	})
 }

@@ -91,14 +91,10 @@ func TestRepairMendsSlipsThatHaveOneMeaning(t *testing.T) {
 		"a fix that is only a copy":    {"fix", again, "retry", ""},
 		"a replacement with a copy":    {"replace", mkdir + "," + again, "replace", mkdir + "," + again},
 		"waiting for the failed task":  {"fix", `{"id":"mk","dependencies":["pack","mk","version"],"run":"x"}`, "fix", `{"id":"mk","dependencies":["version"],"run":"x"}`},
-		"the failed task's id":         {"replace", `{"id":"pack","run":"x"}`, "replace", `{"id":"pack_2","run":"x"}`},
-		"an earlier repair's id":       {"fix", `{"id":"fix1","run":"x"}`, "fix", `{"id":"fix1_2","run":"x"}`},
-		"a reused id among two tasks":  {"fix", `{"id":"fix1","run":"x"},` + mkdir, "fix", `{"id":"fix1","run":"x"},` + mkdir},
 		"an abort that names its task": {"abort", again, "abort", again},
 	} {
 		planner, _ := saying(t, Settings{}, fmt.Sprintf(`{"decision":%q,"tasks":[%s]}`, test.decision, test.tasks))
 		incident := failure()
-		incident.Earlier = []*plan.Patch{{Tasks: []plan.Task{{ID: "fix1"}}}}
 		patch := must(planner.Repair(t.Context(), incident, nil))(t)
 		if string(patch.Decision) != test.wantDecision || asJSON(patch.Tasks) != "["+test.wantTasks+"]" {
 			t.Errorf("%s gave %s %s", name, patch.Decision, asJSON(patch.Tasks))

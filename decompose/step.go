@@ -57,40 +57,14 @@ func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, call f
 		return nil
 	}
 
-	var reply string
-	var err error
-	if tools := p.usableTools(incident); len(tools) == 0 {
-		reply, err = p.Client.Complete(ctx, request)
-	} else {
-		// Local servers enforce a schema on every token, which would rule out tool calls. So only a correction has it.
-		box := llm.Toolbox{Tools: tools, Rounds: p.withDefaults().MaxSteps, Call: p.toolCaller(call)}
-		reply, request.Messages, err = p.Client.Converse(ctx, llm.Step, request.Messages, box)
-	}
+	err := p.converse(ctx, &request, llm.Toolbox{Tools: p.usableTools(incident)}, call, read)
 	if errors.Is(err, llm.ErrRounds) {
 		return "", fmt.Errorf("%w: split the step, or raise %s", err, maxStepsOption)
-	}
-	if _, err := p.correct(ctx, request, read, reply, err); err != nil {
+	} else if err != nil {
 		return "", err
 	}
 	if end.status == plan.Failed {
 		return "", fmt.Errorf("the model could not do the step: %s", p.clip(cmp.Or(end.output, "it gave no reason"), errorBytes))
 	}
 	return end.output, nil
-}
-
-func (p *Planner) toolCaller(call func(context.Context, string, plan.Args) (string, error)) func(context.Context, string, jsontext.Value) (string, error) {
-	return func(ctx context.Context, tool string, value jsontext.Value) (string, error) {
-		var output string
-		args, err := readArgs(value, p.Tools[tool])
-		if err == nil {
-			output, err = call(ctx, tool, args)
-		}
-		switch {
-		case err == nil:
-			return p.clip(output, resultBytes), nil
-		case errors.Is(err, ErrStop), errors.Is(err, context.Canceled), ctx.Err() != nil: // a tool's own timeout is an error like any other
-			return "", err
-		}
-		return "Error: " + p.clip(strings.TrimSpace(err.Error()+"\n"+output), errorBytes), nil
-	}
 }

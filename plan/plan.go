@@ -42,6 +42,8 @@ type Plan struct {
 	Builtins  []string          `json:"builtins,omitempty" help:"Built-in tools to turn on: read_file, write_file, edit_file, list_files, search, http, calculate."`
 	Hosts     []string          `json:"hosts,omitempty" help:"The only hosts that the http tool may reach."`
 	MCP       map[string]Server `json:"mcp,omitempty" help:"MCP servers. Their tools are named SERVER.TOOL."`
+	Editable  []string          `json:"editable,omitempty" help:"Globs of the files that a repair may change unattended."`
+	Protected []string          `json:"protected,omitempty" help:"Globs of files that a repair may change only with a yes that names them, beside tests and plan files."`
 	Tasks     []Task            `json:"tasks" help:"The work, in any order."`
 	Extra     Extra             `json:",embed"`
 

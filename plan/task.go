@@ -111,6 +111,13 @@ type Origin struct {
 	Confined bool `json:"confined,omitzero"`
 	// Guarded marks one that stands for a person's task, and so may not be changed again unasked.
 	Guarded bool `json:"guarded,omitzero"`
+	// Watched marks one that a repair added or rewrote, so the project's files are compared before and after it.
+	// Approved says that a person agreed to it, and Cleared lists the protected files that the question named.
+	Watched  bool     `json:"watched,omitzero"`
+	Approved bool     `json:"approved,omitzero"`
+	Cleared  []string `json:"cleared,omitempty"`
+	// Fix marks one that a repair put before the task that had failed.
+	Fix bool `json:"fix,omitzero"`
 	// Join, when set, takes the place of the action: the task waits for Members, then runs its check.
 	Join    Join     `json:"join,omitzero"`
 	Members []string `json:"members,omitempty"`

@@ -43,6 +43,9 @@ type Config struct {
 
 	// Variable gives "${{ env.NAME }}" for a task with these dotenv files. Without it, such a reference has no value.
 	Variable func(dotenv []string, name string) (string, error) `json:"-"`
+	// Reads, if set, says that the driver does JobChange. It reports whether a task rests on a file that a patch changes.
+	// Without it, a repair that changes the project is only ever proposed.
+	Reads func(*plan.Task, *plan.Patch) bool `json:"-"`
 
 	// Replan lets a model repair failures, Monitor judge results, and Agent do steps.
 	Replan  bool `json:"replan,omitzero"`

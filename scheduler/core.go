@@ -51,6 +51,8 @@ type Core struct {
 	mode     Mode
 	// reason is why the run stopped, unless that was a task's failure.
 	reason error
+	// rewound says that a repair has sent settled nodes back to be checked.
+	rewound bool
 	// anyHeld says that some node has a hold. Until then, nobody needs to look for one.
 	anyHeld bool
 	// undo is the core of the run's undo while that is under way, and undone says that it has begun.

@@ -16,17 +16,22 @@ func (c *Core) Next(job *Job) bool {
 				return false
 			}
 		}
-		prelude := len(c.overdue)+len(c.cfg.Forget) > 0
-		if !prelude {
+		if len(c.overdue)+len(c.cfg.Forget) == 0 {
 			c.admitArrivals()
 		}
+		if c.repairs.fixing != nil && c.fixHasEnded() {
+			c.retryParked()
+			continue
+		}
+		// These need the machine to themselves.
+		paused := len(c.overdue)+len(c.cfg.Forget)+len(c.repairs.changes) > 0
 		made := true
 		switch {
 		case len(c.side) > 0:
 			*job, c.side = c.side[0], c.side[1:]
 		case len(c.holders) > 0:
 			made = c.startLocked(job)
-		case !prelude && c.hasTurn():
+		case !paused && c.hasTurn():
 			made = c.start(c.ready.pop(), job)
 		case c.out > 0:
 			return false
@@ -34,6 +39,11 @@ func (c *Core) Next(job *Job) bool {
 			*job = Job{Kind: JobRecord, Task: &plan.Task{}, Forget: c.cfg.Forget}
 		case len(c.overdue) > 0:
 			c.cleanup(c.overdue[0], job)
+		case len(c.repairs.changes) > 0:
+			made = c.startChange(job)
+		case len(c.repairs.parked) > 0:
+			c.retryParked()
+			made = false
 		case c.cfg.UndoOnFailure && !c.undone && c.status() == plan.Failed:
 			c.beginUndo()
 			made = false
@@ -44,7 +54,7 @@ func (c *Core) Next(job *Job) bool {
 		}
 		if made {
 			c.out++
-			job.Undo = c.cfg.Undo
+			job.Undo, job.fixes = c.cfg.Undo, c.repairs.fixes
 			c.setStop(job)
 			return true
 		}
@@ -125,6 +135,7 @@ func (c *Core) makeJob(i int32, job *Job) bool {
 	switch n.step {
 	case stepRecheck:
 		job.Kind, job.Record, job.Output = JobRecheck, n.info().success, known(n.output, n.info().withheld)
+		job.Suspect = n.info().suspect
 	case stepProbe:
 		job.Kind = JobProbe
 	default:

@@ -43,11 +43,14 @@ const (
 	CleanupStarted  EventType = "cleanup.started"
 	CleanupFinished EventType = "cleanup.finished" // Error, Tail, Reason
 	RepairStarted   EventType = "repair.started"
-	RepairFailed    EventType = "repair.failed" // Reason
-	ToolStarted     EventType = "tool.started"  // Tool, Args
-	ToolFinished    EventType = "tool.finished" // Tool, Error, Duration
-	AnswerDelta     EventType = "answer.delta"  // Text
-	Notice          EventType = "notice"        // Text
+	RepairFailed    EventType = "repair.failed"   // Reason
+	RepairProposed  EventType = "repair.proposed" // Patch, which is saved for a person; Reason
+	RepairChanged   EventType = "repair.changed"  // Patch, whose Files change the project; Error if they lack approval
+	RepairReverted  EventType = "repair.reverted" // Patch, whose Files are taken back; Reason, Error
+	ToolStarted     EventType = "tool.started"    // Tool, Args
+	ToolFinished    EventType = "tool.finished"   // Tool, Error, Duration
+	AnswerDelta     EventType = "answer.delta"    // Text
+	Notice          EventType = "notice"          // Text
 )
 
 // CleanupStillDue is the Reason of a cleanup that was killed, or never started. A resume runs it.

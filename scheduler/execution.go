@@ -209,14 +209,15 @@ func (c *Core) cleaned(out *Outcome) {
 	if out.Err != nil {
 		event.Error, event.Tail = out.Err.Error(), out.Tail
 	}
-	e.CleanupDue = out.NotRun || errors.Is(out.Err, context.Canceled)
-	if e.CleanupDue {
+	// One that failed is due again in a resume or an undo.
+	unfinished := out.NotRun || errors.Is(out.Err, context.Canceled)
+	if e.CleanupDue = unfinished || out.Err != nil && !overdue; unfinished {
 		event.Reason = CleanupStillDue
 	}
 	c.publish(e)
 	c.reportOn(e, event)
-	// What a crashed run left may be gone already, so an overdue cleanup need not succeed. It must have run, though.
-	if out.Err != nil && (!overdue || e.CleanupDue) {
+	// What an earlier part of the run left may be gone already, so an overdue cleanup need not succeed. It must have run, though.
+	if e.CleanupDue {
 		c.failures = append(c.failures, &TaskError{Task: e.Task.ID, Err: out.Err, Tail: out.Tail, Cleanup: true})
 		c.stop(Draining, nil)
 	}

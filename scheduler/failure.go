@@ -53,6 +53,7 @@ func (c *Core) fail(i int32, out *Outcome) {
 		c.applyOwn(i, flatten.FallbackPatch(n.task))
 	case RecoverRepair:
 		c.setStatus(i, plan.Failed, e)
+		c.blameRepair(i)
 		c.requestRepair(i, plan.CauseRepair)
 	case RecoverOptional:
 		c.end(i, plan.Failed, e)
@@ -63,6 +64,7 @@ func (c *Core) fail(i int32, out *Outcome) {
 		c.settle(i, failureOf(i))
 	default:
 		c.end(i, plan.Failed, e)
+		c.blameRepair(i)
 		c.giveUp(i)
 	}
 }

@@ -60,6 +60,8 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 		}
 	case JobRepair:
 		c.proposed(out)
+	case JobChange:
+		c.changed(job, out)
 	case JobJudge:
 		c.judged(i, out)
 	case JobCleanup:
@@ -113,6 +115,12 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	retry := n.task.Retry
 	if out.Record != nil && n.task.From().Join != plan.JoinReplaced { // that keeps the record of the attempt which failed
 		n.edit().success = out.Record
+	}
+	if out.Changed != nil {
+		c.observed(i, out)
+	}
+	if out.Err != nil && c.cfg.Replan {
+		n.edit().early = job.fixes != c.repairs.fixes || c.repairs.fixing != nil
 	}
 	if n.kind == action {
 		c.noteEnd(i, out)

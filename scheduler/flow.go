@@ -94,7 +94,7 @@ func (c *Core) arrive(i int32) {
 	if n.kind != action {
 		c.inheritProgress(i)
 	}
-	if len(c.cfg.Prior) > 0 {
+	if len(c.cfg.Prior) > 0 || c.rewound {
 		c.noteDisturbance(i)
 	}
 	found := c.obstacles(i)
@@ -216,6 +216,9 @@ func (c *Core) abandon(i int32, h hold) {
 	case c.nodes[i].restored: // its earlier end stands, unchecked
 		c.keepCleanup(i)
 	case info.err != nil: // it had failed, and its repair came to nothing
+		if h != stopHold {
+			c.blameRepair(i)
+		}
 		if h == stopHold && c.mode < Aborting {
 			h = failureOf(i)
 			c.recordFailure(i)
@@ -247,6 +250,9 @@ func (c *Core) succeed(i int32, out *Outcome) {
 	if n.kind != action {
 		out.Output, out.Withheld = c.joinOutput(i)
 	}
+	if c.rewound && c.outgrewMatrix(i, out) {
+		return
+	}
 	if c.cfg.Monitor {
 		expects := n.task.Expect != "" && (!out.Cached || !cmp.Or(out.Record, &record.Success{}).Judged)
 		if c.mode == Running && (expects || n.kind == action && !out.Cached && slices.ContainsFunc(n.dependents, c.inRun)) {
@@ -259,19 +265,12 @@ func (c *Core) succeed(i int32, out *Outcome) {
 	c.settle(i, c.inherited(i))
 }
 
-func (c *Core) judge(i int32, out *Outcome) {
-	n := &c.nodes[i]
-	n.move(busy)
-	n.edit().unjudged = new(*out)
-	c.side = append(c.side, Job{Kind: JobJudge, Task: n.task, Incident: c.incident(i, plan.CauseMonitor), node: i})
-}
-
 func (c *Core) complete(i int32, out *Outcome) {
 	n := &c.nodes[i]
 	n.output, n.cached = out.Output, out.Cached
 	if out.Withheld != "" || n.more != nil {
 		info := n.edit()
-		info.withheld, info.err, info.tail = out.Withheld, nil, ""
+		info.withheld, info.err, info.tail, info.trial = out.Withheld, nil, "", nil
 	}
 	if n.kind == action {
 		n.progress = max(n.progress, reached)

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
@@ -22,6 +23,7 @@ const (
 	JobWait    JobKind = "wait"    // let Delay pass
 	JobAsk     JobKind = "ask"     // put Question to a person
 	JobRepair  JobKind = "repair"  // get a patch for Incident
+	JobChange  JobKind = "change"  // with Config.Reads: write the Files of Patch, or take them back
 	JobJudge   JobKind = "judge"   // get a verdict on Incident
 )
 
@@ -74,8 +76,15 @@ type Job struct {
 	// Incident is the context for a model: of a repair, a verdict or a model step.
 	Incident *Incident `json:"incident,omitzero"`
 	Question *Question `json:"question,omitzero"`
+	// Patch is for a JobChange, and Revert says that its Files are to be taken back.
+	Patch  *plan.Patch `json:"-"`
+	Revert bool        `json:"-"`
+	// Suspect is why a task without sources no longer holds, in a JobRecheck that follows a repair.
+	Suspect string `json:"suspect,omitzero"`
 
 	node int32
+	// fixes counts the repairs that had taken effect when it began.
+	fixes int32
 }
 
 // Outcome is how a Job ended.
@@ -83,10 +92,12 @@ type Outcome struct {
 	Err error `json:"-"`
 	// Halt says that Err is no fault of the task, such as a spent budget or a full disk:
 	// the run stops, resumably, and nothing tries to recover.
-	Halt     bool     `json:"halt,omitzero"`
-	Output   string   `json:"output,omitzero"`
-	Withheld Withheld `json:"withheld,omitzero"`
-	Tail     string   `json:"tail,omitzero"`
+	Halt bool `json:"halt,omitzero"`
+	// Changed has the Files that a repair's task has changed. Those in Expected lack approval.
+	Changed  *plan.Patch `json:"changed,omitzero"`
+	Output   string      `json:"output,omitzero"`
+	Withheld Withheld    `json:"withheld,omitzero"`
+	Tail     string      `json:"tail,omitzero"`
 	// Unknown says that the action may have had its effect, so nothing may do it again or take its place.
 	Unknown bool `json:"unknown,omitzero"`
 	// NotRun says that a cleanup could not even be started, and so stays due.
@@ -153,6 +164,9 @@ type Incident struct {
 	// Region holds the nearest of the RegionSize tasks that wait behind Task.
 	Region     []*plan.Task `json:"region,omitempty"`
 	RegionSize int          `json:"region_size,omitzero"`
+
+	// Ended holds the tasks that have ended well, dependencies first, and last Task. It stays in this process, as its values may be secret.
+	Ended []policy.Ended `json:"-"`
 
 	// Decisions are those that the rules could accept.
 	Decisions []plan.Decision `json:"decisions,omitempty"`

@@ -57,7 +57,7 @@ func (c *Core) stop(mode Mode, reason error) {
 func (c *Core) setStop(job *Job) {
 	always := (job.Task.Always || job.Task.Origin != nil) && job.Kind != JobRepair && job.Kind != JobJudge && job.Kind != JobCleanup && c.isAlways(job.node)
 	switch {
-	case job.Kind == JobUnlock, job.Kind == JobRecord:
+	case job.Kind == JobUnlock, job.Kind == JobRecord, job.Kind == JobChange:
 		job.StopsAt = never
 	case job.Kind == JobCleanup, always && c.mode == Cancelled:
 		job.StopsAt, job.Grace = Cancelled, max(windDownTime, time.Duration(job.Task.Timeout))

@@ -78,7 +78,7 @@ func (n *node) define(t *plan.Task) {
 //	any        waiting    a patch puts tasks before it: a fallback, a round, combinations or a fix
 //	any        settled    it succeeded, was skipped, failed for good, or will not get its turn
 //
-// "any" is a state between outside and settled. Nothing leaves settled.
+// "any" is a state between outside and settled. Only rewind takes a node out of settled, after a repair has changed the project.
 type state uint8
 
 const (
@@ -156,6 +156,16 @@ type detail struct {
 	lastRound []string
 	// reported says that its failure is among the run's.
 	reported bool
+	// early says that it failed in an attempt which began before a repair took effect.
+	early bool
+	// trial is the repair to take back if it fails.
+	trial *plan.Patch
+	// invalid is why its earlier end is known not to hold, and suspect why it does not if the task has no sources.
+	// mayRepeat says that a person has agreed to its being done again.
+	invalid, suspect string
+	mayRepeat        bool
+	// fannedOut is the output of it from which a matrix has been made.
+	fannedOut *string
 	// success is what its end rests on, and execution its latest start if it has an undo or a cleanup.
 	success   *record.Success
 	execution *execution

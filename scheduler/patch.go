@@ -140,6 +140,8 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 		switch changed := c.at(t.ID); {
 		case changed >= first:
 			c.enroll(changed)
+		case changed != i && patch.Decision == plan.DecideAmend: // a rewind follows
+			c.markReads(changed)
 		case changed != i:
 			c.markReads(changed)
 			c.await(changed)

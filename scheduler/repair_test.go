@@ -41,7 +41,7 @@ func failing(t *testing.T, cfg config, task string) *bench {
 func TestOnlyTheRegionWaitsForARepair(t *testing.T) {
 	b := failing(t, config{}, "test").expect("repair test", "side").pass("side", "aside")
 	incident := b.job("repair test").Incident
-	must.Equal(t, fmt.Sprint(incident.RegionSize, incident.Decisions, incident.Reserved, incident.Inputs[0].Output), "2 [retry fix abort] [ship]from fetch")
+	must.Equal(t, fmt.Sprint(incident.RegionSize, incident.Decisions, incident.Reserved, incident.Inputs[0].Output), "2 [retry fix amend abort] [ship]from fetch")
 	must.Equal(t, incident.Tail, "tail of test")
 	b.propose("test", plan.DecideFix, `{id: dir, tool: mkdir}`, "").expect("dir").pass("dir", "test", "pack", "deploy")
 	must.Equal(t, b.ended(plan.Completed, "test=completed").Repairs[0].Author, plan.Model)
@@ -93,8 +93,6 @@ func TestTheRulesRefuse(t *testing.T) {
 		{task: "test", decision: "fix", tasks: `{id: n, tool: invented}`, want: "unknown tool"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: get, args: {from: c}}`, want: "does not fit"},
 		{task: "test", decision: "fix", tasks: `{id: n, description: think}`, want: "no action"},
-		{task: "test", decision: "fix", tasks: `{id: fetch, tool: mkdir}`, want: "already used"},
-		{task: "test", decision: "fix", tasks: `{id: unasked, tool: mkdir}`, want: "already used"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, dependencies: deploy}`, want: "dependency cycle"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, dependencies: ghost}`, want: "not a task"},
 		{task: "test", decision: "fix", tasks: `{id: n, tool: mkdir, dependencies: unasked}`, want: "not part of this run"},

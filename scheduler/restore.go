@@ -22,6 +22,9 @@ type Prior struct {
 	// Record is what its end rests on. Trust says how far to believe that it still holds.
 	Record *record.Success `json:"record,omitzero"`
 	Trust  Trust           `json:"trust,omitzero"`
+	// MayRepeat says that a person has agreed to its being done again, and Suspect is as in Job.
+	MayRepeat bool   `json:"may_repeat,omitzero"`
+	Suspect   string `json:"suspect,omitzero"`
 	// CleanupDue and Unrecorded are from a journal of version 1, which has no executions.
 	CleanupDue bool `json:"cleanup_due,omitzero"`
 	Unrecorded bool `json:"unrecorded,omitzero"`
@@ -70,8 +73,9 @@ func (c *Core) restore(i int32) {
 	if prior.Status == plan.Completed {
 		n.progress = max(n.progress, reached)
 	}
-	if prior.Withheld != "" || prior.Record != nil {
+	if prior.Withheld != "" || prior.Record != nil || prior.Reason != "" {
 		info := n.edit()
+		info.invalid, info.suspect, info.mayRepeat = prior.Reason, prior.Suspect, prior.MayRepeat
 		info.withheld, info.success = prior.Withheld, prior.Record
 	}
 }
@@ -101,7 +105,7 @@ func (c *Core) revisit(i int32, found obstacles) {
 	case held, n.trust == Final, n.trust == Checked && !n.disturbed, !c.cfg.Records:
 		c.keep(i)
 	case n.trust == Invalid:
-		c.invalid(i, c.cfg.Prior[n.task.ID].Reason)
+		c.invalid(i, n.info().invalid)
 	case n.info().success != nil && n.info().success.Fingerprint != 0:
 		n.step = stepRecheck
 		c.enqueue(i)
@@ -116,6 +120,9 @@ func (c *Core) revisit(i int32, found obstacles) {
 func (c *Core) keep(i int32) {
 	n := &c.nodes[i]
 	c.keepCleanup(i)
+	if n.more != nil {
+		n.more.suspect = ""
+	}
 	found := c.obstacles(i)
 	h := firstFailure(firstFailure(found.blocking, found.tolerated), found.caught)
 	if !h.held && c.cfg.Monitor && n.task.Expect != "" && c.cfg.Prior[n.task.ID].Unjudged {
@@ -147,7 +154,7 @@ func (c *Core) invalid(i int32, reason string) {
 	n := &c.nodes[i]
 	spent := n.task.Once && n.progress == started && n.kind == action
 	switch {
-	case !spent && (isRepeatable(n) || c.cfg.Repeats == Redo):
+	case !spent && (isRepeatable(n) || c.cfg.Repeats == Redo || n.info().mayRepeat):
 		c.redo(i, reason)
 	case c.cfg.Repeats == Keep:
 		c.report(i, &Event{Type: Notice, Text: "kept as it is, though " + reason})
@@ -181,7 +188,7 @@ func (c *Core) chosen(i int32, stale Stale, out *Outcome) {
 
 // keepCleanup takes on the cleanup that an earlier part of the run left due for a node.
 func (c *Core) keepCleanup(i int32) {
-	if e := c.nodes[i].info().execution; e != nil && e.CleanupDue && !slices.Contains(c.cleanups, e) {
+	if e := c.nodes[i].info().execution; e != nil && e.CleanupDue && !slices.Contains(c.cleanups, e) && !slices.Contains(c.overdue, e) {
 		c.cleanups = append(c.cleanups, e)
 	}
 }
@@ -195,10 +202,11 @@ func (c *Core) redo(i int32, reason string) {
 func (c *Core) reopen(i int32, reason string) {
 	c.reopenOwners(i)
 	c.keepCleanup(i)
+	c.cleanUpFirst(i)
 	n := &c.nodes[i]
-	n.restored, n.disturbed, n.output, n.step = false, true, "", stepProbe
+	n.restored, n.disturbed, n.output, n.step, n.attempts, n.cached = false, true, "", stepProbe, 0, false
 	info := n.edit()
-	info.reason, info.withheld = reason, ""
+	info.reason, info.withheld, info.suspect, n.trust = reason, "", "", Unchecked
 	if n.kind != join {
 		info.success = nil
 	}

@@ -18,6 +18,8 @@ type Result struct {
 	Failures []*TaskError
 	// Repairs are the patches by a model that were applied.
 	Repairs []*plan.Patch
+	// Proposals are those that wait for a person. Changes are those whose Files are in the project now.
+	Proposals, Changes []*plan.Patch
 
 	// core is nil for a run that ended before it had a plan.
 	core *Core
@@ -41,6 +43,7 @@ type TaskResult struct {
 // Result returns the state of the run, and an error unless it has succeeded.
 func (c *Core) Result() (*Result, error) {
 	result := &Result{Status: c.status(), Failures: c.failures, Repairs: c.repairs.applied, core: c}
+	result.Proposals, result.Changes = c.repairs.saved, c.repairs.written
 	if result.Status == plan.Completed {
 		return result, nil
 	}

@@ -31,8 +31,8 @@ func Stamp(run string, now func() time.Time, sink func(Event)) func(Event) {
 			e.Duration = cmp.Or(e.Duration, plan.Duration(e.Time.Sub(runBegan)))
 		case UndoFinished:
 			e.Duration = plan.Duration(e.Time.Sub(undoBegan))
-		case PlanRevised: // derived, not random, so that a replayed workflow gives the same id
-			e.Patch.ID = cmp.Or(e.Patch.ID, uuid.NewSHA1(uuid.NameSpaceOID, e.Time.AppendFormat([]byte(run+e.Task), time.RFC3339Nano)).String())
+		case PlanRevised, RepairProposed, RepairChanged: // derived, not random, so that a replayed workflow gives the same id
+			e.Patch.ID = cmp.Or(e.Patch.ID, uuid.NewSHA1(uuid.NameSpaceOID, e.Time.AppendFormat([]byte(run+e.Task+string(e.Type)), time.RFC3339Nano)).String())
 		}
 		sink(e)
 	}

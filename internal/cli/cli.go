@@ -48,7 +48,7 @@ func Root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run a plan:", []*cobra.Command{execCommand(), validateCommand(), resumeCommand(), undoCommand()}},
-		{"Work with a model:", []*cobra.Command{runCommand(), planCommand(), decomposeCommand(), toolsCommand(), statsCommand()}},
+		{"Work with a model:", []*cobra.Command{runCommand(), applyCommand(), planCommand(), decomposeCommand(), toolsCommand(), statsCommand()}},
 		{"Look:", []*cobra.Command{listCommand(), graphCommand(), runsCommand(), showCommand(), logsCommand(), reportCommand()}},
 	}
 	for _, group := range groups {

@@ -75,6 +75,10 @@ func (f *Flags) addAll(command *cobra.Command) {
 	f.AddRun(command)
 	f.addLocal(command)
 	f.AddRepair(command)
+	flags, o := f.on(command), &f.options
+	flags.StringArrayVar(&o.AllowEdit, "allow-edit", nil, "let a repair change the files that match `GLOB` without asking, protected ones excepted")
+	flags.BoolVar(&o.AllowNetwork, "allow-network", false, "let the sandbox of a repair reach the network, where it can have real effects")
+	flags.BoolVar(&o.Redo, "redo", false, "repeat the completed tasks whose inputs have changed")
 	f.AddModel(command)
 }
 
@@ -89,8 +93,7 @@ func resumeCommand() *cobra.Command {
 		SuggestFor: []string{"continue", "retry"},
 	})
 	command.Flags().BoolVar(&flags.options.Reload, "reload", false, "take the edits to the plan file")
-	command.Flags().BoolVar(&flags.options.Redo, "redo", false, "repeat the completed tasks whose inputs have changed")
-	command.Flags().BoolVar(&flags.options.Keep, "keep", false, "go on without repeating them")
+	command.Flags().BoolVar(&flags.options.Keep, "keep", false, "go on without repeating the completed tasks whose inputs have changed")
 	command.Flags().StringArrayVar(&flags.options.Rerun, "rerun", nil, "do the task `ID` again, though it is \"once\" or has completed")
 	command.Flags().StringArrayVar(&flags.options.Skip, "skip", nil, "go on without the task `ID`")
 	command.Flags().BoolVar(&flags.options.NoAnswer, "no-answer", false, "skip the closing answer of a goal")

@@ -30,7 +30,7 @@ type Flags struct {
 
 	set, yes, models, prompts []string
 	keepGoing, failFast, json bool
-	reasoning                 bool
+	reasoning, approve        bool
 	output, tools             string
 	threshold, temperature    float64
 }

@@ -91,9 +91,9 @@ func TestLearningOffersTheRepairThatHelpedBefore(t *testing.T) {
 	r.AllowShell = true
 	const yaml = `tasks: [{id: a, run: rm the-missing-file}]`
 	r.replan(yaml).succeeds()
-	r.lacks("the first request", r.asked(modeltest.Repair), "touch the-missing-file")
+	r.lacks("the first request", r.asked(modeltest.Repair), "with edits to the-missing-file")
 	r.replan(yaml).succeeds()
-	r.holds("the second request", r.asked(modeltest.Repair), "touch the-missing-file")
+	r.holds("the second request", r.asked(modeltest.Repair), "with edits to the-missing-file")
 	if s := dagrun.ReadStats(r.Options); s.RepairsTried != 2 || s.RepairsHelped != 2 {
 		t.Errorf("the stats are %+v", s)
 	}

@@ -106,11 +106,11 @@ func TestPitfallARepairDoesNotStartOverAndSeesTheResults(t *testing.T) {
 	r.holds("the request", r.asked(modeltest.Repair), "Ship it", "first (completed)", "early-result", "the-last-words", `"id":"last"`)
 }
 
-func TestPitfallARepairCannotReuseAnID(t *testing.T) {
-	r := newModelRig(t, repairReply("replace", toolTask("first", "note", "impostor")), repairReply("replace", toolTask("x", "note", "${{ tasks.first.output }}!")))
-	r.replan(brokenMiddle).succeeds()
-	r.wantCalls("note early-result", "note early-result!")
-	r.holds("the second request", r.asked(modeltest.Repair), "Refused because")
+func TestPitfallAReusedIDTakesNothingFromItsOwner(t *testing.T) {
+	r := newModelRig(t, repairReply("replace", toolTask("first", "note", "${{ tasks.first.output }}!"), toolTask("last", "note", "${{ tasks.first.output }}?")))
+	result := r.replan(brokenMiddle).succeeds().leaves("first_2=completed", "last_2=completed", "last=completed")
+	r.wantCalls("note early-result", "note early-result!", "note early-result!?")
+	r.holds("the first output", result.Task("first").Output+".", "early-result.")
 }
 
 func TestPitfallTheSameRepairAgainIsNoticed(t *testing.T) {

@@ -120,6 +120,7 @@ func TestAModelsScriptGetsNeitherSecretsNorTheKey(t *testing.T) {
 	r.Environ = append(r.Environ, "PLAIN=visible", "PHRASE="+secrets[0], "SOME_TOKEN="+secrets[1], "OPENAI_API_KEY="+secrets[2], "OPENAI_BASE_URL="+r.server.URL, secrets[5])
 	r.Model.BaseURL, r.AllowShell, r.Params = "", true, map[string]string{"WORD": secrets[3]}
 	r.write("mint", secrets[4])
+	r.AllowEdit = []string{"*.env"}
 	r.replan(`
 secrets: [PHRASE, WORD]
 params: {WORD: {}}

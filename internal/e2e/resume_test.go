@@ -85,7 +85,7 @@ func TestResumeRepeatsOnlyWhatItMust(t *testing.T) {
 			"lock a gate unlock", "lock gate unlock", "lock gate unlock"},
 		"a cleanup that failed": {`
   - {id: lock, run: echo lock >>ran, cleanup: echo unlock >>ran; test -e mended}`,
-			"lock unlock", "lock unlock", "lock unlock"},
+			"lock unlock", "unlock lock unlock", "unlock lock unlock"},
 		"a secret output": {`
   - {id: mint, secret: true, run: echo mint >>ran; echo s3cr3t-value}
   - {id: gate, dependencies: [mint], GATE}
@@ -226,7 +226,7 @@ tasks:
 	p.wantRan("new2 added")
 
 	p.write("mended", "")
-	p.succeeds(p.resume(serial))
+	p.succeeds(p.resume(dagrun.Options{Keep: true}))
 	p.wantRan("added")
 }
 

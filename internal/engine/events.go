@@ -71,7 +71,9 @@ func (s *session) write(e *scheduler.Event) {
 		return
 	}
 	if err := s.journal.Append(e); err != nil {
-		s.abort(err)
+		if s.abort != nil {
+			s.abort(err)
+		}
 		if e.Type == scheduler.RunFinished && e.Status == plan.Completed {
 			e.Status, e.Error = plan.Failed, err.Error()
 		}

@@ -128,6 +128,7 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 	cfg.HoldsSecret = s.masker.Contains
 	if !s.DryRun {
 		cfg.Capture = func(e *record.Execution) { s.runner.Capture(e) }
+		cfg.Reads = func(t *plan.Task, patch *plan.Patch) bool { return s.runner.Project.Reads(t, patch) }
 	}
 	core, err := scheduler.NewCore(report, cfg, emit)
 	if err != nil {
@@ -196,6 +197,9 @@ func (s *session) finish(ctx context.Context, core *scheduler.Core, p *plan.Plan
 	s.runner.EndEarly()
 	outcome, err := core.Result()
 	result, finished := &Result{Result: outcome, RunID: s.id, Plan: p}, core.Finished()
+	if s.UndoOnFailure && outcome.Status == plan.Failed {
+		err = errors.Join(err, s.revertRepairs(slices.Concat(s.earlierRepairs, outcome.Changes)))
+	}
 	if isGoal := p.Extra[goalMark] != nil; !isGoal {
 		s.history.SaveDurations(s.scope(), s.durations)
 	} else if s.Agent && !s.NoAnswer {

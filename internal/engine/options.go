@@ -39,6 +39,8 @@ type Options struct {
 	MaxReplans                   int
 	ReplanThreshold              *float64
 	AllowShell                   bool
+	AllowEdit                    []string
+	AllowNetwork                 bool
 	Model                        llm.Config
 	Planning                     decompose.Settings
 	Prompts                      map[llm.Role]string
@@ -60,9 +62,9 @@ type Options struct {
 // Options that choose work which a function may not do.
 var (
 	targetOptions = []string{"Targets", "Parallel", "Args"}
-	resumeOptions = []string{"Reload", "Redo", "Keep"}
+	resumeOptions = []string{"Reload", "Keep"}
 	pastOptions   = []string{"Skip", "DespiteNewer"}
-	runOptions    = []string{"Rerun", "Force", "UndoOnFailure", "Replan", "Monitor"}
+	runOptions    = []string{"Redo", "Rerun", "Force", "UndoOnFailure", "Replan", "Monitor"}
 )
 
 // refuse returns an error if one of the named options is set, since function would ignore it.
@@ -81,9 +83,19 @@ func (o *Options) Config() scheduler.Config {
 		Concurrency: o.Concurrency, Schedule: o.Schedule, OnFailure: o.OnFailure,
 		Targets: o.Targets, Parallel: o.Parallel, Params: o.Params, Args: o.Args,
 		Replan: o.Replan, Agent: o.Agent, Monitor: o.Monitor, MaxReplans: o.MaxReplans,
-		Threshold:  *cmp.Or(o.ReplanThreshold, new(scheduler.DefaultThreshold)),
-		AllowShell: o.AllowShell, Attended: o.Approve != nil, UndoOnFailure: o.UndoOnFailure, DryRun: o.DryRun,
+		Threshold: *cmp.Or(o.ReplanThreshold, new(scheduler.DefaultThreshold)),
+		Repeats:   o.repeats(), AllowShell: o.AllowShell, Attended: o.Approve != nil, UndoOnFailure: o.UndoOnFailure, DryRun: o.DryRun,
 	}
+}
+
+func (o *Options) repeats() scheduler.Repeats {
+	switch {
+	case o.Redo:
+		return scheduler.Redo
+	case o.Keep:
+		return scheduler.Keep
+	}
+	return scheduler.AskFirst
 }
 
 // Result is how a run ended.

@@ -74,6 +74,7 @@ func (s *session) reopen(ctx context.Context, which Which, forwards bool) (*past
 	}
 	s.locate(dir, file)
 	s.toolsFile, s.parent = cmp.Or(s.toolsFile, run.Start.ToolsFile), run.Start.Parent
+	s.earlierRepairs = reversible(run)
 	return s.unseal(run)
 }
 
@@ -183,10 +184,5 @@ func (p *past) config(s *session) scheduler.Config {
 	cfg.Targets, cfg.Parallel, cfg.Params, cfg.Args = p.start.Targets, p.start.Parallel, p.start.Params, p.start.Args
 	cfg.Concurrency, cfg.Schedule = cmp.Or(cfg.Concurrency, p.start.Concurrency), cmp.Or(cfg.Schedule, p.start.Schedule)
 	s.Concurrency, cfg.Executions = cfg.Concurrency, p.executions
-	if s.Redo {
-		cfg.Repeats = scheduler.Redo
-	} else if s.Keep {
-		cfg.Repeats = scheduler.Keep
-	}
 	return cfg
 }

@@ -44,12 +44,26 @@ func (p *past) planToResume(opts *Options) (*plan.Plan, digest, error) {
 		return nil, then, usage("the run has no plan file to reload")
 	case gone, p.fileErr == nil && now.whole == then.whole && (!opts.Reload || len(opts.Params) == 0):
 		return recorded, then, nil
-	case !opts.Reload:
+	case !opts.Reload && !p.onlyRepaired(then, now):
 		return nil, then, usage("%s has changed since the run; resume with %s to take the edits", p.changedFile(then, now), option.Reload)
 	case p.fileErr != nil:
 		return nil, then, p.fileErr
 	}
 	return resume.Reload(p.run, recorded, p.current, opts.Rerun), now, nil
+}
+
+// onlyRepaired reports whether each plan file that differs is as a repair has left it.
+func (p *past) onlyRepaired(then, now digest) bool {
+	changed := []string{p.plan.File}
+	if then.files != nil {
+		changed = nil
+		for name, sum := range then.files {
+			if now.files[name] != sum {
+				changed = append(changed, filepath.Join(p.plan.Dir, name))
+			}
+		}
+	}
+	return p.fileErr == nil && !slices.ContainsFunc(changed, func(file string) bool { return !leftByRepair(p.run, p.plan.Dir, file) })
 }
 
 func (p *past) changedFile(then, now digest) string {

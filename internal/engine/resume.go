@@ -40,6 +40,9 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 	case run.Status == plan.Completed && len(opts.Rerun) == 0:
 		return nil, s.nothingToResume(which)
 	}
+	if err := s.checkUnapproved(run); err != nil {
+		return nil, err
+	}
 	redone, err := s.checkNewer(run, false)
 	if err != nil {
 		return nil, err

@@ -91,13 +91,19 @@ func (s *session) nothingToResume(which Which) error {
 
 // nothingToUndo is the error for a run with no step left. It names the latest run that has one.
 func (s *session) nothingToUndo(which Which) error {
+	if latest, err := s.store.Last(journal.Selector{Dir: absolute(s.Dir)}); err == nil && which.isLast() && which.File == "" && latest.ID != s.id {
+		if run, err := s.store.Read(latest.ID); err == nil && latest.Status != journal.Undone && len(undoable(run)) > 0 {
+			return usage("run %s has nothing to undo, but the later run %s, of %s, has; name the one that you mean",
+				journal.Short(s.id), journal.Short(latest.ID), filepath.Base(latest.Scope))
+		}
+	}
 	err := fmt.Errorf(`%w: no task of run %s that started has an "undo" left to run`, ErrNothingToDo, journal.Short(s.id))
 	runs, _ := s.store.Runs(journal.Selector{Dir: s.dir, File: cmp.Or(s.file, filepath.Join(s.dir, "-"))})
 	for e := range runs {
 		if !which.isLast() || e.ID == s.id || e.Status == journal.Undone || e.Parent != "" {
 			continue
 		}
-		if run, unreadable := s.store.Read(e.ID); unreadable == nil && len(undoable(run)) > 0 {
+		if run, unreadable := s.store.Read(e.ID); unreadable == nil && len(undoable(run))+len(reversible(run)) > 0 {
 			return fmt.Errorf(`%w; the latest run that has is %s, which "dagrun undo %[2]s" takes back`, err, journal.Short(e.ID))
 		}
 	}

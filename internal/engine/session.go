@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,7 +47,9 @@ type session struct {
 	dotenv *dotenv.Loader
 	// skipped are the tasks that a person has asked to go on without.
 	skipped []string
-	planner *decompose.Planner
+	// earlierRepairs are the diffs that earlier parts of the run have left in the project.
+	earlierRepairs []*plan.Patch
+	planner        *decompose.Planner
 
 	// These are set once work may begin.
 	journal *journal.Writer
@@ -121,6 +124,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Dotenv: s.dotenv, Fresh: s.fresh, Rerun: s.Rerun,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
 		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
+		Editable: slices.Concat(p.Editable, s.AllowEdit), Network: s.AllowNetwork,
 		Emit: s.emit, Ready: s.ready, AcquireTerminal: s.Terminal, TerminalOutput: s.TerminalOutput,
 	}
 	if s.Approve != nil {

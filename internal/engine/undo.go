@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/resume"
@@ -37,7 +38,7 @@ func Undo(ctx context.Context, which Which, opts Options) (_ *Result, err error)
 	if err != nil {
 		return nil, err
 	}
-	if len(steps)+len(s.Skip) == 0 && !past.run.CleanupDue() && (past.run.Undo == nil || past.run.Undo.Status == plan.Completed) {
+	if len(steps)+len(s.Skip)+len(s.earlierRepairs) == 0 && !past.run.CleanupDue() && (past.run.Undo == nil || past.run.Undo.Status == plan.Completed) {
 		return nil, s.nothingToUndo(which)
 	}
 	if len(steps) > 0 {
@@ -60,6 +61,11 @@ func Undo(ctx context.Context, which Which, opts Options) (_ *Result, err error)
 				})
 			}
 		})
+		for _, patch := range s.earlierRepairs {
+			result.Forecast = append(result.Forecast, Forecast{
+				Task: patch.Task, Action: "restore " + strings.Join(filediff.Paths(patch.Files), ", "), Runs: true, Reason: "a repair changed it",
+			})
+		}
 		return result, err
 	}
 	return s.undo(ctx, forward, reversal, steps)
@@ -75,13 +81,27 @@ func (s *session) stepsLeft(run *journal.Run, reversal *scheduler.Reversal) (ste
 		}
 	}
 	for _, id := range s.Skip {
-		if !slices.Contains(steps, id) {
+		if !slices.Contains(steps, id) && s.waiveCleanups(run, id) {
+			continue
+		} else if !slices.Contains(steps, id) {
 			return nil, usage("task %q has no undo left to skip%s", id, spell.Suggest(id, steps))
 		}
 		reversal.Config.Prior[id] = scheduler.Prior{Status: plan.Skipped}
 	}
 	s.skipped = s.Skip
 	return slices.DeleteFunc(steps, func(id string) bool { return slices.Contains(s.Skip, id) }), nil
+}
+
+// waiveCleanups marks the cleanups that are due for a task as done by hand, and reports whether there were any.
+func (s *session) waiveCleanups(run *journal.Run, task string) (found bool) {
+	for _, e := range run.Executions {
+		if e.CleanupDue && e.Task.ID == task {
+			if found = true; !s.DryRun {
+				s.store.MarkDone(s.id, e.ID, journal.Cleanup)
+			}
+		}
+	}
+	return found
 }
 
 func (s *session) undo(ctx context.Context, forward *scheduler.Core, reversal *scheduler.Reversal, steps []string) (*Result, error) {
@@ -107,6 +127,9 @@ func (s *session) undo(ctx context.Context, forward *scheduler.Core, reversal *s
 	s.drive(ctx, forward) // all that it has left to do is the cleanups that a crash left undone
 	outcome, err := core.Result()
 	_, uncleaned := forward.Result()
+	if err == nil { // the steps ran on the repaired files, and one that failed will need them again
+		uncleaned = errors.Join(uncleaned, s.revertRepairs(s.earlierRepairs))
+	}
 	finished := core.Finished()
 	if uncleaned != nil && err == nil {
 		finished.Status, finished.Error = plan.Failed, uncleaned.Error()
@@ -147,8 +170,13 @@ func (s *session) confirmUndo(ctx context.Context, repeated, steps []string) err
 		list += fmt.Sprintf(" and %d more", len(steps)-named)
 	}
 	question := fmt.Sprintf("Undo %s of run %s", list, journal.Short(s.id))
-	if len(steps) == 0 {
+	if len(steps) == 0 && s.earlierRepairs != nil {
+		question = "Undo run " + journal.Short(s.id)
+	} else if len(steps) == 0 {
 		question = fmt.Sprintf("Finish undoing run %s, and run any cleanups that it has left", journal.Short(s.id))
+	}
+	for _, patch := range s.earlierRepairs {
+		question += ", and take back the repair of " + strings.Join(filediff.Paths(patch.Files), ", ")
 	}
 	if repeated != nil {
 		question += fmt.Sprintf(", after running %s again for a secret that was not stored", strings.Join(repeated, ", "))

@@ -68,6 +68,7 @@ func RewritePlan(p *plan.Plan, edit func(string) string) *plan.Plan {
 	out.Env, out.Params = r.env(Value, "env", p.Env), r.params(p.Params)
 	out.Dotenv = r.list(Value, "dotenv", p.Dotenv)
 	out.Hosts, out.Extra = r.list(Prose, "hosts", p.Hosts), r.extra(p.Extra)
+	out.Editable, out.Protected = r.list(Prose, "editable", p.Editable), r.list(Prose, "protected", p.Protected)
 	out.Tools = rewriteMap(r, p.Tools, func(_ string, t plan.Tool) plan.Tool { return r.tool(t) })
 	out.MCP = rewriteMap(r, p.MCP, func(_ string, s plan.Server) plan.Server {
 		s.Run, s.Env, s.Extra = r.command(s.Run), r.env(Value, "env", s.Env), r.extra(s.Extra)

@@ -147,12 +147,13 @@ func (r *rewriter) matrix(m *plan.Matrix) *plan.Matrix {
 }
 
 func (r *rewriter) origin(o *plan.Origin) *plan.Origin {
-	if o == nil || o.Home == "" && o.Args == nil && o.Given == nil && o.Matrix == nil {
+	if o == nil || o.Home == "" && o.Args == nil && o.Given == nil && o.Matrix == nil && o.Cleared == nil {
 		return o
 	}
 	origin := *o
 	origin.Home = r.text(Value, "dir", "", o.Home)
 	origin.Args = r.list(Prose, "run", o.Args)
+	origin.Cleared = r.list(Prose, "cleared", o.Cleared)
 	origin.Matrix = r.env(Prose, "matrix", o.Matrix)
 	origin.Given = slices.Clone(o.Given)
 	for i, given := range o.Given {

@@ -75,6 +75,9 @@ func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope)
 	from.Env = maputil.Overlay(maputil.Overlay(env, t.Env), map[string]string(file.given))
 	from.Dotenv = fields.Union(t.Dotenv, fields.Anchor(file.given.InTask(&plan.Task{Dotenv: p.Dotenv}).Dotenv, file.home))
 	f.share(&from, p, file)
+	for _, glob := range p.Protected {
+		f.flat.Protected = fields.Union(f.flat.Protected, []string{filepath.ToSlash(filepath.Join(file.home, glob))})
+	}
 
 	inner := s.enter(&from, p.Tasks)
 	inner.file = file

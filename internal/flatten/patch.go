@@ -25,7 +25,10 @@ func Edits(p *plan.Patch, find func(id string) *plan.Task) []*plan.Task {
 		edits = append(edits, &p.Update[i])
 	}
 	change := func(id string, edit func(*plan.Origin)) {
-		if t := find(id); t != nil {
+		if updated := slices.IndexFunc(p.Update, func(t plan.Task) bool { return t.ID == id }); updated >= 0 {
+			at := len(p.Tasks) + updated
+			edits[at] = edits[at].With(edit)
+		} else if t := find(id); t != nil {
 			edits = append(edits, t.With(edit))
 		}
 	}
@@ -36,7 +39,7 @@ func Edits(p *plan.Patch, find func(id string) *plan.Task) []*plan.Task {
 	switch p.Decision {
 	case plan.DecideSkip:
 		change(p.Task, drop)
-	case plan.DecideFix:
+	case plan.DecideFix, plan.DecideAmend:
 		change(p.Task, func(o *plan.Origin) { o.Fixes = slices.Concat(o.Fixes, added) })
 	case plan.DecideReplace:
 		if t := find(p.Task); t != nil && p.Cause == plan.CauseMatrix {

@@ -180,7 +180,7 @@ func (c *Checker) Recheck(job *scheduler.Job) (reason string) {
 	v := comparison{Checker: c, job: job, resuming: true, last: last}
 	reason = cmp.Or(v.compare(g), c.rewrites.lost(id, c.guesses), c.redone[id])
 	if t := job.Task; len(t.Sources) == 0 && (!t.Group || t.When != "" || t.Check != nil) {
-		reason = cmp.Or(reason, c.trackedChange)
+		reason = cmp.Or(reason, job.Suspect, c.trackedChange)
 	}
 	if reason == "" {
 		c.rewrites.watch(id, g, &last)

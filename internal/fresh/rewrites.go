@@ -25,6 +25,8 @@ type rewrites struct {
 	writers []writer
 	ended   map[string]time.Time
 	watched []watched
+	// repaired says when a repair last changed a file, by its full path.
+	repaired map[string]time.Time
 }
 
 type writer struct {
@@ -55,7 +57,7 @@ type watched struct {
 const clockLag = 10 * time.Millisecond
 
 func newRewrites(t *tree, wordsOf func(*plan.Task) []string) *rewrites {
-	return &rewrites{tree: t, wordsOf: wordsOf, known: map[string]record.Rewrite{}, ended: map[string]time.Time{}}
+	return &rewrites{tree: t, wordsOf: wordsOf, known: map[string]record.Rewrite{}, ended: map[string]time.Time{}, repaired: map[string]time.Time{}}
 }
 
 // Remember tells the checker about an earlier part of the run: what its later tasks had rewritten when it stopped.
@@ -110,6 +112,12 @@ func (r *rewrites) excuse(task, name string, content record.Hash, handWritten bo
 	}
 	full := r.tree.path(name)
 	changed, err := lastChange(full, r.tree.isLinkTo(name, content))
+	if at, repaired := r.repaired[full]; repaired && !changed.After(at) {
+		return false
+	}
+	if at, repaired := r.repaired[full]; repaired && !changed.After(at) {
+		return false
+	}
 	for _, w := range slices.Backward(r.writers) {
 		during := err == nil && changed.After(w.start.Add(-clockLag)) && !changed.After(w.end)
 		if during && w.task != task && !w.first.Before(r.ended[task]) && w.wrote(full, handWritten) {

@@ -53,7 +53,7 @@ func (t *tally) apply(e *scheduler.Event) {
 	if e.Type == scheduler.RunStarted {
 		t.Undoing = e.Undo
 	}
-	if e.Type == scheduler.RunStarted || t.Undoing {
+	if e.Type == scheduler.RunStarted || t.Undoing || t.Status != "" && t.Status != plan.InProgress {
 		t.Paused += plan.Duration(e.Time.Sub(t.Last))
 	}
 	t.Last = e.Time

@@ -39,6 +39,9 @@ type Run struct {
 	Stopped *record.Stop
 	// Rewritten is as in the latest record.Stop, even if a crash has followed.
 	Rewritten map[string]record.Rewrite
+	// Proposals are the repairs that were left to a person, and have not been applied. Changes are what repairs did to the project.
+	Proposals []Proposal
+	Changes   []*Change
 	// Undo is the undo of this run, once one has begun.
 	Undo *Run
 
@@ -74,6 +77,10 @@ func (r *Run) Current() *plan.Plan {
 
 // Apply updates the run with its next event.
 func (r *Run) Apply(e *scheduler.Event) {
+	if e.Patch != nil && e.Type != scheduler.PlanRevised {
+		r.noteRepair(e)
+		return
+	}
 	if e.Undo {
 		if r.Undo == nil {
 			r.Undo = &Run{}

@@ -19,6 +19,8 @@ type Name struct{ field, flag string }
 // The settings that messages name.
 var (
 	Agent        = Name{"Options.Agent", "--agent"}
+	AllowEdit    = Name{"Options.AllowEdit", "--allow-edit"}
+	AllowNetwork = Name{"Options.AllowNetwork", "--allow-network"}
 	AllowShell   = Name{"Options.AllowShell", "--allow-shell"}
 	Concurrency  = Name{"Options.Concurrency", "--concurrency"}
 	DespiteNewer = Name{"Options.DespiteNewer", "--despite-newer"}
@@ -30,6 +32,7 @@ var (
 	NoLearn      = Name{"Options.NoLearn", "--no-learn"}
 	Params       = Name{"Options.Params", "--set"}
 	Prices       = Name{"Prices", "--price-in, --price-out"}
+	Replan       = Name{"Options.Replan", "--replan"}
 	Reload       = Name{"Options.Reload", "--reload"}
 	Rerun        = Name{"Options.Rerun", "--rerun"}
 	Skip         = Name{"Options.Skip", "--skip"}

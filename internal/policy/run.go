@@ -68,7 +68,7 @@ func (r Run) Decisions(i int32, cause plan.Cause) []plan.Decision {
 	}
 	var decisions []plan.Decision
 	if !r.spent(i) {
-		decisions = append(decisions, plan.DecideRetry, plan.DecideFix)
+		decisions = append(decisions, plan.DecideRetry, plan.DecideFix, plan.DecideAmend)
 	}
 	if MayChange(r.Node(i).Task) || r.Attended {
 		decisions = append(decisions, plan.DecideReplace)

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/option"
@@ -77,3 +78,14 @@ func MayStartEarly(t *plan.Task, tool plan.Tool) bool {
 func MayChange(t *plan.Task) bool { return !isPersons(t) || t.Replaceable }
 
 func isPersons(t *plan.Task) bool { return !t.From().Model || t.From().Guarded }
+
+// defaultTimeLimit bounds a model's task that has no timeout, since nobody has read it for a loop without an end.
+const defaultTimeLimit = plan.Duration(10 * time.Minute)
+
+// TimeLimit is how long one script or call of a task may take. Zero means no limit.
+func TimeLimit(t *plan.Task) plan.Duration {
+	if t.Timeout == 0 && t.From().Model && !t.IsStep() {
+		return defaultTimeLimit
+	}
+	return t.Timeout
+}

@@ -60,7 +60,7 @@ func (r *review) merge(old, update *plan.Task) *plan.Task {
 	t := old.With(func(o *plan.Origin) {
 		if newAction || update.Args != nil || update.Origin.Confined || update.Check != nil && old.Check == nil || old.IsStep() && update.Description != "" {
 			o.Guarded = !MayChange(old)
-			o.Model, o.Confined = true, o.Confined || update.Origin.Confined
+			o.Model, o.Watched, o.Confined = true, true, o.Confined || update.Origin.Confined
 		}
 	})
 	if newAction {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -67,6 +68,18 @@ func RewriteStart(start *scheduler.Start, edit func(string) string) *scheduler.S
 func RewritePatch(edit func(string) string, patch *plan.Patch) *plan.Patch {
 	out := *patch
 	out.Reason, out.Tasks, out.Update = edit(patch.Reason), fields.RewriteTasks(patch.Tasks, edit), fields.RewriteTasks(patch.Update, edit)
+	out.Caveat, out.Amend = edit(patch.Caveat), slices.Clone(patch.Amend)
+	for i, a := range out.Amend {
+		t := fields.RewriteTask(&plan.Task{Run: a.Run, Env: a.Env}, edit)
+		out.Amend[i].Run, out.Amend[i].Env = t.Run, t.Env
+	}
+	// Edits stay as they are: a change that holds a secret is never made into one.
+	for _, changes := range []*[]filediff.Change{&out.Files, &out.Expected} {
+		*changes = slices.Clone(*changes)
+		for i := range *changes {
+			(*changes)[i].Diff = edit((*changes)[i].Diff)
+		}
+	}
 	return &out
 }
 

@@ -57,11 +57,17 @@ func Reload(run *journal.Run, recorded, edited *plan.Plan, rerun []string) *plan
 // isFixed reports whether a task keeps its recorded definition: it completed under version 1, which cannot tell what an edit changes.
 func (r *reloader) isFixed(id string) bool { return r.staysDone(id) && r.task(id).Legacy }
 
+// isDue reports whether a task is a fix that a person has approved, and that has not had its turn.
+func (r *reloader) isDue(id string) bool {
+	t := r.task(id)
+	return t != nil && t.Def.From().Fix && t.Def.From().Approved && len(t.Attempts) == 0
+}
+
 // keep adds a recorded definition, and the recorded tasks that it names and the edits lack. None of them runs again.
 func (r *reloader) keep(t *plan.Task) {
 	for queue := []*plan.Task{t}; len(queue) > 0; queue = queue[1:] {
 		if t := queue[0]; t != nil && !r.taken[t.ID] {
-			r.add(t.With(func(o *plan.Origin) { o.Dropped = true }))
+			r.add(t.With(func(o *plan.Origin) { o.Dropped = !r.isDue(t.ID) }))
 			for _, id := range fields.Needs(t) {
 				queue = append(queue, r.defs[id])
 			}
@@ -100,7 +106,7 @@ func (r *reloader) take(t *plan.Task) {
 		later = r.standIns(t, was.Members)
 		t = t.With(func(o *plan.Origin) { o.Join, o.Members = was.Join, was.Members })
 	}
-	if fixes := slices.DeleteFunc(slices.Clone(was.Fixes), func(id string) bool { return !r.succeeded(id) }); len(fixes) > 0 {
+	if fixes := slices.DeleteFunc(slices.Clone(was.Fixes), func(id string) bool { return !r.succeeded(id) && !r.isDue(id) }); len(fixes) > 0 {
 		t = t.With(func(o *plan.Origin) { o.Fixes = fixes })
 	}
 	r.add(t)

@@ -27,6 +27,8 @@ func (r *planner) chooseRepeats() {
 		for _, member := range def.From().Members {
 			if def := r.defs[member]; def != nil && (!def.Once || r.task(id).Withheld == scheduler.WithheldSecret) {
 				repeat(member, "it is a part of "+id+", which is done again")
+			} else if parent := r.defs[id]; def != nil && parent.Cleanup != "" && !parent.Stateless {
+				r.markWiped(def, id)
 			}
 		}
 	}
@@ -58,6 +60,16 @@ func (r *planner) chooseRepeats() {
 	}
 	for ; len(unfinished) > 0; unfinished = unfinished[1:] {
 		unfinished[0].Walk(func(t *plan.Task) { fields.EachRef(t, needed) })
+	}
+}
+
+// markWiped notes that a parent's cleanup has removed the work of a "once" task, which only a person may have done again.
+func (r *planner) markWiped(t *plan.Task, parent string) {
+	r.wiped[t.ID] = "the cleanup of " + parent + " has removed its work"
+	for _, member := range t.From().Members {
+		if def := r.defs[member]; def != nil {
+			r.markWiped(def, parent)
+		}
 	}
 }
 

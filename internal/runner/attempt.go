@@ -51,7 +51,9 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 		capture.saveFor(job.Execution)
 	}
 	began := time.Now()
+	endWatch := r.watch(t)
 	r.actAndCheck(ctx, job, capture, out)
+	endWatch(out)
 	out.Took, out.Tail = plan.Duration(time.Since(began)), capture.close()
 
 	_, overBudget := errors.AsType[*llm.BudgetError](out.Err)
@@ -79,7 +81,7 @@ func (r *Runner) actAndCheck(ctx context.Context, job *scheduler.Job, capture *c
 		}
 	}
 	var err error
-	bounded, finish := timing.WithTimeout(ctx, t.Timeout)
+	bounded, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
 	if t.HasAction() {
 		err = r.act(bounded, job, capture)
 		if marked && outcomeKnown(bounded, err) {
@@ -160,7 +162,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 		defer giveBack()
 		capture.withheld = scheduler.WithheldNone
 	}
-	return r.Processes.Run(ctx, command)
+	return r.start(ctx, command)
 }
 
 // acquireTerminal gives a command the terminal. With none, as in CI, it gets only stdin, and what it prints is masked and logged as usual.

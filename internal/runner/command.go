@@ -76,5 +76,5 @@ func (r *Runner) script(ctx context.Context, t *plan.Task, script string, output
 	if output != nil && (fitsVariable(*output) || slices.Contains(r.uses(t, script).Variables, record.OutputVariable)) {
 		command.Env = append(command.Env, policy.ScriptEnv(t, []string{record.OutputVariable + "=" + *output}, r.Masker.Contains)...)
 	}
-	return r.Processes.Run(ctx, command)
+	return r.start(ctx, command)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
@@ -39,7 +40,7 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 
 func (r *Runner) askWhen(ctx context.Context, t *plan.Task, out *scheduler.Outcome) {
 	capture := r.capture(t, false)
-	ctx, finish := timing.WithTimeout(ctx, t.Timeout)
+	ctx, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
 	err := finish(r.script(ctx, t, t.When, nil, capture))
 	out.Tail = capture.close()
 	if exit, ok := errors.AsType[*proc.ExitError](err); ok && exit.Code == 1 {
@@ -62,7 +63,7 @@ func (r *Runner) checkFresh(ctx context.Context, job *scheduler.Job, out *schedu
 			output = &verdict.Output
 		}
 		capture := r.capture(t, false)
-		ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, t.Timeout))
+		ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, policy.TimeLimit(t)))
 		err := finish(r.check(ctx, t, output, capture))
 		capture.close()
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/redact"
@@ -41,8 +42,10 @@ func (r *Runner) failureOf(incident *scheduler.Incident) history.Failure {
 // repair asks the model, with what history knows of the same failure.
 func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*plan.Patch, error) {
 	r.early.forget()
-	if !r.Learn || incident.Cause != plan.CauseRepair {
+	if incident.Cause != plan.CauseRepair {
 		return r.Planner.Repair(ctx, incident, nil)
+	} else if !r.Learn {
+		return r.investigate(ctx, incident, nil)
 	}
 	failure := r.failureOf(incident)
 	if incident.Rejected == nil {
@@ -56,7 +59,7 @@ func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*pla
 	if known != nil {
 		advice = append(advice, describeRepair(known))
 	}
-	patch, err := r.Planner.Repair(ctx, incident, advice)
+	patch, err := r.investigate(ctx, incident, advice)
 	if err == nil {
 		l := &r.lessons
 		l.mu.Lock()
@@ -78,6 +81,9 @@ func describeRepair(patch *plan.Patch) string {
 	if actions != nil {
 		text += ", with these new tasks: " + strings.Join(actions, " | ")
 	}
+	if paths := filediff.Paths(patch.Files, filediff.Source, filediff.Added, filediff.Generated); paths != nil {
+		text += ", with edits to " + strings.Join(paths, ", ")
+	}
 	return text
 }
 
@@ -92,6 +98,17 @@ func (r *Runner) RecordRepairs(result *scheduler.Result) {
 			continue
 		}
 		failedAgain := slices.ContainsFunc(attempts[i+1:], func(later repairAttempt) bool { return later.task == attempt.task })
-		r.History.RecordRepair(history.Signature(attempt.failure), redact.RewritePatch(r.Masker.Mask, attempt.patch), applied && !failedAgain && status.Done())
+		helped := applied && !failedAgain && status.Done()
+		if helped && len(result.Repairs[attempt.earlier].Files) > 0 {
+			helped = slices.ContainsFunc(result.Changes, func(kept *plan.Patch) bool { return kept.ID == result.Repairs[attempt.earlier].ID })
+		}
+		lesson := redact.RewritePatch(r.Masker.Mask, attempt.patch)
+		for n, c := range lesson.Files {
+			lesson.Files[n] = filediff.Change{Path: c.Path, Role: c.Role}
+		}
+		// What a person once allowed for a test is no advice.
+		if lesson.Expected = nil; !helped || filediff.Paths(slices.Concat(attempt.patch.Files, attempt.patch.Expected), filediff.Protected) == nil {
+			r.History.RecordRepair(history.Signature(attempt.failure), lesson, helped)
+		}
 	}
 }

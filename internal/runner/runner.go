@@ -25,6 +25,7 @@ import (
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
+	"example.com/dagrun/internal/repair"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
@@ -35,7 +36,7 @@ import (
 // Config is where, and with what, one run's jobs are done.
 type Config struct {
 	RunID string
-	// Plan gives the tools, pools and secrets. Its tasks are not read.
+	// Plan gives the tools, pools and secrets. Only a repair reads its tasks.
 	Plan *plan.Plan
 	// ToolsFile is the other file, if any, that some of the tools came from.
 	ToolsFile string
@@ -64,6 +65,9 @@ type Config struct {
 	Concurrency int
 	// Force ignores "up to date". Learn uses and adds to what History knows of failures.
 	Force, Learn bool
+	// Editable are the globs of files that a repair may change unattended. Network lets its sandbox reach the network.
+	Editable []string
+	Network  bool
 	// Rerun names the "once" tasks that may start though their last outcome is unknown.
 	Rerun []string
 
@@ -83,7 +87,10 @@ type Runner struct {
 	Config
 	Processes *proc.Processes
 	Tools     *toolbox.Box
+	Project   *repair.Project
 
+	// start runs a process: for real, or in a repair's sandbox.
+	start  repair.Starter
 	parent nested.Parent
 	// specs describes every tool.
 	specs map[string]plan.Tool
@@ -106,6 +113,7 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 		executions: &executions{saved: map[record.Hash]saved{}, fetched: map[string]func() (string, error){}},
 	}
 	r.Processes = proc.NewProcesses(proc.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace, TerminalOutput: cfg.TerminalOutput})
+	r.start, r.Project = r.Processes.Run, r.newProject()
 	r.shares = proc.Capacity()
 	r.files = semaphore.NewWeighted(r.shares)
 	header := *cfg.Plan
@@ -129,7 +137,7 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 // Fork returns a runner for one job, which shares r's processes, tools and locks, and is not closed. planner may be nil.
 func (r *Runner) Fork(emit func(scheduler.Event), planner *decompose.Planner) *Runner {
 	fork := &Runner{Config: r.Config, Processes: r.Processes, Tools: r.Tools, parent: r.parent, specs: r.specs, locks: r.locks, executions: r.executions}
-	fork.Emit, fork.Planner = emit, planner
+	fork.Emit, fork.Planner, fork.Project, fork.start = emit, planner, r.Project, r.start
 	if planner != nil {
 		planner.Tools = r.specs
 	}
@@ -197,6 +205,8 @@ func (r *Runner) do(ctx context.Context, job *scheduler.Job, out *scheduler.Outc
 		}
 	case scheduler.JobRepair:
 		out.Patch, out.Err = r.repair(ctx, job.Incident)
+	case scheduler.JobChange:
+		out.Err = r.change(job)
 	case scheduler.JobJudge:
 		out.Verdict, out.Err = r.Planner.Judge(ctx, job.Incident)
 	default:

@@ -17,6 +17,7 @@ import (
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
@@ -127,14 +128,14 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 		out.NotRun = true
 		return
 	}
-	ctx, finish := timing.WithTimeout(ctx, t.Timeout)
+	ctx, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
 	var output *string
 	if e.Output != nil && fitsVariable(string(*e.Output)) {
 		output = new(string(*e.Output))
 	}
 	out.Err = finish(then.script(ctx, t, script, output, capture))
 	out.NotRun = errors.Is(out.Err, syscall.ENOSPC) || errors.Is(out.Err, syscall.EDQUOT) // a script that has started fails by its exit status
-	if out.Err == nil || step == journal.Cleanup && !out.NotRun && !errors.Is(out.Err, context.Canceled) {
+	if out.Err == nil {
 		r.Store.MarkDone(r.RunID, e.ID, step)
 	}
 }
@@ -224,7 +225,7 @@ func (r *Runner) fetch(ctx context.Context, source *record.Execution, logAs stri
 			}
 			t.ID, t.Secret, t.Env = logAs, true, maputil.Overlay(own, t.Env)
 			capture := r.capture(t, true)
-			ctx, finish := timing.WithTimeout(ctx, t.Timeout)
+			ctx, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
 			err = finish(r.act(ctx, &scheduler.Job{Task: t}, capture))
 			output, _ := capture.output(err)
 			if capture.close(); err != nil {

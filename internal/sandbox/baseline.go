@@ -75,11 +75,11 @@ func (b *baseline) untouched(was original, info fs.FileInfo) bool {
 
 func (b *baseline) read(was original) (*File, error) {
 	if was.mode&fs.ModeSymlink != 0 {
-		return &File{was.mode, []byte(was.target)}, nil
+		return &File{Mode: was.mode, Data: []byte(was.target)}, nil
 	}
 	data := make([]byte, was.size)
 	_, err := b.contents.ReadAt(data, was.offset)
-	return &File{was.mode, data}, err
+	return &File{Mode: was.mode, Data: data}, err
 }
 
 func modeOf(info fs.FileInfo) fs.FileMode {

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"example.com/dagrun/internal/filediff"
 )
 
 // Change is a file or link that differs from when the copy was made.
@@ -24,11 +26,8 @@ type Change struct {
 	Shadows bool
 }
 
-// File is a file's permissions and content, or fs.ModeSymlink and a link's target.
-type File struct {
-	Mode fs.FileMode
-	Data []byte
-}
+// File is the content of a Change.
+type File = filediff.File
 
 // Changes lists, by path, what has changed in the copy. No command may be running in it.
 // Ignored files and .git count, except for git's index and objects, which even git status rewrites.
@@ -110,7 +109,7 @@ func (c *Copy) compare(name string, info fs.FileInfo) (change Change, differs bo
 func (c *Copy) read(name string, info fs.FileInfo) (*File, error) {
 	if info.Mode()&fs.ModeSymlink != 0 {
 		target, err := c.Root.Readlink(name)
-		return &File{fs.ModeSymlink, []byte(target)}, err
+		return &File{Mode: fs.ModeSymlink, Data: []byte(target)}, err
 	}
 	file, err := c.Root.OpenFile(name, openPlain, 0)
 	if err != nil {
@@ -119,5 +118,5 @@ func (c *Copy) read(name string, info fs.FileInfo) (*File, error) {
 	defer file.Close()
 	data := make([]byte, info.Size())
 	_, err = io.ReadFull(file, data)
-	return &File{modeOf(info), data}, err
+	return &File{Mode: modeOf(info), Data: data}, err
 }

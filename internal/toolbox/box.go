@@ -42,6 +42,8 @@ type Config struct {
 	Private func() []string
 	// ToolsFile is another plan file that Plan's tools came from. Like Plan.File, it cannot be written.
 	ToolsFile string
+	// Disposable says that Dir is a copy, in which the file tools may change programs too.
+	Disposable bool
 	// Env is the whole environment of calls that bring none. MCP servers get it without the model's key.
 	Env []string
 	// Processes runs declared tools and MCP servers. Close it after the Box.

@@ -18,8 +18,9 @@ type folder struct {
 	dir, stateDir string
 	// code lists the plan files and tool scripts. Writing one would run code without approval.
 	code []string
-	// private is as in Config.
-	private func() []string
+	// These are as in Config.
+	private    func() []string
+	disposable bool
 }
 
 // place is a path that has been found to lie in the folder, and in no private part of it.

@@ -43,7 +43,7 @@ func (f folder) writable(p *place) (fs.FileInfo, error) {
 		return nil, err
 	case !old.Mode().IsRegular():
 		return nil, errNotRegular
-	case old.Mode().Perm()&0o111 != 0 || slices.ContainsFunc(f.code, isOld):
+	case !f.disposable && (old.Mode().Perm()&0o111 != 0 || slices.ContainsFunc(f.code, isOld)):
 		return nil, errors.New("it is a plan, a program or a tool's script, which a tool may not change")
 	case old.Mode().Perm()&0o222 == 0:
 		return nil, errors.New("it is read-only")

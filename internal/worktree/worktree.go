@@ -80,3 +80,21 @@ func Head(top string) (string, error) {
 func Differing(top, revision string) ([]string, error) {
 	return Paths(top, "diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--end-of-options", revision, "--")
 }
+
+// Ignored returns those of the paths, from dir, that git ignores. A tracked file never is, nor is one of which git cannot tell.
+func Ignored(dir string, paths []string) map[string]bool {
+	command := exec.Command("git", "-C", dir, "check-ignore", "-z", "--stdin")
+	command.Stdin = strings.NewReader(strings.Join(paths, "\x00"))
+	printed, _ := command.Output() // it exits 1 if there is none
+	ignored := map[string]bool{}
+	for path := range strings.FieldsFuncSeq(string(printed), func(r rune) bool { return r == 0 }) {
+		ignored[path] = true
+	}
+	return ignored
+}
+
+// Tracks reports whether git tracks a file, given by its path from dir.
+func Tracks(dir, path string) bool {
+	listed, _ := Git(dir, "--literal-pathspecs", "ls-files", "--", path)
+	return listed != ""
+}

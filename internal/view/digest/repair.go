@@ -6,22 +6,24 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/plan"
 )
 
 // Repair is a revision other than a matrix expansion or a further round.
 type Repair struct {
 	journal.Revision
-	// Helped says that the task passed after it.
-	Helped bool
+	// Helped says that the task passed after it. Saved says that it only waits for a person.
+	Helped, Saved bool
 }
 
 // Repairs returns the run's repairs, in order.
 func (r *Run) Repairs() (repairs []Repair) {
 	for i, revision := range r.Revisions {
 		if isRepair(revision.Patch) {
-			repairs = append(repairs, Repair{revision, r.helped[i]})
+			repairs = append(repairs, Repair{Revision: revision, Helped: r.helped[i]})
 		}
 	}
 	return repairs
@@ -34,6 +36,8 @@ func (r Repair) Label() string {
 	switch {
 	case r.Patch.Cause == plan.CauseMonitor:
 		return "Revised"
+	case r.Saved:
+		return "Proposed"
 	case r.Helped:
 		return "Repaired"
 	}
@@ -61,6 +65,11 @@ func Describe(p *plan.Patch) string {
 	if p.Approved {
 		text += ", approved"
 	}
+	if p.Verified {
+		text += ", verified"
+	} else if p.Caveat != "" {
+		text += ", unverified"
+	}
 	if p.Reason != "" {
 		text += ": " + p.Reason
 	}
@@ -75,6 +84,8 @@ const (
 	Kept    Change = " "
 	Added   Change = "+"
 	Removed Change = "-"
+	// Heading is the name of a file, or a place in it.
+	Heading Change = "@"
 )
 
 // Line is one line of a diff.
@@ -83,7 +94,7 @@ type Line struct {
 	Text   string
 }
 
-// Diff gives, as YAML and in full, every task that a patch touches. before holds them as they were.
+// Diff gives, as YAML and in full, every task that a patch touches, and then its changes to files. before holds them as they were.
 func Diff(p *plan.Patch, before []*plan.Task) (lines []Line, err error) {
 	find := func(id string) *plan.Task { return definition(before, id) }
 	var pairs [][2]*plan.Task
@@ -96,11 +107,14 @@ func Diff(p *plan.Patch, before []*plan.Task) (lines []Line, err error) {
 	for i := range p.Tasks {
 		pairs = append(pairs, [2]*plan.Task{nil, &p.Tasks[i]})
 	}
-	if p.Decision == plan.DecideFix {
+	if p.Decision == plan.DecideFix && len(p.Tasks) > 0 {
 		pairs = append(pairs, [2]*plan.Task{find(p.Task), find(p.Task)})
 	}
 	for i := range p.Update {
-		pairs = append(pairs, [2]*plan.Task{find(p.Update[i].ID), &p.Update[i]})
+		// The diff of the plan file shows an amendment better.
+		if policy.AmendmentOf(p, &p.Update[i]) == nil || filediff.Paths(p.Files, filediff.Plan) == nil {
+			pairs = append(pairs, [2]*plan.Task{find(p.Update[i].ID), &p.Update[i]})
+		}
 	}
 	for _, pair := range pairs {
 		var texts [2]string
@@ -111,7 +125,7 @@ func Diff(p *plan.Patch, before []*plan.Task) (lines []Line, err error) {
 		}
 		lines = appendDiff(lines, texts[0], texts[1])
 	}
-	return lines, nil
+	return append(lines, FileDiff(slices.Concat(p.Files, p.Expected))...), nil
 }
 
 func appendDiff(lines []Line, from, to string) []Line {

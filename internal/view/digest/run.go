@@ -2,6 +2,7 @@ package digest
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -29,6 +30,8 @@ type Run struct {
 	trying   map[string]int
 	helped   map[int]bool
 	repaired map[string]bool
+	// calls are the tool calls that a model has made to look into each task's failure.
+	calls map[string][]string
 	// cancelled holds the attempts that were stopped.
 	cancelled map[attemptKey]bool
 	// cleanups is when the cleanups of each task began.
@@ -54,7 +57,7 @@ func New() *Run { return newRun(&journal.Run{}) }
 
 func newRun(state *journal.Run) *Run {
 	return &Run{
-		Run: state, alive: true, repeats: map[attemptKey]string{}, redo: map[string]string{}, repaired: map[string]bool{},
+		Run: state, alive: true, repeats: map[attemptKey]string{}, redo: map[string]string{}, repaired: map[string]bool{}, calls: map[string][]string{},
 		trying: map[string]int{}, helped: map[int]bool{}, cancelled: map[attemptKey]bool{}, cleanups: map[string][]time.Time{},
 	}
 }
@@ -140,6 +143,10 @@ func (r *Run) note(e *scheduler.Event, session *Session) {
 	case scheduler.TaskCancelled:
 		if t := r.Task(e.Task); t != nil && len(t.Attempts) > 0 && t.Attempts[len(t.Attempts)-1].End.Equal(e.Time) {
 			r.cancelled[attemptKey{e.Task, len(t.Attempts) - 1}] = true
+		}
+	case scheduler.ToolStarted:
+		if t := r.Task(e.Task); t != nil && t.Status == plan.Failed {
+			r.calls[e.Task] = append(r.calls[e.Task], fmt.Sprintf("%s %.300s", e.Tool, e.Args))
 		}
 	case scheduler.CleanupStarted:
 		r.cleanups[e.Task] = append(r.cleanups[e.Task], e.Time)

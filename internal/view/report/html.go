@@ -56,6 +56,8 @@ type repairView struct {
 	digest.Repair
 	What  string
 	Lines []digest.Line
+	// Calls are the model's tool calls in the copy.
+	Facts, Calls []string
 }
 
 func writeHTML(w io.Writer, run *digest.Run, logs Logs) error {
@@ -76,12 +78,12 @@ func writeHTML(w io.Writer, run *digest.Run, logs Logs) error {
 	p.addFailures()
 	p.addTiming()
 	p.addGraphs()
-	for _, r := range run.Repairs() {
+	for _, r := range append(run.Repairs(), run.Saved()...) {
 		lines, err := digest.Diff(r.Patch, r.Before)
 		if err != nil {
 			return err
 		}
-		p.Repairs = append(p.Repairs, repairView{r, digest.Describe(r.Patch), lines})
+		p.Repairs = append(p.Repairs, repairView{r, digest.Describe(r.Patch), lines, run.Facts(r.Patch), run.Investigation(r.Patch.Task)})
 	}
 	return layout.Execute(w, p)
 }

@@ -22,7 +22,7 @@ func (p *page) failures(whole *digest.Run, next Continuation) {
 	for _, run := range order {
 		p.failuresOf(run)
 	}
-	if len(seen) == 0 || next == nil {
+	if p.proposals(whole, next) || len(seen) == 0 || next == nil {
 		return
 	}
 	last := seen[len(seen)-1]

@@ -2,6 +2,7 @@ package term
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"example.com/dagrun/internal/view/digest"
@@ -39,6 +40,8 @@ func (v *View) narrate(p *page, e *scheduler.Event) {
 		if v.live == nil {
 			p.line(p.mark(plan.Replaced), id, "asking the model for a repair")
 		}
+	case scheduler.RepairChanged, scheduler.RepairReverted:
+		p.narrateChange(e, id)
 	case scheduler.RepairFailed:
 		p.line(p.mark(plan.Failed), id, "not repaired:", Clean(e.Reason))
 	case scheduler.ToolFinished:
@@ -136,7 +139,9 @@ func (v *View) narratePatch(p *page, patch *plan.Patch) {
 		if v.config.Reasoning {
 			p.reasoning(patch.Reasoning)
 		}
-		if err := p.diff(patch, revisions[len(revisions)-1].Before); err != nil {
+		brief := *patch
+		brief.Files = nil // the summary has them
+		if err := p.proposal(&brief, revisions[len(revisions)-1].Before, math.MaxInt); err != nil {
 			p.quote(err.Error())
 		}
 	}

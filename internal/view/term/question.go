@@ -1,6 +1,7 @@
 package term
 
 import (
+	"math"
 	"strings"
 
 	"github.com/clipperhouse/displaywidth"
@@ -38,7 +39,7 @@ func (p *page) question(q scheduler.Question, reasoning bool) (prompt string, er
 		if reasoning {
 			p.reasoning(q.Patch.Reasoning)
 		}
-		err = p.diff(q.Patch, q.Before)
+		err = p.proposal(q.Patch, q.Before, math.MaxInt)
 	case q.Plan != nil:
 		prompt = "Run this plan?"
 		p.line(p.paint(bold, "The model's plan, in full:"))
@@ -60,15 +61,6 @@ func (p *page) question(q scheduler.Question, reasoning bool) (prompt string, er
 func (p *page) definition(v any) error {
 	text, err := plan.Marshal(v, true)
 	p.verbatim("  │ ", plain, string(text))
-	return err
-}
-
-func (p *page) diff(patch *plan.Patch, before []*plan.Task) error {
-	lines, err := digest.Diff(patch, before)
-	inks := map[digest.Change]ink{digest.Kept: dim, digest.Added: green, digest.Removed: red}
-	for _, line := range lines {
-		p.verbatim("  "+string(line.Change)+" ", inks[line.Change], line.Text+"\n")
-	}
 	return err
 }
 

@@ -35,6 +35,7 @@ func (p *page) overview(whole *digest.Run, detail bool) {
 		p.facts("Done again", reasons(run, run.RepeatedBecause))
 		p.facts("Ran because", reasons(run, func(t *journal.Task) string { return whyNotUpToDate(run, t) }))
 		p.repairs(run)
+		p.changedFiles(run)
 		p.usage(run)
 	}
 	if left := whole.LeftToUndo(); len(left) > 0 {
