@@ -47,8 +47,8 @@ func (r *repairResult) observe(e scheduler.Event) {
 		r.Deployed = r.Deployed || e.Task == deployTask
 	case scheduler.TaskFailed:
 		r.Story = append(r.Story, fmt.Sprintf("%s failed: %s", e.Task, e.Error))
-	case "repair.proposed":
-		r.Proposed = true
+	case scheduler.RepairProposed:
+		r.Proposed, r.Verified = true, e.Patch.Verified
 		fallthrough
 	case scheduler.PlanRevised:
 		r.Story = append(r.Story, fmt.Sprintf("%s: %s", e.Patch.Decision, e.Patch.Reason))
