@@ -175,6 +175,16 @@ func (l *Loader) Names() []string {
 	return maputil.SortedKeys(l.shared)
 }
 
+// Supplies reports whether a variable of Environ has its value from a file, and not from the caller. A nil Loader supplies none.
+func (l *Loader) Supplies(name string) bool {
+	if l == nil {
+		return false
+	}
+	_, written := l.shared[name]
+	_, given := environ.Lookup(l.caller, name)
+	return written && !given
+}
+
 // Paths returns every file that has been asked for, whether it is there or not. They hold credentials. A nil Loader has none.
 func (l *Loader) Paths() []string {
 	if l == nil {

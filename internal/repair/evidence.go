@@ -76,7 +76,9 @@ func (in *Investigation) environment() string {
 	values, uses := maputil.Overlay(map[string]string{}, t.Env), in.Fresh.Uses(t, t.Run)
 	var lines []string
 	for _, name := range in.Fresh.Inherited(t, uses.Variables) {
-		if value, set := environ.Lookup(in.Environ, name); set {
+		if value, set := environ.Lookup(in.Environ, name); in.FromDotenv(name) {
+			lines = append(lines, name+"=***")
+		} else if set {
 			values = maputil.Overlay(values, map[string]string{name: value})
 		} else if slices.Contains(uses.Variables, name) {
 			lines = append(lines, name+" is not set")

@@ -29,6 +29,8 @@ type Config struct {
 	Environ []string
 	// Private returns the absolute paths of files that a model must not see, beside those that are known by name.
 	Private func() []string
+	// FromDotenv reports whether a variable of Environ comes from such a file. Neither a model nor the sandbox gets its value.
+	FromDotenv func(name string) bool
 	// Editable are globs from Dir. Network lets the sandbox reach the network.
 	Editable []string
 	Network  bool

@@ -167,7 +167,7 @@ func (in *Investigation) whyNotTried(e policy.Ended, patch *plan.Patch) string {
 		if !own {
 			value = environ.Get(in.Environ, name)
 		}
-		return slices.Contains(in.Plan.Secrets, name) || in.Masker.Contains(value)
+		return slices.Contains(in.Plan.Secrets, name) || in.Masker.Contains(value) || !own && in.FromDotenv(name)
 	}
 	switch {
 	case t.Once:

@@ -191,6 +191,11 @@ func (in *Investigation) runIn(ctx context.Context, where *sandbox.Copy, t *plan
 	limits := sandbox.Limits{Timeout: max(sandbox.DefaultTimeout, time.Duration(t.Timeout)), Network: in.Network}
 	printed := excerpt.NewCollector(shownLines)
 	err := in.Do(ctx, t, func(ctx context.Context, command proc.Command) error {
+		command.Env = slices.DeleteFunc(slices.Clone(command.Env), func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			_, own := t.Env[name]
+			return !own && in.FromDotenv(name)
+		})
 		return where.Run(ctx, in.Processes, command, limits)
 	}, printed.AddText)
 	return strings.ReplaceAll(excerpt.Text(printed.Lines()), where.Dir, in.layout().root), err

@@ -11,7 +11,7 @@ import (
 func (r *Runner) newProject() *repair.Project {
 	return repair.New(repair.Config{
 		Plan: r.Plan, Dir: r.Dir, ToolsFile: r.ToolsFile, StateDir: r.Store.Dir, Env: r.Env, Environ: r.Environ, Editable: r.Editable, Network: r.Network,
-		Private: r.Dotenv.Paths, Masker: r.Masker, Fresh: r.Fresh, Processes: r.Processes, Do: r.doThrough,
+		Private: r.Dotenv.Paths, FromDotenv: r.Dotenv.Supplies, Masker: r.Masker, Fresh: r.Fresh, Processes: r.Processes, Do: r.doThrough,
 	})
 }
 
