@@ -306,3 +306,10 @@ func TestEachDeliveryCarriesAnAllowedFix(t *testing.T) {
 		}
 	}
 }
+
+func TestAScriptCannotLeaveCompiledCodeInACache(t *testing.T) {
+	r := newModelRig(t, repairReply("fix", scriptTask("fix", "[ -e .env ] || exit 0; mkdir __pycache__; touch __pycache__/shop.pyc")))
+	r.AllowShell, r.MaxReplans = true, 1
+	r.write(".env", "A=1\n")
+	r.replan("tasks: [{id: test, run: ls __pycache__/shop.pyc}]").fails().leaves("fix=completed", "test=failed")
+}

@@ -60,8 +60,10 @@ func (in *Investigation) withoutPrivate(names []string) []string {
 func (in *Investigation) listFiles() (files []string) {
 	if l := in.layout(); l.gitDir != "" {
 		files, _ = worktree.Paths(l.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard") // with none, there is list_files
+		deleted, _ := worktree.Paths(l.root, "ls-files", "-z", "--deleted")
+		files = slices.DeleteFunc(files, func(name string) bool { return slices.Contains(deleted, name) })
 	} else {
-		in.walk(func(name string, _ fs.DirEntry) { files = append(files, name) }, dependencyFolders...)
+		in.walk(func(name string, _ fs.DirEntry) { files = append(files, name) }, slices.Concat(dependencyFolders, cacheFolders)...)
 	}
 	files = in.withoutPrivate(files)
 	slices.SortFunc(files, func(a, b string) int {
@@ -80,7 +82,7 @@ func (in *Investigation) environment() string {
 			lines = append(lines, name+"=***")
 		} else if set {
 			values = maputil.Overlay(values, map[string]string{name: value})
-		} else if slices.Contains(uses.Variables, name) {
+		} else if slices.Contains(uses.Variables, name) && name == strings.ToUpper(name) { // others are a script's own
 			lines = append(lines, name+" is not set")
 		}
 	}

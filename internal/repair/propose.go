@@ -45,6 +45,12 @@ func (in *Investigation) try(ctx context.Context, patch *plan.Patch) (problems [
 		return nil
 	}
 	patch.Root = in.relativeRoot()
+	for i, a := range patch.Amend {
+		// Models leave off a script's last newline, which would change the header of its block in the plan.
+		if a.Run.Script != "" && strings.HasSuffix(in.commandOf(a.Task).Script, "\n") {
+			patch.Amend[i].Run.Script = strings.TrimSuffix(a.Run.Script, "\n") + "\n"
+		}
+	}
 	edited, err := in.work(ctx)
 	if err != nil {
 		return []string{err.Error()}
@@ -224,6 +230,15 @@ func (in *Investigation) tryReplacement(ctx context.Context, patch *plan.Patch, 
 	patch.Caveat = cmp.Or(r.failure, "the task itself is not run again")
 }
 
+// commandOf returns the command that the run has for the failed task, or for one that ended before it.
+func (in *Investigation) commandOf(id string) plan.Command {
+	i := slices.IndexFunc(in.incident.Ended, func(e policy.Ended) bool { return e.Task.ID == id })
+	if i < 0 || id == in.incident.Task.ID {
+		return in.incident.Task.Run
+	}
+	return in.incident.Ended[i].Task.Run
+}
+
 // writeAmendments adds to a patch's diff the change to the plan's text.
 func (in *Investigation) writeAmendments(patch *plan.Patch) {
 	if len(patch.Amend) == 0 {
@@ -231,11 +246,7 @@ func (in *Investigation) writeAmendments(patch *plan.Patch) {
 	}
 	var amendments []planedit.Amendment
 	for _, a := range patch.Amend {
-		was := in.incident.Task
-		if i := slices.IndexFunc(in.incident.Ended, func(e policy.Ended) bool { return e.Task.ID == a.Task }); i >= 0 && a.Task != was.ID {
-			was = in.incident.Ended[i].Task
-		}
-		amendments = append(amendments, planedit.Amendment{Task: a.Task, Was: was.Run, Run: a.Run, Env: a.Env})
+		amendments = append(amendments, planedit.Amendment{Task: a.Task, Was: in.commandOf(a.Task), Run: a.Run, Env: a.Env})
 	}
 	edits, err := planedit.Amend(in.Plan.File, amendments)
 	if in.Plan.File == "" {

@@ -82,11 +82,11 @@ func (p *Project) behindLinks() (targets []string) {
 		if entry.Type() == fs.ModeSymlink && p.isProtected(name) {
 			add(filepath.Join(l.root, name))
 		}
-	}, dependencyFolders...)
+	}, slices.Concat(dependencyFolders, cacheFolders)...)
 	return targets
 }
 
-// walk visits the project's files and links by their paths from its root, less the state folder, .git, caches and the given folders.
+// walk visits the project's files and links by their paths from its root, less the state folder, .git and the given folders.
 func (p *Project) walk(visit func(name string, entry fs.DirEntry), skipped ...string) {
 	root := p.layout().root
 	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error { // what cannot be read is passed over
@@ -95,7 +95,7 @@ func (p *Project) walk(visit func(name string, entry fs.DirEntry), skipped ...st
 		case !entry.IsDir():
 			visit(name, entry)
 		case entry.Name() == ".git", entry.Name() == ".dagrun", filepath.Join(root, name) == p.StateDir,
-			slices.Contains(cacheFolders, entry.Name()), slices.Contains(skipped, entry.Name()):
+			slices.Contains(skipped, entry.Name()):
 			return fs.SkipDir
 		}
 		return nil

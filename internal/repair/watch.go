@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -70,7 +71,7 @@ func (p *Project) Watch(t *plan.Task) *Watch {
 		ignored = worktree.Ignored(l.root, maputil.SortedKeys(w.before))
 	}
 	for name, was := range w.before {
-		if !ignored[name] && !inFolder(name, dependencyFolders) && was.stamp.size <= maxComparedBytes {
+		if !ignored[name] && !inFolder(name, dependencyFolders) && !inFolder(name, cacheFolders) && was.stamp.size <= maxComparedBytes {
 			w.before[name] = seen{was.stamp, StateOf(p.layout().root, name)}
 		}
 	}
@@ -131,6 +132,12 @@ func (w *Watch) End(ownTool bool) (*plan.Patch, error) {
 		if was.stamp == now.stamp || w.generatedBy(w.makers, name) {
 			continue
 		}
+		if inFolder(name, cacheFolders) {
+			gone := dropCached(l.root, name)
+			if gone {
+				continue
+			}
+		}
 		c := filediff.Change{Path: name, Observed: true}
 		if exists && now.stamp.size <= maxComparedBytes && !inFolder(name, dependencyFolders) {
 			c.After = StateOf(l.root, name)
@@ -159,6 +166,13 @@ func (w *Watch) End(ownTool bool) (*plan.Patch, error) {
 	patch.Expected = summarize(uncovered)
 	return patch, fmt.Errorf("files changed without approval while the repair's task %q ran, and are left as they are: %s",
 		w.task.ID, strings.Join(policy.DescribeChanges(uncovered), "; "))
+}
+
+// dropCached removes a file that a repair's task wrote in a cache, and reports whether it is gone.
+// Any test run writes such files, so they cannot need approval; but Python would run one in place of its source.
+func dropCached(root, name string) bool {
+	err := os.Remove(filepath.Join(root, name))
+	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
 // isDeclared reports whether a task of the plan rests on a file.

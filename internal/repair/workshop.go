@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -186,6 +187,9 @@ func (in *Investigation) callIn(ctx context.Context, dir, name string, args plan
 
 func isFileEdit(tool string) bool { return tool == "write_file" || tool == "edit_file" }
 
+// sandboxNoise is a harmless warning about the read-only module cache, which would pass for the cause of a failure.
+var sandboxNoise = regexp.MustCompile(`(?m)^go: writing stat cache: .*\n?`)
+
 // runIn runs a task in the sandbox, and returns an excerpt of what it printed, with the project's own paths.
 func (in *Investigation) runIn(ctx context.Context, where *sandbox.Copy, t *plan.Task) (string, error) {
 	limits := sandbox.Limits{Timeout: max(sandbox.DefaultTimeout, time.Duration(t.Timeout)), Network: in.Network}
@@ -197,6 +201,11 @@ func (in *Investigation) runIn(ctx context.Context, where *sandbox.Copy, t *plan
 			return !own && in.FromDotenv(name)
 		})
 		return where.Run(ctx, in.Processes, command, limits)
-	}, printed.AddText)
+	}, func(text string, stderr bool) {
+		text = sandboxNoise.ReplaceAllString(text, "")
+		if text != "" {
+			printed.AddText(text, stderr)
+		}
+	})
 	return strings.ReplaceAll(excerpt.Text(printed.Lines()), where.Dir, in.layout().root), err
 }
