@@ -33,6 +33,7 @@ func newRecords(db *history.DB, scope string) *records {
 func (r *records) preload() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.save() // or what is read would lack the records that a resume has just restored
 	r.generation = r.db.Generation()
 	r.byTask = r.db.Fingerprints(r.scope)
 }
