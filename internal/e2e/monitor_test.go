@@ -76,7 +76,7 @@ func TestMonitorThatCannotJudgeStopsResumably(t *testing.T) {
 		t.Errorf("a dry run does not tell of the choice: %+v", forecast)
 	}
 	r.DryRun = false
-	r.resume().fails("has not been judged")
+	r.holds("the refusal", fmt.Sprint(r.resume().err), "has not been judged")
 	r.Keep = true
 	r.resume().succeeds()
 	r.wantCalls("look version 2", "note for version 1")
