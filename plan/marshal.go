@@ -151,6 +151,9 @@ func (t *Task) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal
 // UnmarshalJSONFrom reads a recorded tool.
 func (t *Tool) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, t) }
 
+// UnmarshalJSONFrom reads a recorded amendment.
+func (a *Amendment) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, a) }
+
 // UnmarshalJSONFrom reads arguments, and keeps numbers exact.
 func (a *Args) UnmarshalJSONFrom(dec *jsontext.Decoder) error { return unmarshal(dec, a) }
 

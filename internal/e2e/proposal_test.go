@@ -17,8 +17,8 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// newShop is a project whose "lint" fails until fee.txt loses its last line. Its tasks note in an ignored file that they ran.
-func newShop(t *testing.T, replies ...string) *modelRig {
+// newFees is a project whose "lint" fails until fee.txt loses its last line. Its tasks note in an ignored file that they ran.
+func newFees(t *testing.T, replies ...string) *modelRig {
 	if _, err := sandbox.Available(); err != nil {
 		t.Skip(err)
 	}
@@ -29,7 +29,7 @@ func newShop(t *testing.T, replies ...string) *modelRig {
 	return r
 }
 
-const shop = `
+const fees = `
 tasks:
   - {id: test, sources: [fee.txt], run: echo test >>ran; grep -q 'rate 10' fee.txt}
   - id: lint   # the gate
@@ -74,10 +74,10 @@ func amendReply(task, run string) string {
 var dropDeadLine = repairReply("fix", scriptTask("x", "sed -i 2d fee.txt"))
 
 func TestAProposalIsVerifiedSavedAppliedAndUndone(t *testing.T) {
-	r := newShop(t).commit(shop)
+	r := newFees(t).commit(fees)
 	r.gives(modeltest.Calls(modeltest.Call{Name: "run", Args: `{"script": "wc -l <fee.txt; echo junk >>ran"}`}), edit("fee.txt", "unreachable\n", ""))
 	r.says(repairReply("fix"))
-	proposal := r.replan(shop).fails().Proposals[0]
+	proposal := r.replan(fees).fails().Proposals[0]
 	r.holds("the request", r.asked(modeltest.Repair), "dead line", "rate 10", "grep -q", "[exit status 0]", ".gitignore")
 	must.Equal(t, fmt.Sprint(proposal.Verified, proposal.Repeats, len(proposal.Files)), "true [test] 1")
 	r.holds("the diff", proposal.Files[0].Diff, "-unreachable")
@@ -100,8 +100,8 @@ func TestAProposalIsVerifiedSavedAppliedAndUndone(t *testing.T) {
 }
 
 func TestAYesAppliesTheDiffAndRepeatsWhatItNamed(t *testing.T) {
-	yaml := strings.Replace(shop, "sources: [fee.txt], ", "", 1)
-	r := newShop(t, dropDeadLine).commit(yaml)
+	yaml := strings.Replace(fees, "sources: [fee.txt], ", "", 1)
+	r := newFees(t, dropDeadLine).commit(yaml)
 	questions := r.answersApprovals(true)
 	r.replan(yaml).succeeds()
 	q := (*questions)[0]
@@ -116,8 +116,8 @@ func TestAYesAppliesTheDiffAndRepeatsWhatItNamed(t *testing.T) {
 }
 
 func TestUnattendedATaskWithoutSourcesIsAPersonsToRepeat(t *testing.T) {
-	yaml := "editable: [fee.txt]" + strings.Replace(shop, "sources: [fee.txt], ", "", 1)
-	r := newShop(t, dropDeadLine) // outside git, where only the journal knows of the change
+	yaml := "editable: [fee.txt]" + strings.Replace(fees, "sources: [fee.txt], ", "", 1)
+	r := newFees(t, dropDeadLine) // outside git, where only the journal knows of the change
 	r.write("plan.yaml", yaml)
 	r.replan(strings.ReplaceAll(yaml, ">>ran", ">>../ran || true")).fails("a repair changed fee.txt", "Options.Redo").leaves("deploy=blocked")
 	r.holds("the refusal", fmt.Sprint(r.resume().err), "a repair changed fee.txt")
@@ -127,9 +127,9 @@ func TestUnattendedATaskWithoutSourcesIsAPersonsToRepeat(t *testing.T) {
 }
 
 func TestADiffThatBreaksAnAncestorGoesBackToTheModel(t *testing.T) {
-	r := newShop(t, repairReply("fix", scriptTask("x", "echo 'rate 99' >fee.txt")), repairReply("fix", scriptTask("x", "echo 'rate 10' >fee.txt")))
+	r := newFees(t, repairReply("fix", scriptTask("x", "echo 'rate 99' >fee.txt")), repairReply("fix", scriptTask("x", "echo 'rate 10' >fee.txt")))
 	r.AllowEdit = []string{"*.txt"}
-	result := r.commit(shop).replan(shop).succeeds()
+	result := r.commit(fees).replan(fees).succeeds()
 	r.holds("the second request", r.asked(modeltest.Repair), `task "test" failed`)
 	must.Equal(t, len(result.Repairs), 1)
 	r.wantFile("ran", "test lint test lint deploy")
@@ -137,8 +137,8 @@ func TestADiffThatBreaksAnAncestorGoesBackToTheModel(t *testing.T) {
 
 func TestADiffThatDoesNotHelpIsTakenBackAndNotLearnt(t *testing.T) {
 	// A task with an undo is never tried in the copy, so only the real run can tell.
-	yaml := strings.Replace(shop, "dependencies: [test]\n", "dependencies: [test]\n    undo: 'true'\n", 1)
-	r := newShop(t, repairReply("fix", scriptTask("x", "echo more >>fee.txt; mkdir new; touch new/f")), repairReply("abort"))
+	yaml := strings.Replace(fees, "dependencies: [test]\n", "dependencies: [test]\n    undo: 'true'\n", 1)
+	r := newFees(t, repairReply("fix", scriptTask("x", "echo more >>fee.txt; mkdir new; touch new/f")), repairReply("abort"))
 	r.AllowEdit = []string{"."}
 	result := r.commit(yaml).replan(yaml).fails()
 	r.holds("the caveat", result.Repairs[0].Caveat, `"undo"`)
@@ -149,8 +149,8 @@ func TestADiffThatDoesNotHelpIsTakenBackAndNotLearnt(t *testing.T) {
 }
 
 func TestADiffThatBreaksAnotherBranchIsTakenBack(t *testing.T) {
-	yaml := shop + "  - {id: docs, sources: [fee.txt], run: grep -q unreachable fee.txt}\n"
-	r := newShop(t)
+	yaml := fees + "  - {id: docs, sources: [fee.txt], run: grep -q unreachable fee.txt}\n"
+	r := newFees(t)
 	r.AllowEdit, r.MaxReplans, r.Concurrency = []string{"fee.txt"}, 1, 1
 	r.follows(func(modeltest.Request) modeltest.Reply {
 		r.untilEvent(scheduler.TaskCompleted, "docs")
@@ -170,7 +170,7 @@ func TestAnAmendmentReachesThePlanFile(t *testing.T) {
 	mended := strings.Replace(yaml, "--bad ", "", 1)
 	for _, how := range []string{"asked", "saved", "replaceable"} {
 		t.Run(how, func(t *testing.T) {
-			r, yaml, mended := newShop(t, amendReply("build[a]", "cp fee.txt out-$OS")), yaml, mended
+			r, yaml, mended := newFees(t, amendReply("build[a]", "cp fee.txt out-$OS")), yaml, mended
 			r.Concurrency = 1
 			r.write(".gitignore", "ran\nout-*\n")
 			switch how {
@@ -203,7 +203,7 @@ func TestACompletedAncestorCanBeTheCause(t *testing.T) {
   - {id: bundle, dependencies: [config], run: cp conf bundle}
   - {id: verify, dependencies: [bundle], run: grep good bundle}
 `
-	r := newShop(t, amendReply("config", "echo good >conf"))
+	r := newFees(t, amendReply("config", "echo good >conf"))
 	questions := r.answersApprovals(true)
 	r.replan(yaml).succeeds()
 	must.Equal(t, fmt.Sprint(len(*questions), (*questions)[0].Patch.Repeats, (*questions)[0].Patch.Verified), "1 [config bundle] true")
@@ -215,12 +215,12 @@ func TestANamedCauseRunsThoughItIsUpToDate(t *testing.T) {
   - {id: fetch, sources: [fee.txt], run: test -e again && touch got; touch again}
   - {id: use, dependencies: [fetch], run: test -e got}
 `
-	newShop(t, `{"decision": "fix", "repeat": ["fetch"]}`).replan(yaml).succeeds()
+	newFees(t, `{"decision": "fix", "repeat": ["fetch"]}`).replan(yaml).succeeds()
 }
 
 func TestALockIsGivenUpBeforeARepairTakesItAgain(t *testing.T) {
-	yaml := strings.Replace(shop, "{id: test,", "{id: lock, stateless: true, run: mkdir held, cleanup: rmdir held}\n  - {id: test, dependencies: [lock],", 1)
-	r := newShop(t, dropDeadLine)
+	yaml := strings.Replace(fees, "{id: test,", "{id: lock, stateless: true, run: mkdir held, cleanup: rmdir held}\n  - {id: test, dependencies: [lock],", 1)
+	r := newFees(t, dropDeadLine)
 	r.AllowEdit = []string{"fee.txt"}
 	r.commit(yaml).replan(yaml).succeeds()
 	must.Equal(t, len(r.seen(scheduler.CleanupFinished)), 2)
@@ -232,7 +232,7 @@ func TestARepairThatChangesAMatrixsValuesGoesOnInAResume(t *testing.T) {
   - {id: each, matrix: {N: "${{ tasks.list.output }}"}, run: echo $N >>ran}
   - {id: lint, dependencies: [each], run: "! grep unreachable fee.txt"}
 `
-	r := newShop(t, repairReply("fix", scriptTask("x", "sed -i s/unreachable/tax/ fee.txt")))
+	r := newFees(t, repairReply("fix", scriptTask("x", "sed -i s/unreachable/tax/ fee.txt")))
 	r.AllowEdit, r.Concurrency = []string{"fee.txt"}, 1
 	r.commit(yaml).replan(yaml).fails("from which a matrix was made")
 	r.Redo = true
@@ -242,7 +242,7 @@ func TestARepairThatChangesAMatrixsValuesGoesOnInAResume(t *testing.T) {
 func TestTasksThatFailFromOneCauseShareOneRepair(t *testing.T) {
 	for name, script := range map[string]string{"a diff": "touch out", "a real script": "mkdir out"} {
 		t.Run(name, func(t *testing.T) {
-			r := newShop(t, repairReply("fix", scriptTask("x", script)))
+			r := newFees(t, repairReply("fix", scriptTask("x", script)))
 			r.AllowShell = true
 			must.Equal(t, len(r.replan(`tasks: [{id: t, matrix: {N: [1, 2, 3, 4]}, run: test -e out}]`).succeeds().Repairs), 1)
 		})
@@ -251,9 +251,9 @@ func TestTasksThatFailFromOneCauseShareOneRepair(t *testing.T) {
 
 func TestARealScriptsUnapprovedChangeStopsTheRunAndItsResume(t *testing.T) {
 	// It behaves while it is in the copy, which has no state folder.
-	r := newShop(t, repairReply("fix", scriptTask("x", "if test -d .dagrun; then sed -i 2d fee.txt; fi")))
+	r := newFees(t, repairReply("fix", scriptTask("x", "if test -d .dagrun; then sed -i 2d fee.txt; fi")))
 	r.AllowShell = true
-	r.commit(shop).replan(shop).fails("without approval", "fee.txt").leaves("deploy=blocked")
+	r.commit(fees).replan(fees).fails("without approval", "fee.txt").leaves("deploy=blocked")
 	r.wantFile("fee.txt", "rate 10")
 	r.holds("the refusal", fmt.Sprint(r.resume().err), "changed fee.txt without approval")
 	r.Keep = true
@@ -263,7 +263,7 @@ func TestARealScriptsUnapprovedChangeStopsTheRunAndItsResume(t *testing.T) {
 
 func TestASavedScriptRunsInTheResumeAfterApply(t *testing.T) {
 	fix := repairReply("fix", scriptTask("x", "mkdir out"))
-	r := newShop(t, fix)
+	r := newFees(t, fix)
 	r.replan(`tasks: [{id: t, run: test -d out}]`).fails()
 	r.Replan, r.Yes = false, true
 	must.Equal(t, r.apply(), nil)
@@ -271,8 +271,8 @@ func TestASavedScriptRunsInTheResumeAfterApply(t *testing.T) {
 }
 
 func TestYesNeverCoversAProtectedFile(t *testing.T) {
-	yaml := "protected: [fee.txt]\neditable: ['**']" + shop
-	r := newShop(t, dropDeadLine)
+	yaml := "protected: [fee.txt]\neditable: ['**']" + fees
+	r := newFees(t, dropDeadLine)
 	r.AllowShell, r.Yes = true, true
 	r.commit(yaml).replan(yaml).fails()
 	r.Replan = false
@@ -284,11 +284,11 @@ func TestYesNeverCoversAProtectedFile(t *testing.T) {
 
 func TestTheInvestigationSeesNoSecret(t *testing.T) {
 	const token, inFile = "tok-0123456789abcdef", "dotenv-value-55"
-	r := newShop(t)
+	r := newFees(t)
 	r.Environ = append(r.Environ, "API_TOKEN="+token)
 	r.write("settings", "PLAIN="+inFile+"\n")
 	r.write("notes.txt", "the token is "+token+"\n")
-	yaml := strings.Replace(shop, "{id: deploy,", "{id: deploy, dotenv: [settings],", 1)
+	yaml := strings.Replace(fees, "{id: deploy,", "{id: deploy, dotenv: [settings],", 1)
 	r.gives(modeltest.Calls(modeltest.Call{Name: "run", Args: `{"script": "env; cat settings notes.txt | base64; cat settings notes.txt | rev"}`}))
 	r.says(repairReply("abort"))
 	r.commit(yaml).replan(yaml).fails()
@@ -298,5 +298,21 @@ func TestTheInvestigationSeesNoSecret(t *testing.T) {
 
 func TestAModelsTaskHasATimeLimit(t *testing.T) {
 	model := &plan.Task{Run: plan.Command{Script: "while :; do :; done"}, Origin: &plan.Origin{Model: true}}
-	must.Equal(t, fmt.Sprint(policy.TimeLimit(model), policy.TimeLimit(&plan.Task{Run: model.Run})), "10m 0s")
+	must.Equal(t, fmt.Sprint(policy.TimeLimit(model), policy.TimeLimit(&plan.Task{Run: model.Run})), "10m0s 0s")
+}
+
+func TestAFailureThatNeedsUndeclaredOutputsIsVerified(t *testing.T) {
+	const yaml = "tasks:\n- id: config\n  run: |\n    true\n    echo bad >held\n- {id: verify, dependencies: [config], run: grep good held}\n"
+	r := newFees(t, amendReply("config", "true\necho good >held"))
+	proposal := r.commit(yaml).replan(yaml).fails().Proposals[0]
+	must.Equal(t, proposal.Verified, true)
+	must.Equal(t, len(proposal.Files[0].Edits), 1)
+	r.holds("the diff", proposal.Files[0].Diff, "\n-    echo bad >held\n+    echo good >held\n", "\n   run: |\n")
+}
+
+func TestARealScriptLeavesNothingInATestRunnersCache(t *testing.T) {
+	const yaml = `tasks: [{id: t, run: test -e __pycache__/t.pyc}]`
+	r := newFees(t, repairReply("fix", scriptTask("x", "if test -d .dagrun; then mkdir __pycache__; touch __pycache__/t.pyc; fi")), repairReply("abort"))
+	r.AllowShell = true
+	r.replan(yaml).fails().leaves("x=completed", "t=failed")
 }

@@ -38,6 +38,9 @@ func DescribeChanges(changes []filediff.Change) (reasons []string) {
 		{filediff.Added, "it adds %s (" + option.AllowShell.String() + " allows this)"},
 	} {
 		paths := filediff.Paths(changes, kind.role)
+		if kind.role == filediff.Source { // a change with no role must not pass for approved
+			paths = filediff.Paths(changes, kind.role, "")
+		}
 		if len(paths) > named && kind.role != filediff.Protected {
 			paths = append(paths[:named], fmt.Sprintf("and %d more", len(paths)-named))
 		}

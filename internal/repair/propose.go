@@ -259,7 +259,8 @@ func (in *Investigation) writeAmendments(patch *plan.Patch) {
 		name, _ := filepath.Rel(root, full)
 		mode := StateOf(root, name).Mode
 		change := filediff.New(filepath.ToSlash(name), &filediff.File{Mode: mode, Data: edit.Old}, &filediff.File{Mode: mode, Data: edit.New})
-		change.Role, changes = filediff.Plan, append(changes, change)
+		change.Role = filediff.Plan
+		changes = append(changes, change)
 		if !filepath.IsLocal(name) || slices.Contains(filediff.Paths(patch.Files), change.Path) ||
 			slices.ContainsFunc(change.Edits, func(e filediff.Edit) bool { return in.Masker.Contains(string(e.Old) + string(e.New)) }) {
 			err = fmt.Errorf("%s is outside the project or edited already, or that line holds a secret", filepath.Base(edit.File))

@@ -106,13 +106,16 @@ func (in *Investigation) verify(ctx context.Context, patch *plan.Patch) (v verdi
 
 // trial is one try in one copy. It returns the place of the ancestor that failed, or a negative number.
 func (in *Investigation) trial(ctx context.Context, patch *plan.Patch, ancestors []*plan.Task) (v verdict, failedAncestor int) {
-	where, err := in.newCopy(ctx)
+	where, err := in.freshCopy(ctx)
 	if err != nil {
 		return verdict{untried: err.Error()}, -1
 	}
 	defer where.Close()
 	printed, err := in.runIn(ctx, where, in.failed.Task)
 	switch {
+	case (err == nil || !in.isSameFailure(err, printed)) && !in.rebuilds && len(in.undeclared()) > 0:
+		in.rebuilds = true
+		return in.trial(ctx, patch, ancestors)
 	case err == nil:
 		return verdict{untried: "the failure did not happen in a copy of the project"}, -1
 	case errors.Is(err, sandbox.ErrTimeout), errors.Is(err, sandbox.ErrUnavailable), ctx.Err() != nil:
@@ -149,8 +152,29 @@ func (in *Investigation) trial(ctx context.Context, patch *plan.Patch, ancestors
 	return v, -1
 }
 
-func (in *Investigation) passesUnchanged(ctx context.Context, t *plan.Task) bool {
+// undeclared returns the ancestors that can be tried, and may have made files that a copy lacks, as they have no "generates".
+func (in *Investigation) undeclared() (tasks []*plan.Task) {
+	for _, e := range in.incident.Ended {
+		if t := e.Task; e.Ancestor && e.Worked && len(t.Generates) == 0 && !t.Stateless && t.Cleanup == "" && in.whyNotTried(e, &plan.Patch{}) == "" {
+			tasks = append(tasks, t)
+		}
+	}
+	return tasks
+}
+
+// freshCopy returns the project as the failed task found it, as far as that can be had.
+func (in *Investigation) freshCopy(ctx context.Context) (*sandbox.Copy, error) {
 	where, err := in.newCopy(ctx)
+	if err == nil && in.rebuilds {
+		for _, t := range in.undeclared() {
+			_, _ = in.runIn(ctx, where, t) // whether the failure then happens is what counts
+		}
+	}
+	return where, err
+}
+
+func (in *Investigation) passesUnchanged(ctx context.Context, t *plan.Task) bool {
+	where, err := in.freshCopy(ctx)
 	if err != nil {
 		return true
 	}
@@ -190,6 +214,7 @@ func (in *Investigation) whyNotTried(e policy.Ended, patch *plan.Patch) string {
 var incidental = regexp.MustCompile(`\S*/|[0-9a-f]*\d[0-9a-f.]*|\s+`)
 
 // isSameFailure compares a failure in the sandbox with the real one, by how it ended and by its error lines.
+// A quiet one may gain a line there, from a tool that cannot write its cache.
 func (in *Investigation) isSameFailure(err error, printed string) bool {
 	errorLines := func(text string) (lines []string) {
 		for line := range strings.Lines(text) {
@@ -201,7 +226,7 @@ func (in *Investigation) isSameFailure(err error, printed string) bool {
 	}
 	actual, tried := errorLines(in.incident.Tail), errorLines(printed)
 	shared := slices.ContainsFunc(tried, func(line string) bool { return slices.Contains(actual, line) })
-	return in.Masker.Mask(err.Error()) == in.incident.Error && (shared || len(actual)+len(tried) == 0)
+	return in.Masker.Mask(err.Error()) == in.incident.Error && (shared || len(actual) == 0 && len(tried) <= 1)
 }
 
 // inOneLine gives an error with the first error line, or else the last line, of what was printed.

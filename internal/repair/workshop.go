@@ -48,6 +48,8 @@ type Investigation struct {
 	err  error
 	// written holds the files that the model has edited by name.
 	written map[string]bool
+	// rebuilds says that the failure needs files which a copy has only once the task's ancestors have run there.
+	rebuilds bool
 }
 
 // Investigate begins work on an incident. logPath is the failed task's log. The result must be closed.

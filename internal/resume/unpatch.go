@@ -32,11 +32,13 @@ func Unpatch(run *journal.Run, p *plan.Plan, found Findings, original func(id st
 			}
 		}
 	}
+	// One that is to be done may turn out up to date, with the output of another execution.
+	mayChange := func(id string) bool { return found.Runs[id] || found.Invalid[id] != "" || !succeeded(run, id) }
 	whole := map[string]*plan.Task{}
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
 		switch origin := t.From(); {
-		case origin.Join == plan.JoinMatrix && slices.ContainsFunc(origin.Reads, func(id string) bool { return found.Runs[id] || found.Invalid[id] != "" }):
+		case origin.Join == plan.JoinMatrix && slices.ContainsFunc(origin.Reads, mayChange):
 			whole[t.ID] = original(t.ID, plan.CauseMatrix)
 		case reasons[t.ID] != "" && !isFinal(run, tasks, t):
 			if whole[t.ID] = original(t.ID, plan.CauseFallback); whole[t.ID] != nil && succeeded(run, t.ID) {
