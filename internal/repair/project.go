@@ -38,8 +38,8 @@ type Config struct {
 	Masker    *secret.Masker
 	Fresh     *fresh.Checker
 	Processes *proc.Processes
-	// Do runs a task's action and its check, starting each process through start. It gives print what they print, masked.
-	Do func(ctx context.Context, t *plan.Task, start Starter, print func(text string, stderr bool)) error
+	// Do runs a task's action and its check, starting each process through start. It gives show what they print, masked.
+	Do func(ctx context.Context, t *plan.Task, start Starter, show func(text string, stderr bool)) error
 }
 
 // Starter runs one process to its end.

@@ -62,7 +62,7 @@ func (p *Project) Watch(t *plan.Task) *Watch {
 	// It may make what a person said that it, or the task that it stands in for, generates.
 	own := slices.DeleteFunc(slices.Clone(p.layout().tasks), func(maker *plan.Task) bool { return maker.ID != t.ID && maker.ID != t.From().Owner })
 	p.mu.Lock()
-	w.makers, p.watches = append(own, p.running...), append(p.watches, w)
+	w.makers, p.watches = slices.Concat(own, p.running), append(p.watches, w)
 	p.mu.Unlock()
 
 	w.before = w.stamps()

@@ -16,8 +16,8 @@ func (r *Runner) newProject() *repair.Project {
 }
 
 // doThrough runs a task's action and check as an attempt does, with no record and no event.
-func (r *Runner) doThrough(ctx context.Context, t *plan.Task, start repair.Starter, print func(text string, stderr bool)) error {
-	aside := r.Fork(func(e scheduler.Event) { print(e.Text, e.Stream == "stderr") }, nil)
+func (r *Runner) doThrough(ctx context.Context, t *plan.Task, start repair.Starter, show func(text string, stderr bool)) error {
+	aside := r.Fork(func(e scheduler.Event) { show(e.Text, e.Stream == "stderr") }, nil)
 	aside.start = start
 	var out scheduler.Outcome
 	capture := aside.capture(t, r.readsOwnOutput(t))

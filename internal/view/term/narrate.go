@@ -15,9 +15,9 @@ func (v *View) narrate(p *page, e *scheduler.Event) {
 	id := Clean(e.Task)
 	switch e.Type {
 	case scheduler.RunStarted, scheduler.UndoStarted:
-		if e.Undo {
+		if e.Undo && e.Total > 0 {
 			p.line(p.paint(bold, "Undoing"), digest.Count(e.Total, "task"))
-		} else if e.Start != nil && e.Start.Resumed {
+		} else if !e.Undo && e.Start != nil && e.Start.Resumed {
 			p.line(p.paint(bold, "Resuming"), "run", shortID(e.Run))
 		}
 	case scheduler.PlanStarted:

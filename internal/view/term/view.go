@@ -115,7 +115,7 @@ func (v *View) Event(e scheduler.Event) {
 		return
 	}
 	v.run.Apply(&e)
-	if t := v.current().Task(e.Task); t != nil && t.Def.From().Hidden {
+	if t := v.current().Task(e.Task); t != nil && t.Def.From().Hidden && e.Patch == nil {
 		return
 	}
 	if v.mode == JSON {
