@@ -26,6 +26,7 @@ const (
 	toWrite  changeKind = iota
 	toRevert            // its Update holds the definitions to go back to
 	observed            // a repair's task has made it
+	wiped               // a parent's cleanup has made it; the patch is the repair on trial, if any
 )
 
 // endedBefore lists what a repair of node i may make invalid, running tasks included, and then i.
@@ -82,6 +83,11 @@ func (c *Core) startChange(job *Job) bool {
 	case next.kind == observed:
 		r.changes = r.changes[1:]
 		c.rewind(next.patch, nil)
+		c.nextRepair()
+		return false
+	case next.kind == wiped:
+		r.changes = r.changes[1:]
+		c.rewind(&plan.Patch{}, next.patch)
 		c.nextRepair()
 		return false
 	case next.kind == toWrite && c.mode > Running:
@@ -232,7 +238,25 @@ func (c *Core) cleanUpFirst(i int32) {
 		if owner != i {
 			c.nodes[owner].trust, c.nodes[owner].edit().invalid = Invalid, "it was cleaned up, so that "+c.nodes[i].task.ID+" could be done again"
 		}
+		if c.nodes[owner].kind != action {
+			c.nodes[owner].edit().execution = nil // the next is a new one, since an execution is cleaned up only once
+			c.wipeParts(owner)
+		}
 	}
+}
+
+// wipeParts has the parts of a parent done again after its cleanup. It takes a rewind, since some may have been kept already.
+func (c *Core) wipeParts(parent int32) {
+	p := &c.nodes[parent]
+	if len(p.task.From().Members) == 0 {
+		return
+	}
+	for i := range int32(len(c.nodes)) {
+		if n := &c.nodes[i]; n.kind == action && n.status == plan.Completed && c.within(i, p.task.ID) {
+			n.trust, n.edit().invalid = Invalid, "the cleanup of "+p.task.ID+" has removed its work"
+		}
+	}
+	c.repairs.changes = append(c.repairs.changes, change{node: parent, patch: p.info().trial, kind: wiped})
 }
 
 // outgrewMatrix stops the run if a task that was done again has a new output, from whose old one a matrix was made. Only a resume makes it anew.

@@ -316,3 +316,20 @@ func TestARealScriptLeavesNothingInATestRunnersCache(t *testing.T) {
 	r.AllowShell = true
 	r.replan(yaml).fails().leaves("x=completed", "t=failed")
 }
+
+func TestAParentThatIsCleanedUpForARepairIsDoneAgainWhole(t *testing.T) {
+	const yaml = `
+editable: [fee.txt]
+tasks:
+  - id: stage
+    cleanup: echo cleanup >>ran; rm -rf held
+    subtasks:
+      - {id: base, sources: [.gitignore], run: mkdir -p held; echo base >held/base}
+      - {id: fee, dependencies: [base], sources: [fee.txt], run: mkdir -p held; cp fee.txt held}
+  - {id: lint, dependencies: [stage], run: "if grep unreachable fee.txt; then exit 1; fi"}
+  - {id: deploy, dependencies: [lint], run: ls held >>ran}
+`
+	r := newFees(t, dropDeadLine).commit(yaml)
+	r.replan(yaml).succeeds()
+	r.wantFile("ran", "cleanup base fee.txt cleanup")
+}
