@@ -55,12 +55,15 @@ type run struct {
 	receipts   map[string]bool // that its executions were to write
 	undoable   map[string]bool // files that its undo must remove
 	temporary  map[string]bool // files that its cleanups must remove
+	repair     *edit           // that its undo must take back
 
 	completed, undone bool
 	// unreliable means that the person has taken the run's result out of dagrun's hands, as by an edit while it ran.
 	// It may then fail or give anything, but later runs must still be right.
 	unreliable bool
 }
+
+func (r *run) hasWorkToUndo() bool { return len(r.undoable)+len(r.temporary) > 0 || r.repair != nil }
 
 // A violation is a broken invariant. It ends its history by a panic.
 type violation struct{ kind, detail string }
@@ -142,6 +145,7 @@ type command struct {
 	fault fault
 	// stubborn gives up at the first refusal. keep answers an offer of --redo with --keep.
 	stubborn, keep bool
+	mayEdit        *edit
 }
 
 func (c command) verb() string         { return c.args[0] }

@@ -52,6 +52,10 @@ func (h *history) checkAttempt(r result, stdout string) {
 	if strings.Contains(r.stderr, "using ") && strings.Contains(r.stderr, "***") {
 		h.cover("secret masked")
 	}
+	h.checkSources(r)
+	if strings.Contains(r.stderr, "by the model, verified") {
+		h.cover("repair verified") // never, with no sandbox
+	}
 	if r.killed {
 		return
 	}
@@ -60,6 +64,9 @@ func (h *history) checkAttempt(r result, stdout string) {
 	}
 	if r.status == 0 && h.explains(r) {
 		violate("failure dropped", "exit status 0 after %v", r.failures())
+	}
+	if r.verb() == "apply" {
+		return
 	}
 	h.checkOrder(r)
 	h.checkCleanups(r)
@@ -92,7 +99,7 @@ func (h *history) explains(r result) bool {
 // checkDeadEnd judges a failure that the test did not cause, and for which dagrun offers no flag.
 func (h *history) checkDeadEnd(r result) {
 	switch {
-	case r.verb() == "undo" && len(r.run.undoable)+len(r.run.temporary) == 0 && !r.traced("undo") && !r.run.undone:
+	case r.verb() == "undo" && !r.run.hasWorkToUndo() && !r.traced("undo") && !r.run.undone:
 		// There was nothing to undo, and dagrun may point to a run that has something.
 	case r.verb() == "undo":
 		violate("undo stuck", "exit status %d, with no way forward", r.status)
@@ -122,7 +129,7 @@ func (h *history) checkOrder(r result) {
 			holder = e.name
 		}
 		for other := range started {
-			if slices.Contains(other.after, i.task) {
+			if slices.Contains(other.after, i.task) && !r.metFlaw() { // a repair repeats tasks
 				violate("order broken", "%s started before %s", other.id, i)
 			}
 		}
@@ -151,6 +158,12 @@ func (h *history) checkUndone(r result) {
 		h.cover("undo checked")
 	}
 	h.demandGone("undo left files", r.run.undoable)
+	if repair := r.run.repair; repair != nil {
+		if h.sources[repair.file] == repair.after {
+			violate("undo left a repair", "%s still holds %q", repair.file, repair.after)
+		}
+		r.run.repair, r.run.undone = nil, true
+	}
 	maps.DeleteFunc(h.crashed, func(_ string, crashed *run) bool { return crashed == r.run && r.run.undone })
 }
 
@@ -236,6 +249,11 @@ func (h *history) checkNoLeak() {
 	for line := range strings.Lines(h.printed) {
 		if strings.Contains(line, secretMark) {
 			violate("secret printed", "%s", line)
+		}
+	}
+	for _, request := range h.server.Requests() {
+		if strings.Contains(request.Body, secretMark) {
+			violate("secret sent to the model", "%s", request.Text())
 		}
 	}
 	if files := h.leaks(); files != nil {

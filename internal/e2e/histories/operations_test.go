@@ -45,6 +45,9 @@ var commands = []operation{
 	{"edit during a run", 1, (*history).editDuringRun},
 	{"lose a checked effect", 6, (*history).loseEffect},
 	{"exec against a variable", 2, (*history).execAgainstVariable},
+	{"repair unattended", 2, (*history).repairUnattended},
+	{"repair later", 2, (*history).repairLater},
+	{"repair in vain", 1, (*history).repairInVain},
 }
 
 // A step does the first of its operations that the project's state allows.
@@ -114,17 +117,18 @@ func (h *history) allInstances() []instance { return h.instances(h.plan.selectio
 
 // set changes an entry of the sources or the variables so that revert can take it back. An empty value removes it.
 func (h *history) set(entries map[string]string, name, value string) {
-	assign := func(value string) {
-		h.note("set %s to %q", name, value)
-		entries[name] = value
-		if value == "" {
-			delete(entries, name)
-		}
-		h.save()
-	}
 	old := entries[name]
-	h.reverts = append(h.reverts, func() { assign(old) })
-	assign(value)
+	h.reverts = append(h.reverts, func() { h.assign(entries, name, old) })
+	h.assign(entries, name, value)
+}
+
+func (h *history) assign(entries map[string]string, name, value string) {
+	h.note("set %s to %q", name, value)
+	entries[name] = value
+	if value == "" {
+		delete(entries, name)
+	}
+	h.save()
 }
 
 func (h *history) editSource(d dice) bool {
@@ -376,12 +380,16 @@ func (h *history) resumeRun(r *run, restage bool, c command) {
 
 // undo takes a run back, perhaps after an attempt that fails or is killed.
 func (h *history) undo(d dice) bool {
-	runs := filter(h.runs, func(r *run) bool { return len(r.undoable)+len(r.temporary) > 0 && !r.undone })
+	runs := filter(h.runs, func(r *run) bool { return r.hasWorkToUndo() && !r.undone })
 	if len(runs) == 0 {
 		return false
 	}
 	r := chooseRun(d, runs)
 	c := command{run: r, args: append([]string{"undo", "--yes"}, h.address(r)...)}
+	if r.repair != nil {
+		c.mayEdit = r.repair.reversed()
+		defer h.mendFlaws()
+	}
 	h.forgetBuiltOnUndoable(r)
 	var points []string
 	for name := range r.started {

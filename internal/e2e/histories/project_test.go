@@ -15,9 +15,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"example.com/dagrun/internal/modeltest"
 	"example.com/dagrun/internal/must"
 )
 
@@ -40,6 +42,10 @@ type project struct {
 	consumed int               // bytes of the trace
 	held     *os.File
 	release  *os.File
+
+	server     *modeltest.Server
+	stopServer func()
+	proposal   atomic.Pointer[edit] // what the model answers with
 }
 
 // check stops the test for a fault of the machine, which no history could explain.
@@ -58,10 +64,15 @@ func newProject(root string) *project {
 	write(p.control("probes.bash"), probes)
 	write(p.control("trace"), "")
 	p.held, p.release = openFIFO(p.control("held")), openFIFO(p.control("release"))
+	p.server = modeltest.New(p, p.reply)
 	return p
 }
 
+// Cleanup is for modeltest.New.
+func (p *project) Cleanup(stopServer func()) { p.stopServer = stopServer }
+
 func (p *project) remove() {
+	p.stopServer()
 	check(errors.Join(p.held.Close(), p.release.Close(), os.RemoveAll(p.root)))
 }
 
@@ -131,7 +142,8 @@ func (p *project) leaks() (files []string) {
 }
 
 func (p *project) baseEnvironment() []string {
-	return []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Join(p.root, "home"), "GIT_CONFIG_NOSYSTEM=1"}
+	// The sandbox of a repair can read the probes because their folder is on PATH.
+	return []string{"PATH=" + os.Getenv("PATH") + ":" + p.control(""), "HOME=" + filepath.Join(p.root, "home"), "GIT_CONFIG_NOSYSTEM=1"}
 }
 
 func (p *project) shell(script string) {
@@ -177,6 +189,7 @@ func (p *project) start(in inputs, args []string) *process {
 	command := exec.CommandContext(ctx, program(), args...)
 	command.Dir = p.dir
 	command.Env = append(p.baseEnvironment(), asCommandVar+"=1", "GORACE=atexit_sleep_ms=0", "BASH_ENV="+p.control("probes.bash"),
+		"OPENAI_BASE_URL="+p.server.URL, "DAGRUN_MODEL=scripted",
 		declaredSecret+"="+secret+"phrase", "STRIPE_KEY="+secret+"stripe", "DATABASE_URL=postgres://app:"+secret+"db@db.invalid/app")
 	for name, value := range in.variables {
 		command.Env = append(command.Env, name+"="+value)

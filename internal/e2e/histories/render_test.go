@@ -215,7 +215,7 @@ func (t *task) fallbackAction() string {
 // conclude adds the commands that read other products, write the task's own, and print.
 func (t *task) conclude(commands []string) string {
 	for _, other := range t.readInstances() {
-		command := "mix_files " + t.path(other.product())
+		command := "mix_products " + t.path(other.product())
 		for _, gate := range other.gates() {
 			command = fmt.Sprintf("if %s; then %s; fi", gate.condition("was_on"), command)
 		}

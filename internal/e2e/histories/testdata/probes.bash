@@ -28,9 +28,14 @@ mix() { value+="$1,"; }
 
 # mix_files takes only the first word of each file, so an edit can change an input and leave the result as it is.
 mix_files() {
-	local file word
+	local file word remark
 	for file; do
-		read -r word _ <"$file" || exit 1
+		read -r word remark <"$file" || exit 1
+		if [[ $remark == "breaks-${name%%.*}" ]]; then
+			trace fail "$name" source
+			echo "$file:1: error: $remark" >&2
+			exit 1
+		fi
 		mix "$word"
 	done
 }
@@ -102,3 +107,15 @@ retract() {
 	trace "$1" "$2" "${3#../}"
 	rm -f "${@:3}"
 }
+
+# A repair's sandbox has a home of its own. What runs there leaves no trace, and can fail only on a flaw in a source.
+if [[ $HOME != "${control%/*}/home" ]]; then
+	trace() { :; }
+	authorize() { :; }
+	finish() { :; }
+	verify() { :; }
+	switched_on() { [[ ! -e $control/off.$1 ]]; }
+	mix_products() { :; }
+else
+	mix_products() { mix_files "$@"; }
+fi
