@@ -221,6 +221,7 @@ func (c *Core) abandon(i int32, h hold) {
 		}
 		if h == stopHold && c.mode < Aborting {
 			h = failureOf(i)
+			c.repairs.cutShort = c.repairs.cutShort || c.reason != nil && len(c.failures) == 0
 			c.recordFailure(i)
 		}
 		c.end(i, plan.Failed, &Event{Type: TaskFailed, Error: info.err.Error(), Tail: info.tail, Cause: c.culpritOf(h)})

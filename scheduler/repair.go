@@ -36,6 +36,8 @@ type repairs struct {
 	// parked are failed nodes that get another attempt once the nodes in fixing have settled. fixes counts how often that has happened.
 	parked, fixing []int32
 	fixes          int32
+	// cutShort says that the run stopped before a repaired task had its turn, so the root cause is the reason for that stop.
+	cutShort bool
 }
 
 type request struct {

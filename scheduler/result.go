@@ -150,7 +150,7 @@ func (c *Core) Finished() Event {
 	e := c.counted(Event{Type: RunFinished, Status: c.status(), Summary: summary})
 	switch {
 	case e.Status == plan.Completed:
-	case len(c.failures) > 0:
+	case len(c.failures) > 0 && !c.repairs.cutShort:
 		e.Error, e.Cause = c.failures[0].Error(), c.failures[0].Task
 	default:
 		e.Error = c.reason.Error()

@@ -333,3 +333,17 @@ tasks:
 	r.replan(yaml).succeeds()
 	r.wantFile("ran", "cleanup base fee.txt cleanup")
 }
+
+func TestAStopBeforeTheRepairedTaskIsTheRootCause(t *testing.T) {
+	yaml := "editable: [fee.txt]" + strings.Replace(fees, "{id: test, ", "{id: test, once: true, ", 1)
+	r := newFees(t, dropDeadLine).commit(yaml)
+	var cause string
+	r.OnEvent = func(e scheduler.Event) {
+		if e.Type == scheduler.RunFinished {
+			cause = e.Error
+		}
+	}
+	r.replan(yaml).fails()
+	r.holds("the run's error", cause, "out of date", "test: fee.txt changed")
+	r.wantFile("ran", "test lint")
+}
