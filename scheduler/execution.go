@@ -63,7 +63,9 @@ func (c *Core) newExecution(i int32, id record.Hash) *execution {
 	takeBack := func(whole *plan.Task) *plan.Task {
 		step := undoFields.Copy(whole)
 		step.ID, step.Undo, step.Cleanup, step.Params = t.ID, t.Undo, t.Cleanup, nil
-		return step.With(func(o *plan.Origin) { *o = plan.Origin{Model: o.Model, Confined: o.Confined} })
+		return step.With(func(o *plan.Origin) {
+			*o = plan.Origin{Model: o.Model, Confined: o.Confined, Watched: o.Watched, Approved: o.Approved, Cleared: o.Cleared}
+		})
 	}
 	e := &execution{Execution: record.Execution{ID: id, Action: record.Of(t.Action())}}
 	e.Task = takeBack(c.fillExcept(i, c.isSecret))

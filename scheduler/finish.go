@@ -30,6 +30,9 @@ func (c *Core) Finish(job *Job, out *Outcome) {
 	if (job.Kind == JobProbe || job.Kind == JobAttempt) && c.guarded(&c.nodes[i]) {
 		c.release(i)
 	}
+	if out.Changed != nil && job.Kind != JobCleanup { // nothing follows a cleanup
+		c.observed(i, out)
+	}
 	switch job.Kind {
 	case JobProbe:
 		c.probed(job, out)
@@ -115,9 +118,6 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	retry := n.task.Retry
 	if out.Record != nil && n.task.From().Join != plan.JoinReplaced { // that keeps the record of the attempt which failed
 		n.edit().success = out.Record
-	}
-	if out.Changed != nil {
-		c.observed(i, out)
 	}
 	if out.Err != nil && c.cfg.Replan {
 		n.edit().early = job.fixes != c.repairs.fixes || c.repairs.fixing != nil

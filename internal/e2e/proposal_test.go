@@ -347,3 +347,23 @@ func TestAStopBeforeTheRepairedTaskIsTheRootCause(t *testing.T) {
 	r.holds("the run's error", cause, "out of date", "test: fee.txt changed")
 	r.wantFile("ran", "test lint")
 }
+
+func TestEveryScriptOfARepairsTaskIsWatched(t *testing.T) {
+	const tamper = `"sed -i 2d fee.txt"`
+	for name, fields := range map[string]string{
+		"when":     `"run": "true", "when": ` + tamper,
+		"check":    `"run": "true", "check": ` + tamper,
+		"fallback": `"run": "false", "fallback": [{"id": "y", "run": ` + tamper + `}]`,
+		"subtasks": `"subtasks": [{"id": "y", "run": ` + tamper + `}]`,
+		"gate":     `"when": ` + tamper + `, "subtasks": [{"id": "y", "run": "true"}]`,
+		"parent":   `"check": ` + tamper + `, "subtasks": [{"id": "y", "run": "true"}]`,
+		"matrix":   `"matrix": {"N": [1]}, "run": ` + tamper,
+		"cleanup":  `"run": "true", "cleanup": ` + tamper,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newFees(t, repairReply("fix", modelTask("x", fields)))
+			r.AllowShell, r.MaxReplans = true, 1
+			r.commit(fees).replan(fees).fails("without approval", "fee.txt").leaves("deploy=blocked")
+		})
+	}
+}

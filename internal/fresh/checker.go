@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
@@ -115,7 +116,11 @@ func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	text, ran := c.records.get(id)
+	var age time.Duration
+	if !job.Locked && c.quiet.lasts() { // this run has started nothing, and has waited for no other
+		age = time.Millisecond
+	}
+	text, ran := c.records.within(age, id)
 	last, known := decodeStored(text)
 	switch {
 	case !ran:

@@ -33,3 +33,9 @@ func (q *quiet) recall(task string) (generated []file, known bool) {
 	generated, known = q.byTask[task]
 	return generated, known
 }
+
+func (q *quiet) lasts() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.byTask != nil
+}

@@ -22,6 +22,7 @@ type records struct {
 	// byTask is all of them, as of generation. Once another process has written, each is read when it is needed.
 	byTask     map[string]string
 	generation int64
+	compared   time.Time
 	unsaved    map[string]history.Fingerprint
 	timer      *time.Timer
 }
@@ -39,14 +40,19 @@ func (r *records) preload() {
 }
 
 // get returns the record that a task has at this moment, and whether it has ever begun here.
-func (r *records) get(task string) (record string, ran bool) {
+func (r *records) get(task string) (record string, ran bool) { return r.within(0, task) }
+
+// within is get for a caller that can do with a record which is as old as age. That saves a system call for each task.
+func (r *records) within(age time.Duration, task string) (record string, ran bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, waiting := r.unsaved[task]; waiting {
 		r.save()
 	}
-	if r.byTask != nil && r.db.Generation() != r.generation {
-		r.byTask = nil
+	if r.byTask != nil && time.Since(r.compared) >= age {
+		if r.compared = time.Now(); r.db.Generation() != r.generation {
+			r.byTask = nil
+		}
 	}
 	if r.byTask == nil {
 		return r.db.Lookup(r.scope, task)

@@ -24,7 +24,9 @@ func ForcedReason() string { return option.Force.String() + " was given" }
 func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
 	if t.When != "" {
+		endWatch := r.watch(t)
 		r.askWhen(ctx, t, out)
+		endWatch(out)
 	}
 	switch {
 	case out.Err != nil:

@@ -56,7 +56,7 @@ func (r *Runner) watch(t *plan.Task) (end func(*scheduler.Outcome)) {
 	watch := r.Project.Watch(t)
 	return func(out *scheduler.Outcome) {
 		var unapproved error
-		ownTool := t.Check == nil && (t.Tool != "" && r.Tools.Kind(t.Tool) != "builtin" || t.IsStep() && !r.hasBuiltinEdits())
+		ownTool := t.Check == nil && t.When+t.Cleanup == "" && (t.Tool != "" && r.Tools.Kind(t.Tool) != "builtin" || t.IsStep() && !r.hasBuiltinEdits())
 		if out.Changed, unapproved = watch.End(ownTool); unapproved != nil {
 			out.Err, out.Halt = unapproved, true
 		}

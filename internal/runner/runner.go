@@ -189,7 +189,9 @@ func (r *Runner) do(ctx context.Context, job *scheduler.Job, out *scheduler.Outc
 	case scheduler.JobAttempt:
 		r.attempt(ctx, job, out)
 	case scheduler.JobCleanup:
+		endWatch := r.watch(job.Task)
 		r.takeBack(ctx, job, journal.Cleanup, out)
+		endWatch(out)
 	case scheduler.JobRecheck:
 		out.Reason = r.Fresh.Recheck(job)
 	case scheduler.JobLock:
