@@ -5,19 +5,34 @@ import (
 	"slices"
 
 	"example.com/dagrun/dag"
+	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
 
-// change is something that happens to the project's files during a run. No task runs meanwhile, and every success is checked again after it.
+// change is something that happens to the project's files during a run. No task starts while one is pending.
 type change struct {
 	node  int32
 	patch *plan.Patch
 	kind  changeKind
 	// approved says that a person has agreed to a patch that is to be written.
 	approved bool
+	// alone says that it touches what other tasks rest on. So it waits for them to end, and every success is checked again after it.
+	alone bool
+	// begun says that its job is out.
+	begun bool
+}
+
+func (c *Core) queueChange(next change) {
+	next.alone = c.repeats(next.node, next.patch) != nil
+	c.repairs.changes = append(c.repairs.changes, next)
+}
+
+func (c *Core) mayChangeNow() bool {
+	changes := c.repairs.changes
+	return len(changes) > 0 && !changes[0].begun && (!changes[0].alone || c.out == 0)
 }
 
 type changeKind uint8
@@ -38,12 +53,12 @@ func (c *Core) endedBefore(i int32) (ended []policy.Ended) {
 	}
 	order := dag.New(len(c.nodes), func(i int32, list []int32) []int32 { return append(list, deps(i)...) }).Order()
 	order = slices.DeleteFunc(slices.Clone(order), func(other int32) bool {
-		return other == i || !c.mayBeRechecked(other) && c.nodes[other].status != plan.InProgress
+		return other == i || !c.mayBeRechecked(other) && !c.nodes[other].atWork()
 	})
 	for _, at := range append(order, i) {
 		n := &c.nodes[at]
 		e := policy.Ended{Secret: c.secretFields(at) != nil, Ancestor: ancestor[at]}
-		e.Worked = (n.status == plan.Completed || n.status == plan.InProgress) && (n.kind == action || n.task.Check != nil) && n.trust != Final
+		e.Worked = (n.status == plan.Completed || n.atWork()) && (n.kind == action || n.task.Check != nil) && n.trust != Final
 		e.Gated = c.nearest(at, func(n *node) bool { return c.questionOf(c.at(n.task.ID)) != "" || n.task.Undo != "" }) != none
 		var err error
 		if e.Task, err = c.fill(at); err != nil {
@@ -58,6 +73,8 @@ func (c *Core) endedBefore(i int32) (ended []policy.Ended) {
 	}
 	return ended
 }
+
+func (n *node) atWork() bool { return n.state == busy && n.step != stepConfirm }
 
 func (c *Core) mayBeRechecked(i int32) bool {
 	n := &c.nodes[i]
@@ -105,6 +122,7 @@ func (c *Core) startChange(job *Job) bool {
 		}
 		c.report(next.node, &Event{Type: RepairChanged, Patch: next.patch})
 	}
+	r.changes[0].begun = true
 	*job = Job{Kind: JobChange, Task: c.nodes[next.node].task, Patch: next.patch, Revert: next.kind == toRevert, node: next.node}
 	return true
 }
@@ -152,8 +170,10 @@ func (c *Core) observed(i int32, out *Outcome) {
 		e.Error = out.Err.Error()
 	}
 	c.report(i, e)
-	if c.cfg.Records {
-		c.repairs.changes = append(c.repairs.changes, change{node: i, patch: out.Changed, kind: observed})
+	if c.cfg.Reads != nil {
+		c.queueChange(change{node: i, patch: out.Changed, kind: observed})
+	} else if paths := filediff.Paths(out.Changed.Files, filediff.Source, filediff.Protected, filediff.Generated); paths != nil {
+		c.stop(Draining, fmt.Errorf("the repair changed %s, and completed tasks cannot be checked again here; start a new run", paths[0]))
 	}
 }
 
@@ -165,14 +185,14 @@ func (c *Core) blameRepair(i int32) {
 		return
 	}
 	r.written = slices.Delete(r.written, at, at+1)
-	r.changes = append(r.changes, change{node: c.at(trial.Task), patch: trial, kind: toRevert})
+	c.queueChange(change{node: c.at(trial.Task), patch: trial, kind: toRevert})
 	c.nodes[i].edit().early = trial.Task != c.nodes[i].task.ID // it had passed without the repair
 }
 
 // rewind treats the run so far as a resume does: each end is checked again, in order, before anything behind it starts.
-// No job is out. A task that is done again and fails is blamed on trial, if that is set.
+// With jobs out, the change has touched nothing that a task rests on. A task that is done again and fails is blamed on trial, if that is set.
 func (c *Core) rewind(patch, trial *plan.Patch) {
-	if c.mode > Running {
+	if c.mode > Running || c.out > 0 {
 		return
 	}
 	c.rewound, c.ready, c.arrivals = true, c.ready[:0], c.arrivals[:0]

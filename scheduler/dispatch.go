@@ -33,14 +33,14 @@ func (c *Core) Next(job *Job) bool {
 			made = c.startLocked(job)
 		case !paused && c.hasTurn():
 			made = c.start(c.ready.pop(), job)
+		case len(c.overdue)+len(c.cfg.Forget) == 0 && c.mayChangeNow():
+			made = c.startChange(job)
 		case c.out > 0:
 			return false
 		case len(c.cfg.Forget) > 0:
 			*job = Job{Kind: JobRecord, Task: &plan.Task{}, Forget: c.cfg.Forget}
 		case len(c.overdue) > 0:
 			c.cleanup(c.overdue[0], job)
-		case len(c.repairs.changes) > 0:
-			made = c.startChange(job)
 		case len(c.repairs.parked) > 0:
 			c.retryParked()
 			made = false

@@ -140,7 +140,7 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 		switch changed := c.at(t.ID); {
 		case changed >= first:
 			c.enroll(changed)
-		case changed != i && patch.Decision == plan.DecideAmend: // a rewind follows
+		case changed != i && c.nodes[changed].state != waiting: // it is amended, and is past waiting
 			c.markReads(changed)
 		case changed != i:
 			c.markReads(changed)

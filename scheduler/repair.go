@@ -150,7 +150,7 @@ func (c *Core) consider(proposal *plan.Patch, approved bool) {
 		r.wanting = &review
 	}
 	switch {
-	case policy.ChangesProject(patch) && c.cfg.Reads == nil:
+	case c.cfg.Reads == nil && (policy.ChangesProject(patch) || len(patch.Expected) > 0):
 		c.closeRepair("the repair changes the project, so it was saved and not applied")
 	case review.NeedsYes == nil || approved:
 		r.tried = append(r.tried, c.signature(first.node, proposal))
@@ -186,10 +186,10 @@ func (c *Core) reject(proposal *plan.Patch, problems []string, final bool) {
 	c.askModel()
 }
 
-// accept carries out a patch. One that changes the project waits until no task is running.
+// accept carries out a patch. One that changes the project takes its turn among the changes.
 func (c *Core) accept(first request, patch *plan.Patch, approved bool) {
 	if policy.ChangesProject(patch) {
-		c.repairs.changes = append(c.repairs.changes, change{node: first.node, patch: patch, approved: approved})
+		c.queueChange(change{node: first.node, patch: patch, approved: approved})
 		return
 	}
 	policy.Grant(patch, approved)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"example.com/dagrun/internal/sandbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
+	"example.com/dagrun/tool"
 )
 
 // newFees is a project whose "lint" fails until fee.txt loses its last line. Its tasks note in an ignored file that they ran.
@@ -366,4 +368,14 @@ func TestEveryScriptOfARepairsTaskIsWatched(t *testing.T) {
 			r.commit(fees).replan(fees).fails("without approval", "fee.txt").leaves("deploy=blocked")
 		})
 	}
+}
+
+func TestADiffThatNoOtherTaskRestsOnDoesNotWaitForThem(t *testing.T) {
+	r := newFees(t, repairReply("fix", scriptTask("x", "touch out")))
+	r.AllowShell = true
+	r.Tools = append(r.Tools, tool.New("wait", "Wait.", func(context.Context, textArgs) (string, error) {
+		r.untilEvent(scheduler.TaskCompleted, "t")
+		return "", nil
+	}))
+	r.replan(`tasks: [{id: t, run: test -e out}, {id: other, tool: wait}]`).succeeds()
 }
