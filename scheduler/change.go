@@ -210,8 +210,8 @@ func (c *Core) rewind(patch, trial *plan.Patch) {
 		if c.mayBeRechecked(i) {
 			c.distrust(i, suspect, slices.Contains(patch.Causes, n.task.ID))
 			n.more.mayRepeat, n.more.trial = n.more.mayRepeat || agreed[n.task.ID], trial
-		} else if n.state == ready && n.attempts == 0 && n.task.Confirm == "" {
-			n.step = stepProbe
+		} else if n.state == ready && n.attempts == 0 && n.task.Confirm == "" && !n.task.From().Watched {
+			n.step = stepProbe // but not a repair's own "when", which may be what changed the files
 		}
 		for _, id := range n.task.From().Reads {
 			if source := &c.nodes[c.at(id)]; n.inRun() && source.info().withheld == "" && source.status.Done() {

@@ -84,7 +84,9 @@ func (in *inputs) definition(t *plan.Task) {
 			}
 		}
 	}
-	if t.Run.IsZero() && t.Tool == "" && !t.Group && len(t.From().Members) == 0 && t.Description != "" {
+	// A step that has been replaced keeps the record of its own attempt.
+	isParent := len(t.From().Members) > 0 && (t.From().Join != plan.JoinReplaced || len(t.Subtasks) > 0)
+	if t.Run.IsZero() && t.Tool == "" && !t.Group && !isParent && t.Description != "" {
 		in.add("the description", definitionPart, t.Description)
 	}
 	if tool, declared := in.Tools[t.Tool]; declared {
