@@ -97,7 +97,10 @@ func (c *Core) builtOn(executions []*execution) (ids []string) {
 			undone = append(undone, i)
 		}
 	}
-	for _, i := range dag.Reach(len(c.nodes), func(i int32) []int32 { return c.nodes[i].dependents }, undone...) {
+	builtOn := func(i int32) []int32 {
+		return slices.DeleteFunc(slices.Clone(c.nodes[i].dependents), func(next int32) bool { return c.onlyAfter(next, i) })
+	}
+	for _, i := range dag.Reach(len(c.nodes), builtOn, undone...) {
 		if t := c.nodes[i].task; len(t.Generates) == 0 && (len(t.Sources) > 0 || t.Matrix != nil) {
 			ids = append(ids, t.ID)
 		}

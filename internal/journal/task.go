@@ -29,6 +29,8 @@ type Task struct {
 	// CleanupDue says that its cleanup has yet to run.
 	CleanupDue   bool
 	CleanupError string
+	// CleanedUp is when its cleanup last began.
+	CleanedUp time.Time
 }
 
 // Attempt is one start of a task. End is zero while it runs, and after a crash.
@@ -58,6 +60,8 @@ func (t *Task) apply(e *scheduler.Event, legacy bool) {
 	case scheduler.TaskRetrying:
 		t.endAttempt(e)
 		t.Status = plan.Ready
+	case scheduler.CleanupStarted:
+		t.CleanedUp = e.Time
 	case scheduler.CleanupFinished:
 		t.CleanupDue, t.CleanupError = e.Reason == scheduler.CleanupStillDue, e.Error
 	}
@@ -90,5 +94,5 @@ func (t *Task) endAttempt(e *scheduler.Event) {
 
 // reset makes a task pending again. What it started stays on record.
 func (t *Task) reset() {
-	*t = Task{Def: t.Def, Status: plan.Pending, Attempts: t.Attempts, CleanupDue: t.CleanupDue, LegacyStart: t.LegacyStart}
+	*t = Task{Def: t.Def, Status: plan.Pending, Attempts: t.Attempts, CleanupDue: t.CleanupDue, CleanedUp: t.CleanedUp, LegacyStart: t.LegacyStart}
 }

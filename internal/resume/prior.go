@@ -62,8 +62,6 @@ type planner struct {
 	rerun  []string
 	// again gives the reason for each task that had succeeded and is done again.
 	again map[string]string
-	// wiped says why the work of a "once" task is gone.
-	wiped map[string]string
 	// wentOn holds the tasks that a dependent has gone on from.
 	wentOn map[string]bool
 	// members is built for an owner when it is first asked about.
@@ -73,7 +71,7 @@ type planner struct {
 func newPlanner(run *journal.Run, p *plan.Plan, rerun []string) *planner {
 	r := &planner{
 		run: run, defs: byID(p), rerun: rerun, tasks: slices.AppendSeq(slices.Clone(run.Tasks), run.Left()),
-		latent: map[string]*journal.Task{}, again: map[string]string{}, wiped: map[string]string{}, members: map[string]map[string]bool{},
+		latent: map[string]*journal.Task{}, again: map[string]string{}, members: map[string]map[string]bool{},
 	}
 	wholeMatrices := fields.IDSet{}
 	for id, t := range r.defs {
@@ -153,8 +151,8 @@ func (r *planner) trust(t *journal.Task, prior *scheduler.Prior, invalid string)
 	switch invalid = cmp.Or(invalid, r.sinceRepairs(t, prior)); {
 	case policy.IsFix(def):
 		prior.Trust = scheduler.Final
-	case r.wiped[def.ID] != "" && !t.Legacy && t.Status == plan.Completed:
-		prior.Trust, prior.Reason = scheduler.Invalid, r.wiped[def.ID]
+	case r.whyWiped(def) != "" && !t.Legacy && t.Status == plan.Completed:
+		prior.Trust, prior.Reason = scheduler.Invalid, r.whyWiped(def)
 	case invalid != "":
 		prior.Trust, prior.Reason = scheduler.Invalid, invalid
 	case r.latent[def.ID] != nil && t.Status == plan.Replaced:

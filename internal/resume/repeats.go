@@ -27,8 +27,6 @@ func (r *planner) chooseRepeats() {
 		for _, member := range def.From().Members {
 			if def := r.defs[member]; def != nil && (!def.Once || r.task(id).Withheld == scheduler.WithheldSecret) {
 				repeat(member, "it is a part of "+id+", which is done again")
-			} else if parent := r.defs[id]; def != nil && parent.Cleanup != "" && !parent.Stateless {
-				r.markWiped(def, id)
 			}
 		}
 	}
@@ -63,14 +61,16 @@ func (r *planner) chooseRepeats() {
 	}
 }
 
-// markWiped notes that a parent's cleanup has removed the work of a "once" task, which only a person may have done again.
-func (r *planner) markWiped(t *plan.Task, parent string) {
-	r.wiped[t.ID] = "the cleanup of " + parent + " has removed its work"
-	for _, member := range t.From().Members {
-		if def := r.defs[member]; def != nil {
-			r.markWiped(def, parent)
+// whyWiped says that a parent's cleanup has removed the work of a "once" task, which only a person may have done again, or "".
+func (r *planner) whyWiped(t *plan.Task) string {
+	// A repair has a parent cleaned up in the middle of a run, which may stop before every part is done again.
+	cleanedSince := func(parent *journal.Task) bool { return parent != nil && parent.CleanedUp.After(r.task(t.ID).Ended) }
+	for owner := r.defs[t.From().Owner]; owner != nil; owner = r.defs[owner.From().Owner] {
+		if owner.Cleanup != "" && !owner.Stateless && (r.again[owner.ID] != "" || cleanedSince(r.task(owner.ID))) {
+			return "the cleanup of " + owner.ID + " has removed its work"
 		}
 	}
+	return ""
 }
 
 // fellShort reports whether a task is yet to succeed, and is not a failure that the plan allows.
