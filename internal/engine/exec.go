@@ -153,7 +153,9 @@ func (s *session) newCore(report *validate.Report, cfg scheduler.Config) (*sched
 
 // refuseUnknown refuses a run that would start a "once" task which a run that has died left under way.
 func (s *session) refuseUnknown(core *scheduler.Core) error {
-	unmarked := sync.OnceValue(func() *journal.Run { return s.store.CrashedInVersion1(journal.Selector{Dir: s.dir, File: s.file}) })
+	unmarked := sync.OnceValue(func() *journal.Run {
+		return s.store.CrashedInVersion1(journal.Selector{Dir: s.dir, File: s.file, Parent: s.parent})
+	})
 	for t := range core.Pending {
 		if !t.Once || runner.Names(s.Rerun, t.ID) {
 			continue
