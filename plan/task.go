@@ -56,6 +56,7 @@ type Task struct {
 	Stateless   bool `json:"stateless,omitzero" help:"It leaves nothing behind that its dependents build on, so repeating it does not make them run again."`
 	Cutoff      bool `json:"cutoff,omitzero" help:"Its dependents depend only on its output and generated files, not on its inputs."`
 	Annotations bool `json:"annotations,omitzero" help:"Under GitHub Actions, its ::error, ::warning and ::notice lines become annotations."`
+	Service     bool `json:"service,omitzero" help:"It keeps running while other tasks need it. It is ready when its check passes, or at once if it has none."`
 	Interactive bool `json:"interactive,omitzero" help:"Owns the terminal while it runs."`
 
 	// Origin is set by dagrun, and is refused in a plan file. Read it through From.

@@ -142,6 +142,9 @@ func (c *checker) settings(t *plan.Task) {
 	if t.Interactive && (t.Run.IsZero() || t.Secret) {
 		c.invalid(t, "interactive", `is "interactive", so it needs "run", and its output cannot be kept "secret"`)
 	}
+	if t.Service {
+		c.service(t)
+	}
 	c.generates = c.generates || len(t.Generates) > 0
 	c.globs(t, "sources", t.Sources)
 	c.globs(t, "generates", t.Generates)
