@@ -11,7 +11,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"example.com/dagrun/decompose"
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
@@ -108,7 +108,7 @@ func (a *assignment) perform(ctx context.Context) error {
 	}
 	a.work(ctx, local)
 	if planner != nil {
-		a.reply.Result.Usage = planner.Client.Usage()
+		a.reply.Result.Usage = planner.Usage()
 		if spent, ok := errors.AsType[*llm.BudgetError](a.out.Err); ok {
 			a.out.Err = a.Model.overBudget(spent.Flag == callsFlag)
 		}
@@ -117,20 +117,22 @@ func (a *assignment) perform(ctx context.Context) error {
 }
 
 // newRunner returns the runner of this job, and its model if it needs one.
-func (a *assignment) newRunner() (_ *runner.Runner, planner *decompose.Planner, err error) {
+func (a *assignment) newRunner() (_ *runner.Runner, planner *agent.Model, err error) {
 	t := a.Job.Task
 	shared, err := a.session.open()
 	if err == nil && a.Job.Slot > 0 {
 		bare := &plan.Task{Secrets: t.Secrets, Params: t.Params, Env: t.Env}
 		err = redact.MissingSecrets(shared.Plan, slices.Values([]*plan.Task{bare}), shared.Env, a.Environ).Err()
 	}
+	var model runner.Model
 	if err == nil && a.Model != nil {
 		planner, err = a.Model.planner(a.Spent, a.Environ, &a.session.masker, a.notice)
+		model = planner
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	fork := shared.Fork(a.recorder.add, planner)
+	fork := shared.Fork(a.recorder.add, model)
 	fork.Inherit(a.Locks...)
 	return fork, planner, nil
 }

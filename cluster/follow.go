@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/plan"
@@ -57,7 +58,7 @@ type follower struct {
 // When ctx ends it returns the cause, and the run goes on. It outlasts a server that is down for a while.
 func (c *Cluster) Follow(ctx context.Context, runID string, opts dagrun.Options) (*scheduler.Event, error) {
 	f := &follower{
-		Cluster: c, runID: runID, opts: (*engine.Options)(&opts), queries: rate.NewLimiter(rate.Every(queryInterval), queryBurst),
+		Cluster: c, runID: runID, opts: new(agent.From(opts).Options), queries: rate.NewLimiter(rate.Every(queryInterval), queryBurst),
 		asking: map[int]context.CancelFunc{}, shown: map[string]int{}, told: map[string]time.Time{},
 	}
 	f.last.Run = runID

@@ -3,20 +3,19 @@ package cluster
 import (
 	"time"
 
-	"example.com/dagrun/decompose"
-	"example.com/dagrun/internal/runner"
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 )
 
 // planner returns a model that may spend what is left of the run's budget.
-func (m *model) planner(spent plan.Usage, environ []string, masker *secret.Masker, warn func(string)) (*decompose.Planner, error) {
+func (m *model) planner(spent plan.Usage, environ []string, masker *secret.Masker, warn func(string)) (*agent.Model, error) {
 	calls, tokens := m.MaxCalls-spent.Calls, m.MaxTokens-spent.TotalTokens
 	if calls <= 0 || tokens <= 0 {
 		return nil, m.overBudget(calls <= 0)
 	}
-	planner, err := runner.NewPlanner(llm.Config{
+	planner, err := agent.NewModel(llm.Config{
 		Model: m.Name, Models: m.Names, MaxCalls: calls, MaxTokens: tokens, MaxReplyTokens: m.MaxReply, Warn: warn,
 		Timeout: time.Duration(m.Timeout), Temperature: m.Temperature, ReasoningEffort: m.Effort, ToolsInPrompt: m.ToolsInPrompt,
 	}, environ, masker)

@@ -10,6 +10,7 @@ import (
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/mcpclient"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/runner"
@@ -70,6 +71,7 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 		return runner.New(context.WithoutCancel(w.abandoned), runner.Config{
 			RunID: run.Run, Plan: header, Dir: w.Dir, Scope: scope, Environ: w.Environ, Env: fields.RewriteMap(run.Env, unarmour),
 			Store: w.store, History: w.history, Masker: &s.masker, Grace: w.Grace, Funcs: w.Tools, Force: run.Force,
+			StartServer: mcpclient.Start,
 			Fresh: fresh.New(fresh.Config{
 				DB: w.history, Store: w.store, Scope: scope, Dir: w.Dir, Environ: w.Environ, Masker: &s.masker,
 				EnvInputs: header.EnvInputs, Secrets: header.Secrets,

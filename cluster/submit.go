@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
@@ -102,7 +103,7 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	if err := opts.check(); err != nil {
 		return nil, nil, err
 	}
-	local := engine.Options(opts.Options)
+	local := agent.From(opts.Options).Options
 	report, cfg := engine.Validate(p, local), local.Config()
 	cfg.Params = local.ParamsFor(report.Plan)
 	cfg.Tools, cfg.Attended = toolbox.Describe(report.Plan, opts.Tools), !opts.Unattended

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 )
@@ -37,7 +38,7 @@ func (p *Planner) toolCaller(tools map[string]plan.Tool, call toolCall) func(con
 		switch {
 		case err == nil:
 			return p.clip(output, resultBytes), nil
-		case errors.Is(err, ErrStop), errors.Is(err, context.Canceled), ctx.Err() != nil: // a tool's own timeout is an error like any other
+		case errors.Is(err, workshop.ErrStop), errors.Is(err, context.Canceled), ctx.Err() != nil: // a tool's own timeout is an error like any other
 			return "", err
 		}
 		return "Error: " + p.clip(strings.TrimSpace(err.Error()+"\n"+output), errorBytes), nil

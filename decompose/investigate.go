@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -24,23 +25,8 @@ const (
 	evidenceBytes = 6 << 10
 )
 
-// Workshop is a disposable copy of a project, in which a model looks into a failure. Every field is optional.
-type Workshop struct {
-	// Log takes the place of the incident's Tail.
-	Log      string
-	Evidence []Evidence
-	// Tools work in the copy, through Call.
-	Tools map[string]plan.Tool
-	Call  func(ctx context.Context, tool string, args plan.Args) (string, error)
-	// Try completes a proposal with what has changed in the copy, and verifies it. Its problems go back to the model.
-	Try func(context.Context, *plan.Patch) (problems []string)
-}
-
-// Evidence is one thing that is known of a failure.
-type Evidence struct{ Title, Text string }
-
 // Investigate is Repair for a model that may use a workshop first.
-func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident, advice []string, w *Workshop) (*plan.Patch, error) {
+func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident, advice []string, w *workshop.Workshop) (*plan.Patch, error) {
 	request := p.repairRequest(incident, advice, w)
 	var patch *plan.Patch
 	var reply string
@@ -78,7 +64,7 @@ func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident,
 	}
 }
 
-func (p *Planner) describeEvidence(evidence []Evidence) string {
+func (p *Planner) describeEvidence(evidence []workshop.Evidence) string {
 	var sections []string
 	for _, e := range evidence {
 		sections = append(sections, section(e.Title, quoted(p.clip(strings.TrimRight(e.Text, "\n"), evidenceBytes))))

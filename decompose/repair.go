@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -19,11 +20,11 @@ import (
 // Repair returns the model's proposal for an incident, unchecked: the scheduler enforces the policy.
 // advice is lessons from earlier runs.
 func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
-	return p.Investigate(ctx, incident, advice, &Workshop{})
+	return p.Investigate(ctx, incident, advice, &workshop.Workshop{})
 }
 
 // repairRequest opens the conversation about an incident.
-func (p *Planner) repairRequest(incident *scheduler.Incident, advice []string, w *Workshop) llm.Request {
+func (p *Planner) repairRequest(incident *scheduler.Incident, advice []string, w *workshop.Workshop) llm.Request {
 	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts || len(w.Tools) > 0, steps: incident.Steps}
 	decisions := offered(incident)
 	if len(w.Tools) == 0 {
@@ -105,7 +106,7 @@ func choices(incident *scheduler.Incident, decisions []plan.Decision) string {
 	return section("Choose one decision", bullets(lines))
 }
 
-func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string, w *Workshop) string {
+func (p *Planner) describeIncident(incident *scheduler.Incident, advice []string, w *workshop.Workshop) string {
 	task, trouble := "The task that failed", "Its error"
 	if incident.Cause == plan.CauseMonitor {
 		task, trouble = "The task that has just finished", "Why the rest of the plan is in doubt"

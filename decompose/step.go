@@ -17,9 +17,6 @@ import (
 // stepBytes is generous, since a step's prompt holds the values that it refers to.
 const stepBytes = 256 << 10
 
-// ErrStop ends the step when a tool call's error wraps it. Other errors go back to the model.
-var ErrStop = errors.New("the step was stopped")
-
 // Step has the model do a task that has a prompt, or only a description.
 // It calls call for each use of one of Tools, concurrently within a round.
 func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, call func(ctx context.Context, tool string, args plan.Args) (string, error)) (string, error) {

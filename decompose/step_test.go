@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"example.com/dagrun/internal/modeltest"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -57,7 +58,7 @@ func TestStepStops(t *testing.T) {
 		want     string
 		requests int
 	}{
-		{fmt.Errorf("declined: %w", ErrStop), "declined", 1},
+		{fmt.Errorf("declined: %w", workshop.ErrStop), "declined", 1},
 		{context.Canceled, "canceled", 1},
 		{errors.New("try again"), "Settings.MaxSteps", 3},
 	} {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/term"
@@ -35,10 +36,10 @@ func applyCommand() *cobra.Command {
 				return err
 			}
 			if opts.Dir = runs.dir(); diff {
-				text, err := engine.ProposedDiff(command.Context(), which, engine.Options(opts))
+				text, err := engine.ProposedDiff(command.Context(), which, agent.From(opts).Options)
 				return errors.Join(err, term.WriteDiff(command.OutOrStdout(), text))
 			}
-			return flags.apply(which, engine.Options(opts), &runs.PlanFile)
+			return flags.apply(which, agent.From(opts).Options, &runs.PlanFile)
 		},
 	}
 	runs.register(command)

@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
@@ -133,7 +134,7 @@ func recordedCommand(flags *Flags, do func(context.Context, engine.Which, engine
 		}
 		opts.Dir = runs.dir()
 		err = flags.run(opts, &runs.PlanFile, func(ctx context.Context, opts dagrun.Options) (*dagrun.Result, error) {
-			return do(ctx, which, engine.Options(opts))
+			return do(ctx, which, agent.From(opts).Options)
 		})
 		if errors.Is(err, dagrun.ErrNothingToDo) {
 			fmt.Fprintln(command.ErrOrStderr(), err)

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"example.com/dagrun"
-	"example.com/dagrun/internal/engine"
+	"example.com/dagrun/internal/agent"
 	"example.com/dagrun/internal/modeltest"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
@@ -301,7 +301,7 @@ func (r *modelRig) wantKept(secrets ...string) {
 	for _, request := range r.server.Requests() {
 		r.lacks("a request", request.Body, secrets...)
 	}
-	err := filepath.WalkDir((*engine.Options)(&r.Options).StateFolder(r.Dir), func(path string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(new(agent.From(r.Options).Options).StateFolder(r.Dir), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

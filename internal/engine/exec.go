@@ -213,8 +213,8 @@ func (s *session) finish(ctx context.Context, core *scheduler.Core, p *plan.Plan
 			err = errors.Join(err, unanswered)
 		}
 	}
-	if s.planner != nil {
-		result.Usage = s.planner.Client.Usage()
+	if s.model != nil {
+		result.Usage = s.model.Usage()
 		s.runner.RecordRepairs(outcome)
 	}
 	finished.Summary.Usage, finished.Summary.Answer = result.Usage, result.Answer

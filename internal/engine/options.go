@@ -11,14 +11,13 @@ import (
 	"slices"
 	"time"
 
-	"example.com/dagrun/decompose"
-	"example.com/dagrun/llm"
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/tool"
 )
 
-// Options is dagrun.Options, which documents it. The conversion between the two keeps them the same.
+// Options has the fields of dagrun.Options, which documents them, less the model's settings. agent.From fills it in.
 type Options struct {
 	Targets                      []string
 	Parallel                     bool
@@ -41,9 +40,6 @@ type Options struct {
 	AllowShell                   bool
 	AllowEdit                    []string
 	AllowNetwork                 bool
-	Model                        llm.Config
-	Planning                     decompose.Settings
-	Prompts                      map[llm.Role]string
 	NoAnswer, NoCache, NoLearn   bool
 	Reload                       bool
 	Redo, Keep, DespiteNewer     bool
@@ -57,6 +53,10 @@ type Options struct {
 	TerminalOutput               *os.File
 	Kill                         <-chan struct{}
 	Logger                       *slog.Logger
+
+	// Connect and StartServer are nil in a program that links no model client and no MCP client.
+	Connect     func(ModelSetup) (Model, error)
+	StartServer toolbox.StartServer
 }
 
 // Options that choose work which a function may not do.

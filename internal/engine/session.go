@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/dotenv"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fresh"
@@ -49,7 +48,7 @@ type session struct {
 	skipped []string
 	// earlierRepairs are the diffs that earlier parts of the run have left in the project.
 	earlierRepairs []*plan.Patch
-	planner        *decompose.Planner
+	model          Model
 
 	// These are set once work may begin.
 	journal *journal.Writer
@@ -123,7 +122,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 	cfg := runner.Config{
 		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Dotenv: s.dotenv, Fresh: s.fresh, Rerun: s.Rerun,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace,
-		Funcs: s.Tools, Do: s.Do, Planner: s.planner, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
+		Funcs: s.Tools, Do: s.Do, StartServer: s.StartServer, Model: s.model, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
 		Editable: slices.Concat(p.Editable, s.AllowEdit), Network: s.AllowNetwork,
 		Emit: s.emit, Ready: s.ready, AcquireTerminal: s.Terminal, TerminalOutput: s.TerminalOutput,
 	}

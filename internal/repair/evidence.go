@@ -13,12 +13,12 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/private"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/toolbox"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/internal/worktree"
 	"example.com/dagrun/plan"
 )
@@ -32,14 +32,14 @@ const (
 )
 
 // evidence gathers what a person would look at first. log is the excerpt that the model is shown.
-func (in *Investigation) evidence(ctx context.Context, log string) []decompose.Evidence {
+func (in *Investigation) evidence(ctx context.Context, log string) []workshop.Evidence {
 	files := in.listFiles()
 	listed := strings.Join(files[:min(len(files), shownFiles)], "\n")
 	if len(files) > shownFiles {
 		listed += fmt.Sprintf("\n(and %d more)", len(files)-shownFiles)
 	}
 	dir, _ := filepath.Rel(in.layout().root, in.dirOf(in.failed.Task))
-	return append([]decompose.Evidence{
+	return append([]workshop.Evidence{
 		{Title: "Where it ran", Text: fmt.Sprintf("On %s/%s, in the project's folder %q", runtime.GOOS, runtime.GOARCH, filepath.ToSlash(dir))},
 		{Title: "Its environment", Text: in.environment()},
 		{Title: "The commands of the completed tasks before it, in order", Text: in.ancestors()},
@@ -150,7 +150,7 @@ func (in *Investigation) citedFile(cited string, files []string) string {
 }
 
 // gitEvidence leaves out what git cannot say, as before the first commit.
-func (in *Investigation) gitEvidence() []decompose.Evidence {
+func (in *Investigation) gitEvidence() []workshop.Evidence {
 	const shownChanged = 50
 	l := in.layout()
 	if l.gitDir == "" {
@@ -164,5 +164,5 @@ func (in *Investigation) gitEvidence() []decompose.Evidence {
 		diff, _ = worktree.Git(l.root, append([]string{"--literal-pathspecs", "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative", "HEAD", "--"},
 			changed[:min(len(changed), shownChanged)]...)...)
 	}
-	return []decompose.Evidence{{Title: "The latest commits", Text: commits}, {Title: "git status", Text: status}, {Title: "Uncommitted changes", Text: diff}}
+	return []workshop.Evidence{{Title: "The latest commits", Text: commits}, {Title: "git status", Text: status}, {Title: "Uncommitted changes", Text: diff}}
 }

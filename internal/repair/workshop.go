@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/excerpt"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
@@ -22,6 +21,7 @@ import (
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/internal/sandbox"
 	"example.com/dagrun/internal/toolbox"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/tool"
@@ -73,8 +73,8 @@ func (in *Investigation) Close() {
 }
 
 // Workshop returns what the model is given. It gets files and tools only for a task that runs a command.
-func (in *Investigation) Workshop(ctx context.Context) *decompose.Workshop {
-	w := &decompose.Workshop{Log: in.logExcerpt(), Try: in.try, Call: in.call}
+func (in *Investigation) Workshop(ctx context.Context) *workshop.Workshop {
+	w := &workshop.Workshop{Log: in.logExcerpt(), Try: in.try, Call: in.call}
 	t := in.failed.Task
 	if _, declared := in.Plan.Tools[t.Tool]; t.Run.IsZero() && t.Check == nil && t.When == "" && !declared {
 		return w

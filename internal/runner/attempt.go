@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/term"
 
-	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/nested"
 	"example.com/dagrun/internal/policy"
@@ -20,7 +19,7 @@ import (
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/timing"
 	"example.com/dagrun/internal/toolbox"
-	"example.com/dagrun/llm"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -56,8 +55,7 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	endWatch(out)
 	out.Took, out.Tail = plan.Duration(time.Since(began)), capture.close()
 
-	_, overBudget := errors.AsType[*llm.BudgetError](out.Err)
-	out.Halt = out.Halt || overBudget || errors.Is(out.Err, decompose.ErrStop)
+	out.Halt = out.Halt || errors.Is(out.Err, workshop.ErrStop)
 	switch {
 	case out.Err != nil:
 		out.Record = pending.Failed()
@@ -130,7 +128,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	t := job.Task
 	if t.IsStep() {
 		do := r.Do
-		if do == nil || t.Prompt != "" && r.Planner != nil {
+		if do == nil || t.Prompt != "" && r.Model != nil {
 			do = func(ctx context.Context, _ *plan.Task) (string, error) { return r.step(ctx, job) }
 		}
 		output, err := do(ctx, t)

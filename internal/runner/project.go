@@ -29,7 +29,7 @@ func (r *Runner) doThrough(ctx context.Context, t *plan.Task, start repair.Start
 func (r *Runner) investigate(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
 	investigation := r.Project.Investigate(incident, r.Store.LogPath(r.RunID, incident.Task.ID, false), r.Emit)
 	defer investigation.Close()
-	return r.Planner.Investigate(ctx, incident, advice, investigation.Workshop(ctx))
+	return r.Model.Investigate(ctx, incident, advice, investigation.Workshop(ctx))
 }
 
 // change writes a repair's diff, once the journal says that it will, or takes it back.

@@ -13,6 +13,7 @@ import (
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/redact"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -43,7 +44,7 @@ func (r *Runner) failureOf(incident *scheduler.Incident) history.Failure {
 func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*plan.Patch, error) {
 	r.early.forget()
 	if incident.Cause != plan.CauseRepair {
-		return r.Planner.Repair(ctx, incident, nil)
+		return r.Model.Investigate(ctx, incident, nil, &workshop.Workshop{})
 	} else if !r.Learn {
 		return r.investigate(ctx, incident, nil)
 	}

@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/dotenv"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fresh"
@@ -56,11 +55,12 @@ type Config struct {
 	Table string
 	Grace time.Duration
 
-	Funcs []tool.Func
+	Funcs       []tool.Func
+	StartServer toolbox.StartServer
 	// Do, if set, does the tasks that have only a description.
 	Do scheduler.Func
-	// Planner is nil unless a model has been asked for. New gives it the tools.
-	Planner *decompose.Planner
+	// Model is nil unless one has been asked for.
+	Model Model
 	// Concurrency bounds tasks and the tool calls of model steps together.
 	Concurrency int
 	// Force ignores "up to date". Learn uses and adds to what History knows of failures.
@@ -121,25 +121,25 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	var err error
 	r.Tools, err = toolbox.Open(ctx, toolbox.Config{
 		Plan: &header, ToolsFile: cfg.ToolsFile, Funcs: cfg.Funcs, Dir: cfg.Dir, StateDir: cfg.Store.Dir, Private: cfg.Dotenv.Paths,
-		Env: environ.With(cfg.Environ, cfg.Env), Processes: r.Processes,
+		Env: environ.With(cfg.Environ, cfg.Env), Processes: r.Processes, StartServer: cfg.StartServer,
 	})
 	if err != nil {
 		return nil, errors.Join(err, r.Processes.Close())
 	}
 	r.specs = r.Tools.Specs()
-	if cfg.Planner != nil {
-		cfg.Planner.Tools = r.specs
+	if cfg.Model != nil {
+		cfg.Model.Offer(r.specs)
 		r.busy = semaphore.NewWeighted(int64(cmp.Or(cfg.Concurrency, scheduler.DefaultConcurrency())))
 	}
 	return r, nil
 }
 
-// Fork returns a runner for one job, which shares r's processes, tools and locks, and is not closed. planner may be nil.
-func (r *Runner) Fork(emit func(scheduler.Event), planner *decompose.Planner) *Runner {
+// Fork returns a runner for one job, which shares r's processes, tools and locks, and is not closed. model may be nil.
+func (r *Runner) Fork(emit func(scheduler.Event), model Model) *Runner {
 	fork := &Runner{Config: r.Config, Processes: r.Processes, Tools: r.Tools, parent: r.parent, specs: r.specs, locks: r.locks, executions: r.executions}
-	fork.Emit, fork.Planner, fork.Project, fork.start = emit, planner, r.Project, r.start
-	if planner != nil {
-		planner.Tools = r.specs
+	fork.Emit, fork.Model, fork.Project, fork.start = emit, model, r.Project, r.start
+	if model != nil {
+		model.Offer(r.specs)
 	}
 	return fork
 }
@@ -210,7 +210,7 @@ func (r *Runner) do(ctx context.Context, job *scheduler.Job, out *scheduler.Outc
 	case scheduler.JobChange:
 		out.Err = r.change(job)
 	case scheduler.JobJudge:
-		out.Verdict, out.Err = r.Planner.Judge(ctx, job.Incident)
+		out.Verdict, out.Err = r.Model.Judge(ctx, job.Incident)
 	default:
 		out.Err = fmt.Errorf("a runner does no %s job", job.Kind)
 	}

@@ -7,9 +7,9 @@ import (
 	"iter"
 	"strings"
 
-	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -33,11 +33,11 @@ func UnownedSteps(tasks iter.Seq[*plan.Task]) (problems plan.Diagnostics) {
 
 // step has the model do a task. Its tool calls are held to the rules for a model's tasks.
 func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
-	if r.Planner == nil || job.Incident == nil {
+	if r.Model == nil || job.Incident == nil {
 		return "", errNoAgent()
 	}
 	t := job.Task
-	return r.Planner.Step(ctx, job.Incident, func(ctx context.Context, name string, args plan.Args) (string, error) {
+	return r.Model.Step(ctx, job.Incident, func(ctx context.Context, name string, args plan.Args) (string, error) {
 		if reason := policy.VetCall(name, job.Incident.Reserved); reason != "" {
 			if err := r.approveCall(ctx, t, name, args, reason); err != nil {
 				return "", err
@@ -61,7 +61,7 @@ func (r *Runner) approveCall(ctx context.Context, t *plan.Task, name string, arg
 		err = fmt.Errorf("the call of %s was declined", name)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", decompose.ErrStop, err)
+		return fmt.Errorf("%w: %w", workshop.ErrStop, err)
 	}
 	return nil
 }

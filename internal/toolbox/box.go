@@ -48,6 +48,8 @@ type Config struct {
 	Env []string
 	// Processes runs declared tools and MCP servers. Close it after the Box.
 	Processes *proc.Processes
+	// StartServer is nil in a program that links no MCP client.
+	StartServer StartServer
 }
 
 // Call is one use of a tool.
@@ -66,7 +68,7 @@ type Call struct {
 type Box struct {
 	config  Config
 	tools   map[string]entry
-	servers []*server
+	servers []Server
 	web     *web
 }
 
@@ -192,7 +194,9 @@ func (b *Box) runDeclared(ctx context.Context, call Call) error {
 func (b *Box) Close() error {
 	var stopping sync.WaitGroup
 	for _, s := range b.servers {
-		stopping.Go(s.close)
+		if s != nil {
+			stopping.Go(s.Close)
+		}
 	}
 	stopping.Wait()
 	if b.web != nil {

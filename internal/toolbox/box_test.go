@@ -22,6 +22,7 @@ import (
 func openBox(t *testing.T, config Config) *Box {
 	t.Helper()
 	config.Env, config.Processes = os.Environ(), newProcesses(t)
+	config.StartServer = StartMCP
 	box, err := Open(t.Context(), config)
 	must.Pass(t, err)
 	t.Cleanup(func() { box.Close() })

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 // spawnAndWait has the server start a child, and then waits to be killed.
 func spawnAndWait() error {
 	ctx := context.Background()
-	box, err := Open(ctx, Config{Plan: serverPlan(), Env: os.Environ(), Processes: proc.NewProcesses(proc.ProcessConfig{})})
+	box, err := Open(ctx, Config{StartServer: StartMCP, Plan: serverPlan(), Env: os.Environ(), Processes: proc.NewProcesses(proc.ProcessConfig{})})
 	if err == nil {
 		err = box.Call(ctx, Call{Name: "test.spawn", Stdout: os.Stdout})
 	}

@@ -159,7 +159,9 @@ func TestMCPServerThatFailsIsStartedOnce(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	p := &plan.Plan{Dir: dir, MCP: map[string]plan.Server{"s": {Run: plan.Command{Script: "echo >>starts; read -r line; exit 2"}}}}
-	_, err := Open(t.Context(), Config{Plan: p, Env: os.Environ(), Processes: newProcesses(t)})
+	_, err := Open(t.Context(), Config{
+		StartServer: StartMCP, Plan: p, Env: os.Environ(), Processes: newProcesses(t),
+	})
 	must.Fail(t, err, "exit status 2")
 	if starts, _ := os.ReadFile(filepath.Join(dir, "starts")); len(starts) != 1 {
 		t.Errorf("it was started %d times", len(starts))
@@ -206,7 +208,9 @@ func TestMCPServerDoesNotStart(t *testing.T) {
 		"exit status 2; its last output: bad key": {Script: "echo bad key >&2; exit 2"},
 		`MCP server "s" did not start`:            {Script: "echo not JSON; exec cat >/dev/null"},
 	} {
-		_, err := Open(t.Context(), Config{Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: run}}}, Env: os.Environ(), Processes: newProcesses(t)})
+		_, err := Open(t.Context(), Config{
+			StartServer: StartMCP, Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: run}}}, Env: os.Environ(), Processes: newProcesses(t),
+		})
 		must.Fail(t, err, want)
 	}
 }
@@ -220,7 +224,9 @@ func TestMCPServerHangsAtStart(t *testing.T) {
 	table := filepath.Join(t.TempDir(), "table")
 	p := proc.NewProcesses(proc.ProcessConfig{RunID: "run-1", Table: table})
 	defer p.Close()
-	_, err := Open(t.Context(), Config{Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: plan.Command{Script: "sleep 600"}}}}, Env: os.Environ(), Processes: p})
+	_, err := Open(t.Context(), Config{
+		StartServer: StartMCP, Plan: &plan.Plan{MCP: map[string]plan.Server{"s": {Run: plan.Command{Script: "sleep 600"}}}}, Env: os.Environ(), Processes: p,
+	})
 	if must.Fail(t, err, "no answer in 50ms"); len(proc.Survivors(table, "run-1")) > 0 {
 		t.Error("the server still runs")
 	}

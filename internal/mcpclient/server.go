@@ -1,4 +1,5 @@
-package toolbox
+// Package mcpclient runs MCP servers over stdio. It stands apart from toolbox so that a program with none does not link the SDK.
+package mcpclient
 
 import (
 	"context"
@@ -6,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,11 +15,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"golang.org/x/sync/errgroup"
 
-	"example.com/dagrun/internal/environ"
-	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 )
 
@@ -35,12 +33,8 @@ const (
 	lastVersionWithInitialize = "2025-11-25"
 )
 
-// serverStartLimit leaves time for a launcher such as npx to install the server.
-var serverStartLimit = time.Minute
-
 // server is one MCP server process.
 type server struct {
-	name     string
 	session  *mcp.ClientSession
 	tools    []*mcp.Tool
 	schemas  map[string]toolSchemas
@@ -52,63 +46,39 @@ type server struct {
 	stderr   tail
 }
 
-func (b *Box) startServers(ctx context.Context) error {
-	if len(b.config.Plan.MCP) == 0 {
-		return nil
+// Start is a toolbox.StartServer. Only the start is bound to ctx.
+func Start(ctx context.Context, processes *proc.Processes, c proc.Command) (toolbox.Server, error) {
+	s := &server{}
+	if err := s.open(ctx, processes, c); err != nil {
+		err = s.explain(ctx, err)
+		s.Close()
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, serverStartLimit, fmt.Errorf("no answer in %s", plan.Duration(serverStartLimit)))
-	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	for _, name := range slices.Sorted(maps.Keys(b.config.Plan.MCP)) {
-		s, spec := &server{name: name}, b.config.Plan.MCP[name]
-		b.servers = append(b.servers, s)
-		group.Go(func() error {
-			err := s.open(ctx, b.config.Processes, proc.Command{Run: spec.Run, Dir: b.config.Dir, Env: environ.With(b.config.serverEnv(), spec.Env)})
-			if err != nil {
-				return fmt.Errorf("MCP server %q did not start: %w", name, s.explain(ctx, err))
-			}
-			return nil
+	return s, nil
+}
+
+// Tools ignores the server's read-only hints, since a wrong one would start a side effect before approval.
+func (s *server) Tools() (tools []toolbox.ServerTool) {
+	for _, t := range s.tools {
+		spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
+		if t.InputSchema != nil {
+			spec.Parameters = s.schemas[t.Name].Input
+		}
+		if t.OutputSchema != nil {
+			spec.Returns = s.schemas[t.Name].Output
+		}
+		tools = append(tools, toolbox.ServerTool{
+			Name: t.Name, Spec: spec, Call: func(ctx context.Context, call toolbox.Call) (string, error) { return s.call(ctx, t, call) },
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for _, s := range b.servers {
-		for _, t := range s.tools {
-			if err := b.addServerTool(s, t); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// serverEnv is Env without the model's key, unless the plan itself sets that variable.
-func (c *Config) serverEnv() []string {
-	_, inEnv := c.Plan.Env[policy.ModelKey]
-	if _, isParam := c.Plan.Params[policy.ModelKey]; inEnv || isParam {
-		return c.Env
-	}
-	return slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool { return strings.HasPrefix(entry, policy.ModelKey+"=") })
-}
-
-// addServerTool ignores the server's read-only hint, since a wrong one would start a side effect before approval.
-func (b *Box) addServerTool(s *server, t *mcp.Tool) error {
-	spec := plan.Tool{Description: t.Description, Timeout: plan.Duration(serverCallLimit)}
-	if t.InputSchema != nil {
-		spec.Parameters = s.schemas[t.Name].Input
-	}
-	if t.OutputSchema != nil {
-		spec.Returns = s.schemas[t.Name].Output
-	}
-	return b.add(s.name+"."+t.Name, entry{kindMCP, spec, func(ctx context.Context, call Call) error { return s.call(ctx, t, call) }})
+	return tools
 }
 
 // open tries initialize before the newer server/discover. A server that knows only the newer refuses at once,
 // whereas older ones may ignore a request that they do not know, or stop answering altogether.
 func (s *server) open(ctx context.Context, processes *proc.Processes, c proc.Command) (err error) {
 	for _, version := range []string{lastVersionWithInitialize, ""} {
-		s.close()
+		s.Close()
 		if err = s.start(processes, c); err != nil {
 			return err
 		}
@@ -158,7 +128,7 @@ func (s *server) connect(ctx context.Context, version string) (err error) {
 	return nil
 }
 
-func (s *server) call(ctx context.Context, t *mcp.Tool, call Call) error {
+func (s *server) call(ctx context.Context, t *mcp.Tool, call toolbox.Call) (string, error) {
 	// The SDK cannot cancel a write to a server that has stopped reading, so close the pipes.
 	returned := make(chan struct{})
 	defer close(returned)
@@ -171,13 +141,13 @@ func (s *server) call(ctx context.Context, t *mcp.Tool, call Call) error {
 	})()
 	result, err := s.session.CallTool(ctx, &mcp.CallToolParams{Name: t.Name, Arguments: call.Args})
 	if err != nil {
-		return fmt.Errorf("tool %s: %w", call.Name, s.explain(ctx, err))
+		return "", fmt.Errorf("tool %s: %w", call.Name, s.explain(ctx, err))
 	}
 	text, err := resultText(result, t.OutputSchema != nil)
 	if result.IsError {
-		return fmt.Errorf("tool %s failed: %s", call.Name, text)
+		return "", fmt.Errorf("tool %s failed: %s", call.Name, text)
 	}
-	return deliver(call.Stdout, text, err)
+	return text, err
 }
 
 // resultText prefers the structured result of a tool that promised one, so that its fields can be referred to.
@@ -233,7 +203,8 @@ func (s *server) hangUp() {
 	s.replies.Close()
 }
 
-func (s *server) close() {
+// Close stops the server, and waits until it is gone.
+func (s *server) Close() {
 	if s.exited == nil {
 		return
 	}

@@ -1,0 +1,27 @@
+// Package workshop is what a run lends a model to work with. It lets the code that runs tasks do without the model's client.
+package workshop
+
+import (
+	"context"
+	"errors"
+
+	"example.com/dagrun/plan"
+)
+
+// Workshop is a disposable copy of a project, in which a model looks into a failure. Every field is optional.
+type Workshop struct {
+	// Log takes the place of the incident's Tail.
+	Log      string
+	Evidence []Evidence
+	// Tools work in the copy, through Call.
+	Tools map[string]plan.Tool
+	Call  func(ctx context.Context, tool string, args plan.Args) (string, error)
+	// Try completes a proposal with what has changed in the copy, and verifies it. Its problems go back to the model.
+	Try func(context.Context, *plan.Patch) (problems []string)
+}
+
+// Evidence is one thing that is known of a failure.
+type Evidence struct{ Title, Text string }
+
+// ErrStop halts the run when the error of a tool call or a step wraps it. A call's other errors go back to the model.
+var ErrStop = errors.New("the step was stopped")
