@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun/internal/agent"
+	"example.com/dagrun/internal/console"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/term"
@@ -52,7 +53,7 @@ func applyCommand() *cobra.Command {
 }
 
 func (f *Flags) apply(which engine.Which, opts engine.Options, file *PlanFile) error {
-	ctx, _, stop := Signals(f.command.Context())
+	ctx, _, stop := console.Signals(f.command.Context())
 	defer stop()
 	stderr := f.command.ErrOrStderr()
 	view := term.NewView(term.Config{Mode: term.Quiet, Stdin: os.Stdin, Stdout: io.Discard, Stderr: stderr, Getenv: os.Getenv})

@@ -7,6 +7,7 @@ import (
 
 	"example.com/dagrun/cluster"
 	"example.com/dagrun/internal/cli"
+	"example.com/dagrun/internal/console"
 )
 
 func workerCommand(server *connection) *cobra.Command {
@@ -24,7 +25,7 @@ The second stops those too, and they run again elsewhere.`,
 			if opts.Slots < 1 && (command.Flags().Changed("slots") || command.Flags().Changed("concurrency")) {
 				return cli.Usage("--slots is %d; it must be at least 1", opts.Slots)
 			}
-			ctx, second, stop := cli.Signals(command.Context())
+			ctx, second, stop := console.Signals(command.Context())
 			defer stop()
 			stderr := command.ErrOrStderr()
 			opts.Abandon, opts.Logger = second, slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{ReplaceAttr: omitEmpty}))
