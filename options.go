@@ -75,6 +75,8 @@ type Options struct {
 	// Rerun names tasks for Resume to do again, though they are "once" or have completed; and for Exec, "once" tasks whose
 	// last outcome is unknown. Skip names unfinished tasks, or steps of an Undo, to go on without.
 	Rerun, Skip []string
+	// SkipCleanup names tasks whose overdue cleanups Resume is to take as done.
+	SkipCleanup []string
 
 	// OnEvent is called for each event, masked, one at a time. The run waits for it.
 	OnEvent func(scheduler.Event)

@@ -169,7 +169,7 @@ func (a *assignment) work(ctx context.Context, local *runner.Runner) {
 	job, result, t := &a.Job, &a.reply.Result, a.Job.Task
 	for _, e := range job.Executions {
 		local.Capture(e)
-		result.Captured = append(result.Captured, captured{e.Target, e.ReadsOutput})
+		result.Captured = append(result.Captured, e.Targets)
 	}
 	if job.TakesBack != nil && job.TakesBack.Output == nil {
 		job.TakesBack.Output = a.outputOf(job.TakesBack)

@@ -30,7 +30,7 @@ func (l *ledger) trackPlaces(job *openJob, r *result) {
 		case e.Place == "":
 			e.Place = place
 			if i < len(r.Captured) {
-				e.Target, e.ReadsOutput = r.Captured[i].Target, r.Captured[i].ReadsOutput
+				e.Targets = r.Captured[i]
 			}
 		case e.Place != place:
 			l.notice(job.Task.ID, fmt.Sprintf(

@@ -153,14 +153,8 @@ type result struct {
 	Usage          plan.Usage `json:"usage,omitzero"`
 	Worker         string     `json:"worker,omitzero"`
 	// Captured has an item for each of the job's Executions. CutShort says that a "once" task was stopped before it ended.
-	Captured []captured `json:"captured,omitempty"`
-	CutShort bool       `json:"cut_short,omitzero"`
-}
-
-// captured is the part of a record.Execution that depends on the worker's environment and scripts.
-type captured struct {
-	Target      record.Hash `json:"target"`
-	ReadsOutput bool        `json:"reads_output,omitzero"`
+	Captured []record.Targets `json:"captured,omitempty"`
+	CutShort bool             `json:"cut_short,omitzero"`
 }
 
 func (r *result) setOutcome(out scheduler.Outcome) {

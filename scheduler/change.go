@@ -276,7 +276,7 @@ func (c *Core) wipeParts(parent int32) {
 			n.trust, n.edit().invalid = Invalid, "the cleanup of "+p.task.ID+" has removed its work"
 		}
 	}
-	c.repairs.changes = append(c.repairs.changes, change{node: parent, patch: p.info().trial, kind: wiped})
+	c.repairs.changes = append(c.repairs.changes, change{node: parent, patch: p.info().trial, kind: wiped, alone: true})
 }
 
 // outgrewMatrix stops the run if a task that was done again has a new output, from whose old one a matrix was made. Only a resume makes it anew.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
@@ -20,6 +22,8 @@ type execution struct {
 	filled *plan.Task
 	// order rises with the time at which it began. A parent's is that of its latest part.
 	order int
+	// failedBefore says that its cleanup failed when it was overdue. Such executions come first in Core.cleanups.
+	failedBefore bool
 }
 
 var undoFields = fields.KeepFor(fields.ToUndo)
@@ -211,16 +215,43 @@ func (c *Core) cleaned(out *Outcome) {
 	if out.Err != nil {
 		event.Error, event.Tail = out.Err.Error(), out.Tail
 	}
-	// One that failed is due again in a resume or an undo.
 	unfinished := out.NotRun || errors.Is(out.Err, context.Canceled)
-	if e.CleanupDue = unfinished || out.Err != nil && !overdue; unfinished {
+	if unfinished {
 		event.Reason = CleanupStillDue
 	}
+	// What an earlier part of the run left may be gone already, so the failure of an overdue cleanup stops nothing. It stays due
+	// until the end, unless version 1 recorded it, with no values to try it by.
+	deferred := overdue && !unfinished
+	e.CleanupDue = out.Err != nil && (!deferred || e.Cleanup.Values != 0)
 	c.publish(e)
 	c.reportOn(e, event)
-	// What an earlier part of the run left may be gone already, so an overdue cleanup need not succeed. It must have run, though.
-	if e.CleanupDue {
-		c.failures = append(c.failures, &TaskError{Task: e.Task.ID, Err: out.Err, Tail: out.Tail, Cleanup: true})
-		c.stop(Draining, nil)
+	switch {
+	case out.Err == nil:
+		c.coverCleanups(e)
+	case !deferred:
+		c.failCleanup(e, out)
+	case e.CleanupDue:
+		e.failedBefore, c.cleanups = true, slices.Insert(c.cleanups, 0, e)
 	}
+}
+
+// coverCleanups drops the cleanups that have failed, and whose work that of a later execution has now done.
+func (c *Core) coverCleanups(later *execution) {
+	for at := 0; at < len(c.cleanups) && c.cleanups[at].failedBefore; at++ {
+		if e := c.cleanups[at]; later.CleansUp(&e.Execution) {
+			e.CleanupDue, c.cleanups = false, slices.Delete(c.cleanups, at, at+1)
+			c.publish(e)
+			at--
+		}
+	}
+}
+
+func (c *Core) failCleanup(e *execution, out *Outcome) {
+	err := out.Err
+	if e.failedBefore {
+		err = fmt.Errorf("%w, for an earlier start of the task; if what that left is gone, resume with %s, or undo with %s",
+			err, option.SkipCleanup.With(e.Task.ID), option.Skip.With(e.Task.ID))
+	}
+	c.failures = append(c.failures, &TaskError{Task: e.Task.ID, Err: err, Tail: out.Tail, Cleanup: true})
+	c.stop(Draining, nil)
 }

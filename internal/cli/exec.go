@@ -97,6 +97,7 @@ func resumeCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.options.Keep, "keep", false, "go on without repeating the completed tasks whose inputs have changed")
 	command.Flags().StringArrayVar(&flags.options.Rerun, "rerun", nil, "do the task `ID` again, though it is \"once\" or has completed")
 	command.Flags().StringArrayVar(&flags.options.Skip, "skip", nil, "go on without the task `ID`")
+	command.Flags().StringArrayVar(&flags.options.SkipCleanup, "skip-cleanup", nil, "take the cleanups that the task `ID` has left due as done")
 	command.Flags().BoolVar(&flags.options.NoAnswer, "no-answer", false, "skip the closing answer of a goal")
 	flags.addAll(command)
 	return command

@@ -42,12 +42,12 @@ func init() {
 // latestRun reads the record of a project's last run. It is nil if no run has got as far as its plan.
 func (p *project) latestRun() *journal.Run {
 	store := journal.Store{Dir: p.path(".dagrun")}
-	id, err := store.Find("")
+	last, err := store.Last(journal.Selector{})
 	if errors.Is(err, journal.ErrNoRun) {
 		return nil
 	}
 	must.Pass(p.t, err)
-	run, err := store.Read(id)
+	run, err := store.Read(last.ID)
 	if must.Pass(p.t, err); run.Plan == nil {
 		return nil
 	}

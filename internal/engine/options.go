@@ -43,7 +43,7 @@ type Options struct {
 	NoAnswer, NoCache, NoLearn   bool
 	Reload                       bool
 	Redo, Keep, DespiteNewer     bool
-	Rerun, Skip                  []string
+	Rerun, Skip, SkipCleanup     []string
 	OnEvent                      func(scheduler.Event)
 	Yes                          bool
 	YesTo                        []string
@@ -62,7 +62,7 @@ type Options struct {
 // Options that choose work which a function may not do.
 var (
 	targetOptions = []string{"Targets", "Parallel", "Args"}
-	resumeOptions = []string{"Reload", "Keep"}
+	resumeOptions = []string{"Reload", "Keep", "SkipCleanup"}
 	pastOptions   = []string{"Skip", "DespiteNewer"}
 	runOptions    = []string{"Redo", "Rerun", "Force", "UndoOnFailure", "Replan", "Monitor"}
 )

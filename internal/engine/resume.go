@@ -66,6 +66,11 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 	if err := r.decide(ctx); err != nil {
 		return nil, err
 	}
+	for _, id := range s.SkipCleanup {
+		if !s.waiveCleanups(run, id) {
+			return nil, usage("task %q has no cleanup due; leave out %s", id, option.SkipCleanup.With(id))
+		}
+	}
 	s.noteOverridden(r.report.Plan, r.config.Params)
 	return s.execute(ctx, r.report, r.config, func(start *scheduler.Start) {
 		start.Resumed, start.Kept, start.Redo = true, r.state.Kept, r.state.Redo

@@ -36,6 +36,7 @@ var (
 	Reload       = Name{"Options.Reload", "--reload"}
 	Rerun        = Name{"Options.Rerun", "--rerun"}
 	Skip         = Name{"Options.Skip", "--skip"}
+	SkipCleanup  = Name{"Options.SkipCleanup", "--skip-cleanup"}
 	Yes          = Name{"Options.Yes", "--yes"}
 	YesTo        = Name{"Options.YesTo", "--yes="}
 )

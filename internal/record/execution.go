@@ -20,11 +20,9 @@ type Execution struct {
 	// Sources are the "secret" tasks that can be run again to get those outputs, by the id that Task reads.
 	Sources map[string]*Execution `json:"sources,omitempty"`
 
-	// Action and Target hash what the task did, and the values that its undo acts on. ReadsOutput says that the undo names
-	// OutputVariable. Together they tell whether one undo takes back two executions.
-	Action      Hash `json:"action,omitzero"`
-	Target      Hash `json:"target,omitzero"`
-	ReadsOutput bool `json:"reads_output,omitzero"`
+	// Action hashes what the task did.
+	Action Hash `json:"action,omitzero"`
+	Targets
 
 	// Output is what it printed, even if it failed. It is nil if that is not known, or was not stored.
 	Output *[]byte `json:"output_base64,omitzero"`
@@ -36,6 +34,19 @@ type Execution struct {
 	Idle bool `json:"idle,omitzero"`
 	// Place is where it ran, for a driver that has several machines.
 	Place string `json:"place,omitzero"`
+}
+
+// Targets tell whether one undo, or one cleanup, takes back two executions. Only the machine that ran the task knows them.
+type Targets struct {
+	Undo    Target `json:"undo_target,omitzero"`
+	Cleanup Target `json:"cleanup_target,omitzero"`
+}
+
+// Target is what a script acts on.
+type Target struct {
+	// Values hashes its folder and the variables that it names. ReadsOutput says that OutputVariable is among them.
+	Values      Hash `json:"values,omitzero"`
+	ReadsOutput bool `json:"reads_output,omitzero"`
 }
 
 // Rewrite returns a copy of e with edit applied to the text of its tasks.
@@ -50,10 +61,18 @@ func (e *Execution) Rewrite(edit func(string) string) *Execution {
 
 // Covers reports whether the undo of e also takes back an earlier execution of the same task, such as a failed attempt.
 func (e *Execution) Covers(earlier *Execution) bool {
-	if e.Place != earlier.Place || e.Target != earlier.Target || e.Task.Undo != earlier.Task.Undo && e.Action != earlier.Action {
-		return false
-	}
-	return !e.ReadsOutput || !earlier.printed() || e.printed() && bytes.Equal(*e.Output, *earlier.Output)
+	return e.hasTargetOf(earlier, e.Undo, earlier.Undo) && (e.Task.Undo == earlier.Task.Undo || e.Action == earlier.Action)
+}
+
+// CleansUp reports whether the cleanup of e also removes what an earlier execution left.
+func (e *Execution) CleansUp(earlier *Execution) bool {
+	return e.Task.ID == earlier.Task.ID && e.hasTargetOf(earlier, e.Cleanup, earlier.Cleanup) &&
+		(e.Task.Cleanup == earlier.Task.Cleanup || e.Action == earlier.Action)
+}
+
+func (e *Execution) hasTargetOf(earlier *Execution, own, other Target) bool {
+	return e.Place == earlier.Place && own.Values == other.Values &&
+		(!own.ReadsOutput || !earlier.printed() || e.printed() && bytes.Equal(*e.Output, *earlier.Output))
 }
 
 func (e *Execution) printed() bool { return e.Output != nil && len(*e.Output) > 0 }

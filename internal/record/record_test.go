@@ -32,7 +32,10 @@ func TestHashTellsOrderAndBoundaries(t *testing.T) {
 
 func TestCovers(t *testing.T) {
 	execution := func(undo string, action, target Hash, output string) *Execution {
-		return &Execution{Task: &plan.Task{Undo: undo}, Action: action, Target: target, ReadsOutput: undo == "reads", Output: new([]byte(output))}
+		return &Execution{
+			Task: &plan.Task{Undo: undo}, Action: action, Targets: Targets{Undo: Target{target, undo == "reads"}},
+			Output: new([]byte(output)),
+		}
 	}
 	for name, c := range map[string]struct {
 		earlier, later *Execution

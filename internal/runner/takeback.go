@@ -43,7 +43,7 @@ type saved struct {
 	dotenv map[string]string
 }
 
-// Capture saves the inherited variables that an execution's undo and cleanup name, and notes in it what its undo acts on.
+// Capture saves the inherited variables that an execution's undo and cleanup name, and notes in it what those act on.
 func (r *Runner) Capture(e *record.Execution) {
 	own, _ := r.Dotenv.Of(e.Task) // the attempt reports a file that cannot be read
 	r, t := r.inheriting(e.Task, own)
@@ -57,20 +57,24 @@ func (r *Runner) Capture(e *record.Execution) {
 		variables[name] = r.variable(name)
 	}
 
-	e.ReadsOutput = slices.Contains(undo.Variables, record.OutputVariable)
-	acted := fields.Union(r.Fresh.Inherited(t, undo.Variables), undo.Variables)
-	if undo.Opaque {
-		acted = fields.Union(acted, maputil.SortedKeys(t.Env))
-	}
-	e.Target = record.Of(t.Dir)
-	for _, name := range acted {
-		e.Target = e.Target.And(record.Of(name, r.Masker.Mask(t.Env[name]), string(variables[name].Value)), variables[name].Rest)
-	}
+	e.Undo, e.Cleanup = r.targetOf(t, undo, variables), r.targetOf(t, cleanup, variables)
 
 	err := r.Store.SaveValues(r.RunID, e.ID, variables)
 	r.executions.mu.Lock()
 	defer r.executions.mu.Unlock()
-	r.executions.saved[e.ID], r.executions.err = saved{variables, e.ReadsOutput, own}, cmp.Or(r.executions.err, err)
+	r.executions.saved[e.ID], r.executions.err = saved{variables, e.Undo.ReadsOutput, own}, cmp.Or(r.executions.err, err)
+}
+
+func (r *Runner) targetOf(t *plan.Task, script proc.Uses, variables map[string]journal.Variable) record.Target {
+	named := fields.Union(r.Fresh.Inherited(t, script.Variables), script.Variables)
+	if script.Opaque {
+		named = fields.Union(named, maputil.SortedKeys(t.Env))
+	}
+	values := record.Of(t.Dir)
+	for _, name := range named {
+		values = values.And(record.Of(name, r.Masker.Mask(t.Env[name]), string(variables[name].Value)), variables[name].Rest)
+	}
+	return record.Target{Values: values, ReadsOutput: slices.Contains(script.Variables, record.OutputVariable)}
 }
 
 func (r *Runner) uses(t *plan.Task, script string) proc.Uses {

@@ -472,7 +472,7 @@ func (h *history) loseEffect(d dice) bool {
 	if r.status != 0 {
 		r = h.exec(nil, command{})
 	}
-	if r.status != 0 {
+	if r.status != 0 && r.advice() == nil { // a "once" task that a kill left unknown rightly stops every exec
 		violate("exec stuck", "the check of %s fails, and its task is never done again", guard)
 	}
 	return true
