@@ -6,6 +6,7 @@ import (
 
 	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/filediff"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/refs"
@@ -146,7 +147,7 @@ func (c *Core) changed(job *Job, out *Outcome) {
 		c.report(i, &Event{Type: RepairReverted, Patch: &plan.Patch{ID: patch.ID, Task: patch.Task}, Reason: "it could not be applied"})
 		c.closeRepair("the repair was not applied: " + out.Err.Error())
 	default:
-		trial := &plan.Patch{ID: patch.ID, Author: patch.Author, Cause: patch.Cause, Task: patch.Task, Files: patch.Files, Root: patch.Root}
+		trial := flatten.DiffOf(patch)
 		for n := range patch.Update {
 			if t := c.find(patch.Update[n].ID); policy.AmendmentOf(patch, t) != nil {
 				trial.Update = append(trial.Update, *t)

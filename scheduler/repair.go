@@ -157,12 +157,7 @@ func (c *Core) consider(proposal *plan.Patch, approved bool) {
 		c.accept(first, patch, approved)
 	case c.cfg.Attended:
 		r.proposal = proposal
-		question := &Question{Task: patch.Task, Reasons: review.NeedsYes, Patch: patch}
-		for _, t := range flatten.Edits(patch, c.find) {
-			if before := c.find(t.ID); before != nil {
-				question.Before = append(question.Before, before)
-			}
-		}
+		question := &Question{Task: patch.Task, Reasons: review.NeedsYes, Patch: patch, Before: flatten.Touched(patch, c.find)}
 		c.side = append(c.side, Job{Kind: JobAsk, Task: c.nodes[first.node].task, Question: question, node: first.node})
 	case policy.ChangesProject(patch) || r.wanting != nil && patch.Verified:
 		c.closeRepair("the repair needs a person's yes: " + strings.Join(review.NeedsYes, "; "))

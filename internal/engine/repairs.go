@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/filediff"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/repair"
@@ -18,8 +19,8 @@ import (
 // reversible returns the diffs of a run's repairs that are still in the project, oldest first.
 func reversible(run *journal.Run) (patches []*plan.Patch) {
 	for _, change := range run.Changes {
-		if p := change.Patch; change.Reversible() {
-			patches = append(patches, &plan.Patch{ID: p.ID, Author: p.Author, Cause: p.Cause, Task: p.Task, Files: p.Files, Root: p.Root})
+		if change.Reversible() {
+			patches = append(patches, flatten.DiffOf(change.Patch))
 		}
 	}
 	return patches

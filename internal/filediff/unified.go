@@ -12,6 +12,11 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 )
 
+const binaryMark = "Binary files "
+
+// IsBinary reports whether the diff has no lines to show.
+func (c *Change) IsBinary() bool { return strings.Contains(c.Diff, "\n"+binaryMark) }
+
 // unified writes the change as "git diff" does. prefix goes before its path.
 func (c *Change) unified(prefix, before, after string) string {
 	from, to := quote("a/"+prefix+c.Path), quote("b/"+prefix+c.Path)
@@ -25,7 +30,7 @@ func (c *Change) unified(prefix, before, after string) string {
 		text += "old mode " + gitMode(c.Before.Mode) + "\nnew mode " + gitMode(c.After.Mode) + "\n"
 	}
 	if before != after && (strings.Contains(before+after, "\x00") || !utf8.ValidString(before+after)) {
-		return text + fmt.Sprintf("Binary files %s and %s differ\n", from, to)
+		return text + fmt.Sprintf("%s%s and %s differ\n", binaryMark, from, to)
 	}
 	return text + udiff.Unified(from, to, before, after)
 }

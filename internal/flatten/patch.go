@@ -102,3 +102,18 @@ func Latent(t *plan.Task) []plan.Task {
 	}
 	return expandAll(t.Fallback, t.ID)
 }
+
+// Touched returns the tasks that a patch would change, as they are now.
+func Touched(patch *plan.Patch, find func(id string) *plan.Task) (before []*plan.Task) {
+	for _, t := range Edits(patch, find) {
+		if def := find(t.ID); def != nil {
+			before = append(before, def)
+		}
+	}
+	return before
+}
+
+// DiffOf returns the part of a patch that is needed to take its files back.
+func DiffOf(p *plan.Patch) *plan.Patch {
+	return &plan.Patch{ID: p.ID, Author: p.Author, Cause: p.Cause, Task: p.Task, Files: p.Files, Root: p.Root}
+}

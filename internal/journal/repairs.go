@@ -69,11 +69,4 @@ func (r *Run) noteRepair(e *scheduler.Event) {
 }
 
 // Touched returns the tasks that a patch would change, as they are now.
-func (r *Run) Touched(patch *plan.Patch) (before []*plan.Task) {
-	for _, t := range flatten.Edits(patch, r.definition) {
-		if def := r.definition(t.ID); def != nil {
-			before = append(before, def)
-		}
-	}
-	return before
-}
+func (r *Run) Touched(patch *plan.Patch) []*plan.Task { return flatten.Touched(patch, r.definition) }

@@ -83,7 +83,6 @@ func (in *Investigation) work(ctx context.Context) (w work, err error) {
 	if err != nil {
 		return w, err
 	}
-	size := 0
 	for _, c := range found {
 		if c.New != nil && len(c.New.Data) > maxDiffBytes && c.Old == nil || c.Shadows || inFolder(c.Path, []string{".git"}) || in.holdsSecret(c) {
 			w.beyond = append(w.beyond, filediff.Change{Path: c.Path, Before: c.Old.State(), After: c.New.State()})
@@ -94,16 +93,16 @@ func (in *Investigation) work(ctx context.Context) (w work, err error) {
 			change.NewFolder = folder
 		}
 		if change.Before != change.After {
-			w.all, size = append(w.all, change), size+change.Size()
+			w.all = append(w.all, change)
 		}
 	}
 	existed := func(c *filediff.Change) bool { return exists(filepath.Join(in.layout().root, c.Path)) }
 	derived := in.classify(w.all, existed)
 	in.classify(w.beyond, existed)
 	w.intended = slices.DeleteFunc(slices.Clone(w.all), func(c filediff.Change) bool {
-		return !in.written[c.Path] && (derived[c.Path] || inFolder(c.Path, cacheFolders) || strings.Contains(c.Diff, "\nBinary files "))
+		return !in.written[c.Path] && (derived[c.Path] || inFolder(c.Path, cacheFolders) || c.IsBinary())
 	})
-	if size > maxDiffBytes {
+	if sizeOf(w.all) > maxDiffBytes {
 		w.beyond, w.all = append(w.beyond, without(w.all, w.intended)...), w.intended
 	}
 	if sizeOf(w.intended) > maxDiffBytes {

@@ -50,7 +50,7 @@ func describeChange(c *filediff.Change) string {
 	case c.Before.Mode&0o100 != 0 && c.After.Mode == 0o644:
 		facts = append(facts, "no longer executable")
 	}
-	if strings.Contains(c.Diff, "\nBinary files ") {
+	if c.IsBinary() {
 		facts = append(facts, "binary")
 	}
 	if c.Role == filediff.Protected {
