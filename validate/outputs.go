@@ -19,12 +19,15 @@ func (c *checker) sharedOutputs(r *Report) {
 		if len(t.Generates) == 0 || t.Matrix != nil {
 			continue
 		}
-		filled, _ := fields.Fill(t, func(ref refs.Ref) (string, error) {
-			if ref.Root == "matrix" {
-				return t.From().Matrix[ref.Name], nil
-			}
-			return ref.String(), nil
-		})
+		filled := t
+		if t.Origin != nil { // it may be a combination, or in an included plan's folder
+			filled, _ = fields.Fill(t, func(ref refs.Ref) (string, error) {
+				if ref.Root == "matrix" {
+					return t.From().Matrix[ref.Name], nil
+				}
+				return ref.String(), nil
+			})
+		}
 		for n, glob := range filled.Generates {
 			file := filepath.Join(filled.Dir, glob)
 			earlier, shared := lastWriter[file]

@@ -24,7 +24,7 @@ type rewrites struct {
 	// writers are the successful actions that may have written such a file, and ended says when each task's record was made.
 	writers []writer
 	ended   map[string]time.Time
-	watched []watched
+	watched []*watched
 	// repaired says when a repair last changed a file, by its full path.
 	repaired map[string]time.Time
 }
@@ -99,7 +99,7 @@ func (r *rewrites) watch(task string, g globs, s *state) {
 	if _, known := r.ended[task]; !known {
 		r.ended[task] = time.Now()
 	}
-	r.watched = append(r.watched, watched{task, g, *s})
+	r.watched = append(r.watched, &watched{task, g, *s})
 }
 
 // excuse reports whether a file of a task has its present content from a later task.
@@ -112,9 +112,6 @@ func (r *rewrites) excuse(task, name string, content record.Hash, handWritten bo
 	}
 	full := r.tree.path(name)
 	changed, err := lastChange(full, r.tree.isLinkTo(name, content))
-	if at, repaired := r.repaired[full]; repaired && !changed.After(at) {
-		return false
-	}
 	if at, repaired := r.repaired[full]; repaired && !changed.After(at) {
 		return false
 	}

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -12,12 +13,8 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-const (
-	// syncEvery bounds how much a power loss can lose.
-	syncEvery = 250 * time.Millisecond
-	// bufferBytes is how much may wait for the next write.
-	bufferBytes = 64 << 10
-)
+// syncEvery bounds how much a power loss can lose.
+const syncEvery = 250 * time.Millisecond
 
 // Writer appends to the record of one run, and holds its lock. It is safe for concurrent use.
 type Writer struct {
@@ -29,7 +26,7 @@ type Writer struct {
 	file *os.File
 
 	mu       sync.Mutex
-	buffer   []byte
+	backlog  backlog
 	index    index
 	unsynced bool
 	err      error
@@ -110,6 +107,7 @@ func (s Store) newWriter(runID string, lock *flock.Flock, file *os.File, initial
 }
 
 // Append records an event. It is written before Append returns, unless a crash that loses it would repeat no work.
+// The caller must not change such an event.
 func (w *Writer) Append(e *scheduler.Event) error {
 	switch e.Type {
 	case scheduler.PlanDelta, scheduler.AnswerDelta:
@@ -126,11 +124,8 @@ func (w *Writer) Append(e *scheduler.Event) error {
 	if w.err != nil {
 		return w.err
 	}
-	if w.buffer, w.err = Encode(w.buffer, e); w.err != nil {
-		return w.err
-	}
 	w.index.apply(e)
-	if !mayBuffer(e) || len(w.buffer) >= bufferBytes {
+	if full := w.backlog.add(e); full || !mayBuffer(e) {
 		w.flush()
 	}
 	if e.Start != nil && w.err == nil {
@@ -150,14 +145,12 @@ func mayBuffer(e *scheduler.Event) bool {
 }
 
 func (w *Writer) flush() {
-	if len(w.buffer) == 0 || w.err != nil {
-		return
-	}
-	n, err := w.file.Write(w.buffer)
-	w.index.Bytes += int64(n)
-	w.err, w.unsynced, w.buffer = w.store.writeError(err), true, w.buffer[:0]
-	if cap(w.buffer) > 4*bufferBytes {
-		w.buffer = nil
+	for _, lines := range w.backlog.take() {
+		if w.err == nil {
+			n, err := w.file.Write(lines.text)
+			w.index.Bytes += int64(n)
+			w.err, w.unsynced = cmp.Or(w.store.writeError(err), lines.err), true
+		}
 	}
 }
 
