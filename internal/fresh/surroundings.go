@@ -78,6 +78,9 @@ func (in *inputs) surroundings() error {
 	} else if !t.Run.IsZero() {
 		uses = in.Uses(t, t.Run)
 	}
+	if len(t.Sources) > 0 { // any other task is never skipped, and may rewrite the file, as a version bump does
+		uses.Programs = append(uses.Programs, uses.Recipes...)
+	}
 	var variables []string
 	if len(uses.Variables)+len(in.setTargets)+len(in.Secrets)+len(t.Secrets)+len(in.EnvInputs)+len(t.EnvInputs) > 0 && !t.Group {
 		variables = in.inherited(t, slices.Concat(uses.Variables, in.setTargets, in.Secrets, t.Secrets))

@@ -18,6 +18,8 @@ import (
 type Uses struct {
 	// Programs are the scripts and programs that exist, less the shell's ordinary utilities.
 	Programs []Program
+	// Recipes are the files that hold the commands of a task runner which it calls, such as a Makefile.
+	Recipes []Program
 	// Variables are the names that it reads, sorted. A script of another language counts where it names one outright.
 	Variables []string
 	// Opaque says that it starts something whose text is not known, and which may read any variable.
@@ -115,6 +117,7 @@ func (s *scanner) call(words []string, dir, home string) {
 	if !isOrdinary(name) {
 		s.program(name, dir, home)
 	}
+	s.recipes(filepath.Base(name), args, dir, home)
 	switch base := filepath.Base(name); {
 	case base == "flock" && len(afterOptions(args)) > 0:
 		s.wrapped(afterOptions(args)[1:], dir, home)

@@ -1,0 +1,51 @@
+package proc
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// taskRunner is a program that finds its commands in a file which its command line does not name.
+type taskRunner struct {
+	files []string
+	// folderFlags make it look in another folder.
+	folderFlags []string
+}
+
+var (
+	makeRunner  = taskRunner{[]string{"GNUmakefile", "makefile", "Makefile"}, []string{"-C", "--directory"}}
+	nodeRunner  = taskRunner{[]string{"package.json"}, []string{"--prefix", "-C", "--dir", "--cwd"}}
+	taskRunners = map[string]taskRunner{
+		"make": makeRunner, "gmake": makeRunner, "npm": nodeRunner, "pnpm": nodeRunner, "yarn": nodeRunner, "bun": nodeRunner,
+		"just": {files: []string{"justfile", "Justfile", ".justfile"}},
+		"task": {[]string{"Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml"}, []string{"-d", "--dir"}},
+	}
+)
+
+// recipes adds the file from which a task runner takes its commands.
+func (s *scanner) recipes(program string, args []string, dir, home string) {
+	runner, known := taskRunners[program]
+	if !known {
+		return
+	}
+	for i, arg := range args {
+		flag, folder, joined := strings.Cut(arg, "=")
+		if !joined && i+1 < len(args) {
+			folder = args[i+1]
+		}
+		if slices.Contains(runner.folderFlags, flag) {
+			dir = s.locate(folder, dir, home)
+		}
+	}
+	for _, name := range runner.files {
+		file := Program{Path: filepath.Join(dir, name)}
+		if info, err := os.Stat(file.Path); err == nil && info.Mode().IsRegular() {
+			if !slices.Contains(s.Recipes, file) {
+				s.Recipes = append(s.Recipes, file)
+			}
+			return
+		}
+	}
+}
