@@ -107,7 +107,7 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	report, cfg := engine.Validate(p, local), local.Config()
 	cfg.Params = local.ParamsFor(report.Plan)
 	cfg.Tools, cfg.Attended = toolbox.Describe(report.Plan, opts.Tools), !opts.Unattended
-	if err := refuseInherited(report); err != nil {
+	if err := cmp.Or(refuseInherited(report), refuseServices(report)); err != nil {
 		return nil, nil, err
 	}
 	core, err := scheduler.NewCore(report, cfg, nil)

@@ -61,6 +61,7 @@ func (c *Core) endedBefore(i int32) (ended []policy.Ended) {
 		e := policy.Ended{Secret: c.secretFields(at) != nil, Ancestor: ancestor[at]}
 		e.Worked = (n.status == plan.Completed || n.atWork()) && (n.kind == action || n.task.Check != nil) && n.trust != Final
 		e.Gated = c.nearest(at, func(n *node) bool { return c.questionOf(c.at(n.task.ID)) != "" || n.task.Undo != "" }) != none
+		e.Service = c.serviceOf(at)
 		var err error
 		if e.Task, err = c.fill(at); err != nil {
 			e.Task = c.fillExcept(at, func(refs.Ref) bool { return false })
@@ -199,6 +200,9 @@ func (c *Core) rewind(patch, trial *plan.Patch) {
 	c.rewound, c.ready, c.arrivals = true, c.ready[:0], c.arrivals[:0]
 	for _, pool := range c.pools {
 		pool.parked = nil
+	}
+	if c.services != nil {
+		c.services.waiters = nil
 	}
 	suspect, agreed := policy.WhySuspect(patch.Files), map[string]bool{}
 	for _, applied := range c.repairs.applied {

@@ -38,6 +38,8 @@ type Config struct {
 	Locks bool `json:"locks,omitzero"`
 	// Remote says that jobs are done on several machines, and so need Job.Executions, Job.Reread and all Job.Producers.
 	Remote bool `json:"remote,omitzero"`
+	// KeepServices says that services outlive the run: the driver may have one running already, and does JobHandOver.
+	KeepServices bool `json:"-"`
 	// Capture, if set, is called with each new execution, to add and save what only this machine knows of it.
 	Capture func(*record.Execution) `json:"-"`
 

@@ -37,10 +37,12 @@ func (c *Core) contribute(i int32) (out contribution) {
 		return contribution{full: hash, read: hash, why: t.ID + why, sticky: sticky}
 	}
 	switch hasSources, generates := len(t.Sources) > 0, len(t.Generates) > 0; {
-	case n.status == plan.Skipped:
+	case n.status == plan.Skipped && !n.canServe():
 		out = c.passOn(i, record.Of("skipped"))
 	case t.Group, t.Stateless && n.kind == action:
 		return c.passOn(i, 0)
+	case n.canServe():
+		return own(startedAfresh, true, success.Execution)
 	case t.Cleanup != "" && n.status == plan.Completed && !t.Stateless && !t.Cutoff:
 		return own(madeAfresh, true, success.Execution)
 	case n.kind == join && n.status.Done():
@@ -75,6 +77,7 @@ func (c *Core) isConditional(i int32) bool {
 // These are in the present tense, because a dry run and a resume give them before anything has run.
 const (
 	madeAfresh    = ` is made afresh each time, since it has a cleanup; give it "stateless: true" if nothing is built on it, as with a lock`
+	startedAfresh = ` is a service, and starts afresh; give it "stateless: true" if a new start loses nothing that was built on it`
 	unknownEffect = ` runs, and may change anything; give it "sources" or "generates", or "stateless: true" if it leaves nothing behind`
 )
 

@@ -46,6 +46,9 @@ type Core struct {
 	// contributions is by node, and nil without Config.Records.
 	contributions []contribution
 
+	// services is nil unless the run has any.
+	services *services
+
 	repairs  repairs
 	failures []*TaskError
 	mode     Mode
@@ -88,6 +91,11 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	}
 	if err := c.selectTasks(g); err != nil {
 		return nil, err
+	}
+	for _, i := range report.Unusual {
+		if nodes[i].inRun() && nodes[i].task.Service {
+			c.enrollService(i)
+		}
 	}
 	for i := int32(0); len(cfg.Prior) > 0 && i < int32(len(nodes)); i++ {
 		if nodes[i].inRun() {

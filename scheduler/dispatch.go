@@ -8,6 +8,13 @@ import (
 // Next puts a job that may begin now in *job, and reports whether there was one.
 // After false, there is none until the next Finish or Cancel.
 func (c *Core) Next(job *Job) bool {
+	if c.services != nil {
+		return c.nextWithServices(job)
+	}
+	return c.next(job)
+}
+
+func (c *Core) next(job *Job) bool {
 	for !c.finished {
 		if c.undo != nil {
 			if c.nextOfUndo(job) {
@@ -37,6 +44,8 @@ func (c *Core) Next(job *Job) bool {
 			made = c.startChange(job)
 		case c.out > 0:
 			return false
+		case c.services != nil && c.recallWaiters():
+			made = false
 		case len(c.cfg.Forget) > 0:
 			*job = Job{Kind: JobRecord, Task: &plan.Task{}, Forget: c.cfg.Forget}
 		case len(c.overdue) > 0:
@@ -44,11 +53,16 @@ func (c *Core) Next(job *Job) bool {
 		case len(c.repairs.parked) > 0:
 			c.retryParked()
 			made = false
+		case c.services != nil && c.staysUp():
+			return false
 		case c.cfg.UndoOnFailure && !c.undone && c.status() == plan.Failed:
 			c.beginUndo()
 			made = false
 		case len(c.cleanups) > 0:
 			c.cleanup(c.cleanups[len(c.cleanups)-1], job)
+		case c.services != nil && len(c.services.list) > 0:
+			c.endServices()
+			made = false
 		default:
 			c.finished, made = true, false
 		}
@@ -86,6 +100,12 @@ func (c *Core) Done() bool { return c.finished }
 func (c *Core) start(e entry, job *Job) bool {
 	i := e.node
 	n := &c.nodes[i]
+	if c.services != nil && !c.hasServices(i) {
+		if n.task.Pool != "" {
+			c.unpark(c.pool(n.task.Pool))
+		}
+		return false
+	}
 	guarded := c.guarded(n)
 	if name := n.task.Pool; name != "" {
 		pool := c.pool(name)
@@ -141,6 +161,9 @@ func (c *Core) makeJob(i int32, job *Job) bool {
 	default:
 		c.startAttempt(job)
 	}
+	if c.services != nil {
+		c.describeServices(job)
+	}
 	return true
 }
 
@@ -153,7 +176,7 @@ func (c *Core) startAttempt(job *Job) {
 	}
 	job.Kind, job.Deferred, job.TakesBack = JobAttempt, c.cfg.Monitor && n.task.Expect != "", c.cfg.TakesBack[n.task.ID]
 	if c.cfg.Records || !n.plain {
-		job.Execution = c.nextExecution()
+		job.Execution = c.executionOf(n)
 	}
 	if n.kind == action {
 		n.progress = started

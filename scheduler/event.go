@@ -40,6 +40,10 @@ const (
 	TaskRecorded  EventType = "task.recorded"  // Execution
 	TaskJudged    EventType = "task.judged"    // Verdict
 
+	// A service completes when it is ready. If it ends by itself after that, it fails.
+	ServiceStopped EventType = "service.stopped" // Error and Tail, if it ended by itself when that was no failure of the run
+	ServiceRevived EventType = "service.revived" // it was started for a cleanup or an undo; Error and Tail if that failed
+
 	CleanupStarted  EventType = "cleanup.started"
 	CleanupFinished EventType = "cleanup.finished" // Error, Tail, Reason
 	RepairStarted   EventType = "repair.started"

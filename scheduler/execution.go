@@ -28,7 +28,8 @@ type execution struct {
 
 var undoFields = fields.KeepFor(fields.ToUndo)
 
-func takesBack(t *plan.Task) bool { return t.Undo != "" || t.Cleanup != "" }
+// takesBack reports whether the starts of a task are recorded. Those of a service are, since an undo or a cleanup may need it again.
+func takesBack(t *plan.Task) bool { return t.Undo != "" || t.Cleanup != "" || t.Service }
 
 // loadExecutions takes over those of earlier parts of the run. A cleanup that is due for a task which runs again comes first of all.
 func (c *Core) loadExecutions(order []int32) {
@@ -67,8 +68,12 @@ func (c *Core) newExecution(i int32, id record.Hash) *execution {
 	takeBack := func(whole *plan.Task) *plan.Task {
 		step := undoFields.Copy(whole)
 		step.ID, step.Undo, step.Cleanup, step.Params = t.ID, t.Undo, t.Cleanup, nil
+		var args []string
+		if t.Service {
+			step.Service, step.Run, step.Check, args = true, whole.Run, whole.Check, whole.From().Args
+		}
 		return step.With(func(o *plan.Origin) {
-			*o = plan.Origin{Model: o.Model, Confined: o.Confined, Watched: o.Watched, Approved: o.Approved, Cleared: o.Cleared}
+			*o = plan.Origin{Model: o.Model, Confined: o.Confined, Watched: o.Watched, Approved: o.Approved, Cleared: o.Cleared, Args: args}
 		})
 	}
 	e := &execution{Execution: record.Execution{ID: id, Action: record.Of(t.Action())}}
@@ -162,7 +167,7 @@ func (c *Core) armCleanup(i int32, out *Outcome) {
 		success := *cmp.Or(n.info().success, &record.Success{})
 		success.Execution, n.more.success = n.more.execution.ID, &success
 	}
-	if e := n.info().execution; n.task.Cleanup != "" && e != nil && !e.CleanupDue {
+	if e := n.info().execution; n.task.Cleanup != "" && e != nil && !e.CleanupDue && (!n.isService() || !c.cfg.KeepServices) {
 		e.CleanupDue = true
 		c.cleanups = append(c.cleanups, e)
 		c.publish(e)

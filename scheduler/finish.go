@@ -15,6 +15,9 @@ const maxRetryDelay = 5 * time.Minute
 
 // Finish reports how a job from Next ended.
 func (c *Core) Finish(job *Job, out *Outcome) {
+	if c.services != nil && c.finishService(job, out) {
+		return
+	}
 	if c.undo != nil {
 		c.undo.Finish(job, out)
 		return
@@ -79,6 +82,7 @@ func (c *Core) probed(job *Job, out *Outcome) {
 		n.edit().success = out.Record
 	}
 	switch {
+	case c.cutOff(i, out):
 	case out.Err != nil && c.interrupted(job, out):
 		c.abandon(i, stopHold)
 	case out.Err != nil:
@@ -129,7 +133,11 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	}
 	switch {
 	case out.Err == nil:
+		if n.isService() {
+			c.adopt(&instance{execution: n.info().execution, node: i, builtOn: job.BuiltOn})
+		}
 		c.succeed(i, out)
+	case c.cutOff(i, out):
 	case out.Unknown:
 		c.fail(i, out)
 	case c.interrupted(job, out):

@@ -69,9 +69,12 @@ func (c *Core) settle(i int32, h hold) {
 	if c.cfg.Records && len(n.dependents) > 0 {
 		c.contributions[i] = c.contribute(i)
 	}
+	if c.services != nil {
+		c.noteSettled(i)
+	}
 	c.anyHeld = c.anyHeld || h.held
 	for _, next := range n.dependents {
-		if d := &c.nodes[next]; d.inRun() {
+		if d := &c.nodes[next]; d.state == waiting {
 			d.waiting--
 			if d.waiting == 0 {
 				c.arrivals = append(c.arrivals, next)
@@ -83,7 +86,9 @@ func (c *Core) settle(i int32, h hold) {
 // admitArrivals follows every change through. It is a loop, so a long chain needs no stack.
 func (c *Core) admitArrivals() {
 	for head := 0; head < len(c.arrivals); head++ { //nolint:intrange // the list grows
-		c.arrive(c.arrivals[head])
+		if n := &c.nodes[c.arrivals[head]]; n.state == waiting && n.waiting == 0 { // or else a service before it has woken since
+			c.arrive(c.arrivals[head])
+		}
 	}
 	c.arrivals = c.arrivals[:0]
 }
@@ -139,7 +144,7 @@ func (c *Core) whySkipped(i int32) string {
 		return origin.Gate + " was skipped"
 	case origin.Join == plan.JoinMatrix && len(origin.Members) > 0 && !slices.ContainsFunc(origin.Members, ran):
 		return "every combination was skipped"
-	case n.task.Always && !c.anyReached(n.deps) && slices.ContainsFunc(n.deps, c.inRun):
+	case n.task.Always && !c.anyReached(n.deps) && slices.ContainsFunc(n.deps, c.inRun) && !c.followsDormant(i):
 		return "none of its dependencies started"
 	}
 	return ""
@@ -154,6 +159,12 @@ func (c *Core) proceed(i int32) {
 	}
 	if n.step == stepProbe && t.When == "" && len(t.Sources)+len(t.Generates) == 0 && (!c.cfg.Records || n.kind == action || t.Confirm == "") {
 		n.step = stepConfirm
+	}
+	if n.isService() && n.step == stepProbe && t.When == "" { // it is never up to date
+		n.step = stepConfirm
+	}
+	if n.isService() && n.step == stepConfirm && c.rest(i) {
+		return
 	}
 	if n.step == stepConfirm && t.Confirm == "" {
 		n.step = stepAttempt
@@ -200,7 +211,7 @@ func (c *Core) inheritProgress(i int32) {
 
 // isAlways reports whether a node runs however the run is going.
 func (c *Core) isAlways(i int32) bool {
-	return c.nearest(i, func(n *node) bool { return n.task.Always }) != none
+	return c.nearest(i, func(n *node) bool { return n.task.Always || n.info().urgent }) != none
 }
 
 func (c *Core) mayStart(i int32) bool { return c.mode == Running || c.isAlways(i) }
@@ -230,6 +241,11 @@ func (c *Core) abandon(i int32, h hold) {
 	default:
 		c.end(i, plan.Blocked, &Event{Type: TaskBlocked, Cause: c.culpritOf(h)})
 	}
+	c.passHold(i, h)
+}
+
+// passHold settles a node that h has kept from its work.
+func (c *Core) passHold(i int32, h hold) {
 	if culprit, failed := h.failure(); failed {
 		if catcher := c.nodes[culprit].info().catcher; catcher != "" && !c.within(i, catcher) {
 			c.recordFailure(culprit) // the failure has reached a task that its catcher cannot make up for
@@ -254,7 +270,7 @@ func (c *Core) succeed(i int32, out *Outcome) {
 	if c.rewound && c.outgrewMatrix(i, out) {
 		return
 	}
-	if c.cfg.Monitor {
+	if c.cfg.Monitor && !n.isService() {
 		expects := n.task.Expect != "" && (!out.Cached || !cmp.Or(out.Record, &record.Success{}).Judged)
 		if c.mode == Running && (expects || n.kind == action && !out.Cached && slices.ContainsFunc(n.dependents, c.inRun)) {
 			c.judge(i, out)

@@ -27,6 +27,14 @@ const (
 	JobJudge   JobKind = "judge"   // get a verdict on Incident
 )
 
+// The kinds of job for services. The attempt of a service ends when it is ready, and leaves it running.
+const (
+	JobSupervise JobKind = "supervise" // wait until it is stopped or handed over; or until it ends by itself, and give Lost
+	JobStop      JobKind = "stop"      // stop it, and wait until it has gone
+	JobRevive    JobKind = "revive"    // start it as Revives was started, for a cleanup or an undo
+	JobHandOver  JobKind = "hand over" // with Config.KeepServices: leave it running, beyond the run
+)
+
 // Job is a piece of work that the Core hands to its driver.
 type Job struct {
 	Kind JobKind `json:"kind"`
@@ -73,6 +81,12 @@ type Job struct {
 	// Locked says that a JobLock came before this job.
 	Locked bool `json:"locked,omitzero"`
 
+	// Services are those that the job needs. If one ends, the driver stops the job and gives Lost.
+	Services []string `json:"-"`
+	// BuiltOn, for the start of a service, names the tasks that it must not outlive. Revives is for a JobRevive.
+	BuiltOn []string          `json:"-"`
+	Revives *record.Execution `json:"-"`
+
 	// Incident is the context for a model: of a repair, a verdict or a model step.
 	Incident *Incident `json:"incident,omitzero"`
 	Question *Question `json:"question,omitzero"`
@@ -82,7 +96,8 @@ type Job struct {
 	// Suspect is why a task without sources no longer holds, in a JobRecheck that follows a repair.
 	Suspect string `json:"suspect,omitzero"`
 
-	node int32
+	node     int32
+	instance *instance
 	// fixes counts the repairs that had taken effect when it began.
 	fixes int32
 }
@@ -100,6 +115,8 @@ type Outcome struct {
 	Tail     string      `json:"tail,omitzero"`
 	// Unknown says that the action may have had its effect, so nothing may do it again or take its place.
 	Unknown bool `json:"unknown,omitzero"`
+	// Lost is the service that ended by itself, and how.
+	Lost *TaskError `json:"-"`
 	// NotRun says that a cleanup could not even be started, and so stays due.
 	NotRun bool `json:"not_run,omitzero"`
 	// Record is what the outcome rests on, and Place is as in record.Execution.

@@ -55,7 +55,7 @@ func (c *Core) stop(mode Mode, reason error) {
 
 // setStop says when a job is to be interrupted. It is the one cancellation policy, which every driver obeys.
 func (c *Core) setStop(job *Job) {
-	always := (job.Task.Always || job.Task.Origin != nil) && job.Kind != JobRepair && job.Kind != JobJudge && job.Kind != JobCleanup && c.isAlways(job.node)
+	always := (job.Task.Always || job.Task.Origin != nil || job.Task.Service) && job.Kind != JobRepair && job.Kind != JobJudge && job.Kind != JobCleanup && c.isAlways(job.node)
 	switch {
 	case job.Kind == JobUnlock, job.Kind == JobRecord, job.Kind == JobChange:
 		job.StopsAt = never
@@ -63,7 +63,7 @@ func (c *Core) setStop(job *Job) {
 		job.StopsAt, job.Grace = Cancelled, max(windDownTime, time.Duration(job.Task.Timeout))
 	case always:
 		job.StopsAt = Cancelled
-	case job.Kind == JobWait, job.Kind == JobAsk, job.Kind == JobRepair, job.Kind == JobLock: // these only lead up to more work
+	case job.Kind == JobWait, job.Kind == JobAsk, job.Kind == JobRepair, job.Kind == JobLock, job.Task.Service: // these only lead up to more work
 		job.StopsAt = Draining
 	default:
 		job.StopsAt = Aborting

@@ -77,20 +77,22 @@ func (n *node) define(t *plan.Task) {
 //	any        repairing  it failed or was doubted, and a model is asked
 //	any        waiting    a patch puts tasks before it: a fallback, a round, combinations or a fix
 //	any        settled    it succeeded, was skipped, failed for good, or will not get its turn
+//	waiting    settled    it is a service, and no task needs it yet
+//	settled    waiting    a task needs that service (wake), or a repair has changed the project (rewind)
 //
-// "any" is a state between outside and settled. Only rewind takes a node out of settled, after a repair has changed the project.
+// "any" is a state between outside and settled.
 type state uint8
 
 const (
 	outside   state = iota // not in the run
 	waiting                // for its dependencies
-	ready                  // for a slot or its pool
+	ready                  // for a slot, its pool or its services
 	busy                   // a driver has its job
 	repairing              // for a model's patch, or for a yes to one
 	settled                // its dependents no longer wait for it
 )
 
-// move makes every change of state.
+// move makes every change of state, except those out of settled.
 func (n *node) move(to state) {
 	if n.state == settled || n.state == outside && to != waiting {
 		panic(fmt.Sprintf("task %q cannot go from state %d to %d", n.task.ID, n.state, to))
@@ -156,6 +158,8 @@ type detail struct {
 	lastRound []string
 	// reported says that its failure is among the run's.
 	reported bool
+	// urgent says that it is a service which an "always" task has woken.
+	urgent bool
 	// early says that it failed in an attempt which began before a repair took effect.
 	early bool
 	// trial is the repair to take back if it fails.

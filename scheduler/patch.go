@@ -126,15 +126,20 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 		if c.cfg.Records {
 			c.contributions = append(c.contributions, contribution{})
 		}
-		if patch.Cause == plan.CauseMatrix {
-			c.restore(int32(len(c.nodes) - 1))
-		}
 		if patch.Author == plan.Model {
 			c.nodes[len(c.nodes)-1].edit().lineage = c.lineage(i)
 		}
 	}
 	for _, t := range edits {
 		c.rewire(c.at(t.ID))
+	}
+	for added := first; added < int32(len(c.nodes)); added++ {
+		if c.nodes[added].task.Service {
+			c.enrollService(added)
+		}
+		if patch.Cause == plan.CauseMatrix {
+			c.restore(added)
+		}
 	}
 	for _, t := range edits {
 		switch changed := c.at(t.ID); {

@@ -63,7 +63,7 @@ func (c *Core) restore(i int32) {
 	}
 	// A task that was expanded or replaced, and is whole again, starts afresh.
 	whole := n.kind != join && (prior.Status == plan.Replaced || n.task.Matrix != nil)
-	if prior.Again || prior.Status == "" || whole && prior.Trust < Final {
+	if prior.Again || prior.Status == "" || whole && prior.Trust < Final || c.isWantedAgain(i, prior) {
 		if prior.Reason != "" {
 			n.edit().reason = prior.Reason
 		}
@@ -170,7 +170,7 @@ func (c *Core) invalid(i int32, reason string) {
 func isRepeatable(n *node) bool {
 	t := n.task
 	return n.kind != action || n.status == plan.Skipped || n.status == plan.Failed ||
-		len(t.Sources) > 0 || t.Cleanup != "" || t.Secret || t.Stateless
+		len(t.Sources) > 0 || t.Cleanup != "" || t.Secret || t.Stateless || t.Service
 }
 
 // chosen takes a person's answer about repeating a task. With no yes the task stays as it is, and nothing behind it starts.
@@ -210,7 +210,7 @@ func (c *Core) reopen(i int32, reason string) {
 	if n.kind != join {
 		info.success = nil
 	}
-	if !n.hidden() {
+	if !n.hidden() && n.status != plan.Pending { // a dormant service has not been counted
 		c.done--
 	}
 	c.setStatus(i, plan.Pending, &Event{Type: TaskInvalid, Reason: reason})

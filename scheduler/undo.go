@@ -20,11 +20,20 @@ type Reversal struct {
 	Steps []string
 	// Repeated are the "secret" tasks that run again, because a step needs their output.
 	Repeated []string
+	// Without names services that are not to be started for its steps.
+	Without []string
+
+	forward *Core
 }
 
 // NewCore prepares the reversal to be driven.
 func (r *Reversal) NewCore(emit func(Event)) (*Core, error) {
-	return NewCore(validate.Plan(r.Plan, validate.Options{AnyTool: true}), r.Config, emit)
+	core, err := NewCore(validate.Plan(r.Plan, validate.Options{AnyTool: true}), r.Config, emit)
+	if err == nil && r.forward.services != nil && !r.forward.undone { // an undo inside a run uses the run's services
+		core.services = newServices(r.forward)
+		core.services.waived = r.Without
+	}
+	return core, err
 }
 
 // Reverse returns the reversal of what the run has started. It has no Steps if there is nothing to undo.
@@ -32,7 +41,7 @@ func (c *Core) Reverse() *Reversal {
 	executions := c.toUndo()
 	reversed := &plan.Plan{Flat: true, Goal: c.plan.Goal, File: c.plan.File, Dir: c.plan.Dir, Secrets: c.plan.Secrets, EnvInputs: c.plan.EnvInputs, Pools: c.plan.Pools, Builtins: c.plan.Builtins, Hosts: c.plan.Hosts}
 	reversed.Tools = fields.ToolsWithParams(c.plan.Tools, c.Params())
-	r := &Reversal{Plan: reversed, Config: Config{
+	r := &Reversal{Plan: reversed, forward: c, Config: Config{
 		Concurrency: c.cfg.Concurrency, OnFailure: KeepGoing, Undo: true, Locks: c.cfg.Locks, DryRun: c.cfg.DryRun,
 		Prior: map[string]Prior{}, TakesBack: map[string]*record.Execution{},
 	}}

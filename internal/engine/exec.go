@@ -181,6 +181,7 @@ func (s *session) drive(ctx context.Context, core *scheduler.Core) {
 			case <-s.Kill:
 				s.abort(context.Canceled)
 				s.runner.Processes.Kill()
+				s.runner.Services.Kill()
 			case <-ended:
 			}
 		}()

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -57,6 +58,8 @@ type Options struct {
 	// Connect and StartServer are nil in a program that links no model client and no MCP client.
 	Connect     func(ModelSetup) (Model, error)
 	StartServer toolbox.StartServer
+	// Services, if set, keeps services running from one run to the next.
+	Services *runner.Services
 }
 
 // Options that choose work which a function may not do.

@@ -93,9 +93,14 @@ func (c *Checker) Disturb() { c.quiet.end() }
 // NoSources is why a task without "sources" runs.
 const NoSources = "it has no sources"
 
+// IsService is why a service runs.
+const IsService = "it is a service"
+
 // neverFresh says why a task cannot be up to date, or "".
 func neverFresh(job *scheduler.Job) string {
 	switch t := job.Task; {
+	case t.Service:
+		return IsService
 	case len(t.Sources) == 0:
 		return NoSources
 	case t.Cleanup != "":

@@ -13,6 +13,8 @@ type Ended struct {
 	Secret bool
 	// Gated says that a parent of it has a "confirm", or is taken back by an "undo".
 	Gated bool
+	// Service is the id of a service that it is or needs.
+	Service string
 	// Needs are its dependencies, by their places in the list. Ancestor says that the failed task depends on it.
 	Needs    []int
 	Ancestor bool

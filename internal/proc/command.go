@@ -37,9 +37,13 @@ type Command struct {
 	// Terminal gives the command this process's own stdin and terminal, and its stdout and stderr where those above are nil.
 	Terminal bool
 
-	// Requests is set for a server, and is its stdin. A server leaves nothing in the background.
+	// Server marks a command that runs until it is stopped. It waits for no other, and leaves nothing in the background.
+	Server bool
+	// Requests makes it a server, and is its stdin.
 	Requests *os.File
 }
+
+func (c *Command) isServer() bool { return c.Server || c.Requests != nil }
 
 // check rejects what exec cannot pass to a process. Its errors never quote a value, which may be secret.
 func (c *Command) check() error {

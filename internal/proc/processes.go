@@ -78,7 +78,7 @@ func (p *Processes) Run(ctx context.Context, c Command) error {
 
 	l := &launch{Command: c, mark: mark, cancel: cancel}
 	defer l.removeScript()
-	return p.limiter.run(ctx, c.Requests != nil,
+	return p.limiter.run(ctx, c.isServer(),
 		func() error { return p.start(l) },
 		func() error { return p.wait(ctx, l) })
 }

@@ -133,7 +133,7 @@ func (p *Processes) wait(ctx context.Context, l *launch) error {
 	case !disarm():
 		cancelled = true
 		<-stopped
-	case cancelled || l.Requests != nil:
+	case cancelled || l.isServer():
 		stop()
 	}
 	writeErr := l.output.finish()

@@ -200,6 +200,10 @@ func (in *Investigation) whyNotTried(e policy.Ended, patch *plan.Patch) string {
 		return `has a "confirm" or an "undo"`
 	case t.Secret || e.Secret || len(t.Secrets)+len(t.Dotenv) > 0 || slices.ContainsFunc(in.Fresh.Uses(t, t.Run).Variables, isSecret):
 		return "has secrets"
+	case t.Service:
+		return "is a service"
+	case e.Service != "":
+		return fmt.Sprintf("needs the service %q, which the sandbox cannot reach", e.Service)
 	case t.Interactive:
 		return `is "interactive"`
 	case t.HasAction() && t.Run.IsZero():

@@ -54,6 +54,8 @@ type Config struct {
 	// Table is the file that lists the running processes. Grace is the time between a signal and SIGKILL.
 	Table string
 	Grace time.Duration
+	// Services is nil unless they are to outlive the run.
+	Services *Services
 
 	Funcs       []tool.Func
 	StartServer toolbox.StartServer
@@ -114,6 +116,7 @@ func New(ctx context.Context, cfg Config) (*Runner, error) {
 	}
 	r.Processes = proc.NewProcesses(proc.ProcessConfig{RunID: cfg.RunID, Table: cfg.Table, Grace: cfg.Grace, TerminalOutput: cfg.TerminalOutput})
 	r.start, r.Project = r.Processes.Run, r.newProject()
+	r.Services = cmp.Or(cfg.Services, &Services{})
 	r.shares = proc.Capacity()
 	r.files = semaphore.NewWeighted(r.shares)
 	header := *cfg.Plan
@@ -154,6 +157,7 @@ func CallsServer(t *plan.Task, p *plan.Plan) bool {
 // Close ends what the runner started, and saves the fingerprints.
 func (r *Runner) Close() error {
 	r.EndEarly()
+	r.closeServices()
 	r.Fresh.Close()
 	_ = r.restoreValues() // the journal reports a folder that cannot be written
 	return errors.Join(r.Tools.Close(), r.Processes.Close())
@@ -172,7 +176,9 @@ func (r *Runner) Work(ctx context.Context, job *scheduler.Job, out *scheduler.Ou
 		r.Masker.Add("", value)
 	}
 	began := time.Now()
-	if filled := r.withDotenv(job, out); filled != nil {
+	if filled := r.withDotenv(job, out); filled != nil && job.Services != nil {
+		r.whileServed(ctx, filled, out)
+	} else if filled != nil {
 		r.do(ctx, filled, out)
 	}
 	out.Took = cmp.Or(out.Took, plan.Duration(time.Since(began)))
@@ -187,11 +193,19 @@ func (r *Runner) do(ctx context.Context, job *scheduler.Job, out *scheduler.Outc
 	case scheduler.JobProbe:
 		r.probe(ctx, job, out)
 	case scheduler.JobAttempt:
-		r.attempt(ctx, job, out)
+		if job.Task.Service && job.Task.HasAction() {
+			r.serve(ctx, job, out)
+		} else {
+			r.attempt(ctx, job, out)
+		}
 	case scheduler.JobCleanup:
 		endWatch := r.watch(job.Task)
 		r.takeBack(ctx, job, journal.Cleanup, out)
 		endWatch(out)
+	case scheduler.JobRevive:
+		r.revive(ctx, job, out)
+	case scheduler.JobSupervise, scheduler.JobStop, scheduler.JobHandOver:
+		r.tend(job, out)
 	case scheduler.JobRecheck:
 		out.Reason = r.Fresh.Recheck(job)
 	case scheduler.JobLock:

@@ -48,7 +48,7 @@ func (r *Runner) Capture(e *record.Execution) {
 	own, _ := r.Dotenv.Of(e.Task) // the attempt reports a file that cannot be read
 	r, t := r.inheriting(e.Task, own)
 	undo, cleanup := r.uses(t, t.Undo), r.uses(t, t.Cleanup)
-	names := slices.Concat(undo.Variables, cleanup.Variables)
+	names := slices.Concat(undo.Variables, cleanup.Variables, r.serviceUses(t))
 	for _, source := range e.Sources {
 		names = append(names, r.Fresh.Uses(source.Task, source.Task.Run).Variables...)
 	}
@@ -109,29 +109,16 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 	if step == journal.Cleanup {
 		script = e.Task.Cleanup
 	}
-	stored := r.Store.ReadValues(r.RunID, e.ID)
-	if stored.Done[step] { // the disk was too full for the journal to say so
+	if r.Store.ReadValues(r.RunID, e.ID).Done[step] { // the disk was too full for the journal to say so
 		return
 	}
-	s, known, _ := r.executions.lookUp(e.ID)
-	if known {
-		stored.Variables = s.variables
-	} else {
-		s.dotenv, _ = r.Dotenv.Of(e.Task) // only its secrets count, and environOf demands those
+	then, t, err := r.asItWas(ctx, e, r.uses(e.Task, script).Variables, job.Task.ID)
+	if err != nil {
+		out.Err, out.NotRun = err, true
+		return
 	}
-	r, _ = r.inheriting(e.Task, s.dotenv)
 	capture := r.capture(job.Task, false)
 	defer func() { out.Tail = capture.close() }()
-	then := r.Fork(r.Emit, nil)
-	var t *plan.Task
-	then.Environ, out.Err = r.environOf(stored.Variables)
-	if out.Err == nil {
-		t, out.Err = then.refill(ctx, e, r.uses(e.Task, script).Variables, job.Task.ID)
-	}
-	if out.Err != nil {
-		out.NotRun = true
-		return
-	}
 	ctx, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
 	var output *string
 	if e.Output != nil && fitsVariable(string(*e.Output)) {
@@ -142,6 +129,21 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 	if out.Err == nil {
 		r.Store.MarkDone(r.RunID, e.ID, step)
 	}
+}
+
+// asItWas returns a runner and a task that have the values of an execution. named are the variables that its script names.
+func (r *Runner) asItWas(ctx context.Context, e *record.Execution, named []string, logAs string) (then *Runner, t *plan.Task, err error) {
+	s, known, _ := r.executions.lookUp(e.ID)
+	if !known {
+		s.variables = r.Store.ReadValues(r.RunID, e.ID).Variables
+		s.dotenv, _ = r.Dotenv.Of(e.Task) // only its secrets count, and environOf demands those
+	}
+	r, _ = r.inheriting(e.Task, s.dotenv)
+	then = r.Fork(r.Emit, nil)
+	if then.Environ, err = r.environOf(s.variables); err == nil {
+		t, err = then.refill(ctx, e, named, logAs)
+	}
+	return then, t, err
 }
 
 // environOf returns the caller's environment with variables as they stood. A secret is the caller's, since none is stored.
