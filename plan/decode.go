@@ -201,6 +201,10 @@ func (d *decoder) value(v reflect.Value, name string) {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
+	if v.Kind() == reflect.String && takesCall(name) && d.dec.PeekKind() == '{' {
+		v.SetString(d.readCall(name))
+		return
+	}
 	if v.Kind() == reflect.String {
 		v.SetString(d.text(name))
 		return

@@ -44,6 +44,12 @@ func (d *decoder) special(target any, name string) bool {
 		d.entries(name, func(key string) { (*target)[key] = d.anything() })
 	case *Matrix:
 		d.readMatrix(target)
+	case *Check:
+		if kind == '{' {
+			d.readCheck(target)
+		} else {
+			target.Run = d.text(name)
+		}
 	default:
 		return kind != '{' && d.shortForm(target, name)
 	}
@@ -52,8 +58,6 @@ func (d *decoder) special(target any, name string) bool {
 
 func (d *decoder) shortForm(target any, name string) bool {
 	switch target := target.(type) {
-	case *Check:
-		target.Run = d.text(name)
 	case *Retry:
 		parseScalar(d, &target.Attempts, name, parseInt)
 	case *Param:

@@ -20,7 +20,11 @@ func objectSchema(t reflect.Type, defs schema) schema {
 	l, properties := layoutOf(t), schema{}
 	for _, key := range l.public {
 		field := l.byKey[key]
-		properties[key] = schema{"description": field.help, "allOf": []schema{typeSchema(t.Field(field.index).Type, defs)}}
+		form := typeSchema(t.Field(field.index).Type, defs)
+		if takesCall(key) {
+			form = schema{"anyOf": []schema{form, objectSchema(reflect.TypeFor[Call](), defs)}}
+		}
+		properties[key] = schema{"description": field.help, "allOf": []schema{form}}
 	}
 	return schema{
 		"type": "object", "properties": properties, "additionalProperties": false,
@@ -44,7 +48,9 @@ func typeSchema(t reflect.Type, defs schema) schema {
 			"type": "object", "additionalProperties": either(text, listOf(text)),
 			"properties": schema{"exclude": typeSchema(reflect.TypeFor[[]map[string]string](), defs)},
 		}
-	case reflect.TypeFor[Check](), reflect.TypeFor[Param]():
+	case reflect.TypeFor[Check]():
+		return either(text, objectSchema(reflect.TypeFor[checkForm](), defs))
+	case reflect.TypeFor[Param]():
 		return either(text, objectSchema(t, defs))
 	case reflect.TypeFor[Retry]():
 		return either(schema{"type": "integer"}, objectSchema(t, defs))

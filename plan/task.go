@@ -135,6 +135,10 @@ type Origin struct {
 	// Matrix is this task's combination, and Key its name in the owner's output.
 	Matrix map[string]string `json:"matrix,omitempty"`
 	Key    string            `json:"key,omitzero"`
+	// List marks a matrix of one axis over a Go slice. Its combinations are named by position, and its output is a slice too.
+	List *List `json:"list,omitzero"`
+	// Code identifies the Go functions that it calls: "program" or "version", a space, and a text that changes when they do.
+	Code string `json:"code,omitzero"`
 	// Round counts the repeats of Subtasks that have been added.
 	Round int `json:"round,omitzero"`
 	// Args are the words after "--" on the command line.
@@ -147,6 +151,12 @@ type Origin struct {
 	Dropped bool `json:"dropped,omitzero"`
 	// Hidden tasks only keep others in order, and are not reported.
 	Hidden bool `json:"hidden,omitzero"`
+}
+
+// List says whether the items of a fan-out, and its members' outputs, are plain text rather than JSON.
+type List struct {
+	TextItems   bool `json:"text_items,omitzero"`
+	TextOutputs bool `json:"text_outputs,omitzero"`
 }
 
 // Given is a parameter of an included plan, its value and the values allowed.

@@ -43,8 +43,9 @@ func (c *checker) task(t *plan.Task) {
 		c.argv(t.Run.Argv, t.At)
 	}
 	if t.Tool != "" {
-		c.call(t)
+		c.call(t, t.Tool, t.Args, t.At)
 	}
+	fields.EachCall(t, func(key string, call *plan.Call) { c.hook(t, key, call) })
 	if t.Env != nil || t.Params != nil || t.Secrets != nil {
 		c.variables(t.Env, t.Params, t.Secrets, t.At)
 	}

@@ -69,7 +69,7 @@ func (c *checker) undeclaredParam(name string) string {
 
 // scriptProblem says what is wrong with a script, if anything.
 func (c *checker) scriptProblem(script, shell string) (problem, code string) {
-	if plainWords(script) {
+	if plainWords(script) || plan.IsCall(script) { // a step of an undo has the call as its script
 		return "", ""
 	}
 	if problem := referenceInScript(script, valueRoots...); problem != "" {

@@ -236,11 +236,7 @@ func reportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			store := runs.store()
-			logs := report.Logs{
-				Path:  func(task string, undo bool) string { return store.LogPath(run.ID, task, undo) },
-				Spans: store.LogSpans(run.ID),
-			}
+			logs := report.LogsOf(runs.store(), run.ID)
 			return output.write(command, func(w io.Writer, format string) error { return report.Write(w, run, format, logs) })
 		},
 	}

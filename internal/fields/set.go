@@ -173,7 +173,8 @@ func (k Keeper) Copy(t *plan.Task) *plan.Task {
 }
 
 var (
-	valueFields = Where(func(f *Field) bool { return f.Text == Value }).withoutScript()
+	// valueFields may hold a reference. A Script does where it is a call.
+	valueFields = Where(func(f *Field) bool { return f.Text == Value || f.Text == Script }).withoutScript()
 	textFields  = Where(func(f *Field) bool { return f.Text != NoText && f.Text != Nested })
 	// detailFields are those that the scheduler must look at before a task runs.
 	detailFields = Where(func(f *Field) bool {

@@ -147,11 +147,12 @@ func (r *rewriter) matrix(m *plan.Matrix) *plan.Matrix {
 }
 
 func (r *rewriter) origin(o *plan.Origin) *plan.Origin {
-	if o == nil || o.Home == "" && o.Args == nil && o.Given == nil && o.Matrix == nil && o.Cleared == nil {
+	if o == nil || o.Home == "" && o.Args == nil && o.Given == nil && o.Matrix == nil && o.Cleared == nil && (o.Code == "" || r.valuesOnly) {
 		return o
 	}
 	origin := *o
 	origin.Home = r.text(Value, "dir", "", o.Home)
+	origin.Code = r.text(Prose, "code", "", o.Code)
 	origin.Args = r.list(Prose, "run", o.Args)
 	origin.Cleared = r.list(Prose, "cleared", o.Cleared)
 	origin.Matrix = r.env(Prose, "matrix", o.Matrix)
@@ -168,7 +169,7 @@ func (r *rewriter) field(f *Field, t *plan.Task) any {
 	before := r.changes
 	switch old := f.Of(t).Addr().Interface().(type) {
 	case *string:
-		return ifChanged(r, before, r.text(f.Text, f.Key, "", *old))
+		return ifChanged(r, before, r.textOrCall(f, "", *old))
 	case *[]string:
 		return ifChanged(r, before, r.list(f.Text, f.Key, *old))
 	case *map[string]string:
@@ -183,7 +184,7 @@ func (r *rewriter) field(f *Field, t *plan.Task) any {
 		return ifChanged(r, before, r.matrix(*old))
 	case **plan.Check:
 		check := **old
-		check.Run, check.Extra = r.text(f.Text, f.Key, "run", check.Run), r.extra(check.Extra)
+		check.Run, check.Extra = r.textOrCall(f, "run", check.Run), r.extra(check.Extra)
 		return ifChanged(r, before, &check)
 	case **plan.Retry:
 		retry := **old

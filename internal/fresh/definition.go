@@ -93,6 +93,9 @@ func (in *inputs) definition(t *plan.Task) {
 		in.add("the tool's definition", definitionPart, append([]string{canonical(tool.Parameters), tool.Dir, canonical(tool.Env), tool.Run.Script}, tool.Run.Argv...)...)
 	}
 	if origin := t.Origin; origin != nil {
+		if name, code, found := strings.Cut(origin.Code, " "); found {
+			in.add("the "+name, programPart, code)
+		}
 		in.add("the arguments after --", definitionPart, origin.Args...)
 		for _, name := range maputil.SortedKeys(origin.Matrix) {
 			in.add("matrix "+name, definitionPart, origin.Matrix[name])

@@ -35,6 +35,8 @@ type Run struct {
 	Revisions []Revision
 	// Executions are the starts of tasks that have an undo or a cleanup, in the order in which to build on them.
 	Executions []*record.Execution
+	// Successes counts how often each task with Go functions has completed.
+	Successes map[string]int
 	// Stopped is the state of the files when the run last stopped without success. It is nil after a crash.
 	Stopped *record.Stop
 	// Rewritten is as in the latest record.Stop, even if a crash has followed.
@@ -106,8 +108,20 @@ func (r *Run) Apply(e *scheduler.Event) {
 	default:
 		if t := r.byID[e.Task]; t != nil {
 			t.apply(e, r.Start.Version < 2)
+			r.countSuccess(t, e)
 		}
 	}
+}
+
+// countSuccess counts only for the tasks whose functions are told the count.
+func (r *Run) countSuccess(t *Task, e *scheduler.Event) {
+	if e.Type != scheduler.TaskCompleted || t.Def.From().Code == "" {
+		return
+	}
+	if r.Successes == nil {
+		r.Successes = map[string]int{}
+	}
+	r.Successes[e.Task]++
 }
 
 func (r *Run) start(e *scheduler.Event) {

@@ -23,6 +23,8 @@ type Execution struct {
 	// Action hashes what the task did.
 	Action Hash `json:"action,omitzero"`
 	Targets
+	Request Request `json:"request,omitzero"`
+	Ending  Ending  `json:"ending,omitzero"`
 
 	// Output is what it printed, even if it failed. It is nil if that is not known, or was not stored.
 	Output *[]byte `json:"output_base64,omitzero"`
@@ -61,6 +63,9 @@ func (e *Execution) Rewrite(edit func(string) string) *Execution {
 
 // Covers reports whether the undo of e also takes back an earlier execution of the same task, such as a failed attempt.
 func (e *Execution) Covers(earlier *Execution) bool {
+	if plan.IsCall(e.Task.Undo) && e.Undo.ReadsOutput && earlier.Worked() && !e.Worked() { // the empty output is a value too
+		return false
+	}
 	return e.hasTargetOf(earlier, e.Undo, earlier.Undo) && (e.Task.Undo == earlier.Task.Undo || e.Action == earlier.Action)
 }
 
@@ -74,5 +79,8 @@ func (e *Execution) hasTargetOf(earlier *Execution, own, other Target) bool {
 	return e.Place == earlier.Place && own.Values == other.Values &&
 		(!own.ReadsOutput || !earlier.printed() || e.printed() && bytes.Equal(*e.Output, *earlier.Output))
 }
+
+// Worked reports whether its action succeeded, even if its check then failed.
+func (e *Execution) Worked() bool { return e.Succeeded || e.Ending == Worked }
 
 func (e *Execution) printed() bool { return e.Output != nil && len(*e.Output) > 0 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/term"
 )
@@ -18,6 +19,11 @@ func Write(w io.Writer, run *digest.Run, format string, logs Logs) error {
 		return fmt.Errorf("%q is not a report format; use html, junit or trace", format)
 	}
 	return buffered(w, func(w io.Writer) error { return write(w, run, logs) })
+}
+
+// LogsOf returns the logs of a run in a state folder.
+func LogsOf(store journal.Store, runID string) Logs {
+	return Logs{Path: func(task string, undo bool) string { return store.LogPath(runID, task, undo) }, Spans: store.LogSpans(runID)}
 }
 
 // cleanText drops control sequences, and keeps line breaks.
