@@ -83,6 +83,8 @@ type Event struct {
 	Total int `json:"total"`
 	// Undo marks the events of an undo.
 	Undo bool `json:"undo,omitzero"`
+	// Service marks the events of a service, which go on after it has completed.
+	Service bool `json:"service,omitzero"`
 
 	Status  plan.Status `json:"status,omitzero"`
 	Attempt int         `json:"attempt,omitzero"`

@@ -203,7 +203,7 @@ func (c *Core) cleanup(e *execution, job *Job) {
 
 func (c *Core) reportOn(e *execution, event Event) {
 	if c.emit != nil {
-		event.Task = e.Task.ID
+		event.Task, event.Service = e.Task.ID, e.Task.Service
 		c.emit(c.counted(event))
 	}
 }

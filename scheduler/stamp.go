@@ -18,6 +18,10 @@ func Stamp(run string, now func() time.Time, sink func(Event)) func(Event) {
 	var runBegan, undoBegan time.Time
 	return func(e Event) {
 		e.Run, e.Time = run, now()
+		if e.Service && undo && !e.Undo { // it runs beside the undo, and is no step of it
+			sink(e)
+			return
+		}
 		if e.Total == 0 {
 			e.Done, e.Total, e.Undo = done, total, e.Undo || undo
 		}

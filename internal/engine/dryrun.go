@@ -69,6 +69,11 @@ func (d *dryRun) run(core *scheduler.Core, p *plan.Plan) (*Result, error) {
 	defer d.fresh.Guess()()
 	scheduler.Simulate(core, d.work)
 	result, err := core.Result()
+	for i := 0; d.DryRun && i < len(p.Tasks); i++ {
+		if t := &p.Tasks[i]; t.Service && t.HasAction() && result.Task(t.ID).Status == plan.Skipped && d.prior[t.ID].Status == "" {
+			d.note(t, false, "no task that would run needs this service")
+		}
+	}
 	return &Result{Result: result, Plan: p, Forecast: d.forecast}, err
 }
 
@@ -89,12 +94,15 @@ func (d *dryRun) work(job *scheduler.Job, out *scheduler.Outcome) {
 		case job.TakesBack != nil:
 			d.noteUndo(t, job.TakesBack)
 		case t.HasAction():
-			d.note(t, true, append([]string{cmp.Or(d.why[t.ID], d.prior[t.ID].Reason, fresh.NoSources), d.choiceFor(t)}, conditionsOf(t)...)...)
+			d.note(t, true, append([]string{cmp.Or(d.why[t.ID], d.prior[t.ID].Reason, fresh.WhyUntracked(t)), d.choiceFor(t)}, conditionsOf(t)...)...)
 			d.noteAction(t)
 			d.assume(job, out)
 		default:
 			d.noteCheck(t)
 		}
+	case scheduler.JobRevive:
+		d.note(t, true, "a cleanup or an undo needs this service")
+		d.noteAction(t)
 	case scheduler.JobCleanup:
 		d.noteScript(t, "cleanup", job.TakesBack.Task.Cleanup)
 	case scheduler.JobJudge:

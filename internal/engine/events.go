@@ -35,7 +35,7 @@ func (s *session) record(e scheduler.Event) {
 		e.Start.Version, e.Start.Dir, e.Start.File, e.Start.ToolsFile = journal.Version, s.dir, s.file, s.toolsFile
 		e.Start.Scope, e.Start.Parent = s.scope(), s.parent
 	}
-	if e.Type == scheduler.TaskCompleted && e.Attempt > 0 && !e.Undo {
+	if e.Type == scheduler.TaskCompleted && e.Attempt > 0 && !e.Undo && !e.Cached {
 		s.durations[e.Task] = time.Duration(e.Duration)
 	}
 	s.deliver(&e)

@@ -113,12 +113,26 @@ func (r *resumption) survey() (result *Result, err error) {
 		if result, err = r.found.run(core, r.report.Plan); err != nil {
 			return nil, err
 		}
+		if r.restartsService() {
+			continue
+		}
 		next := resume.Unpatch(r.past.run, r.plan, r.found.Findings, r.past.original, r.whole)
 		if next == r.plan {
 			return result, nil
 		}
 		r.plan = next
 	}
+}
+
+// restartsService notes the services that the resume turns out to need, and reports whether any is new.
+// What was built on such a service was checked before that was known, and must be looked at again.
+func (r *resumption) restartsService() (found bool) {
+	for id, reason := range r.found.Invalid {
+		if t := r.past.run.Task(id); t != nil && t.Def.Service && t.Def.HasAction() && r.whole[id] == "" {
+			r.whole[id], found = reason, true
+		}
+	}
+	return found
 }
 
 // recall tells the checker what has happened since the run's tasks ended.

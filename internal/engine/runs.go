@@ -165,7 +165,7 @@ func (s *session) checkNewer(run *journal.Run, undoing bool) (redone map[string]
 func spoiled(run, other *journal.Run) map[string]string {
 	reasons := map[string]string{}
 	for _, t := range run.Tasks {
-		if t.Status != plan.Completed || !t.Def.HasAction() || t.Def.Stateless {
+		if t.Status != plan.Completed || !t.Def.HasAction() || t.Def.Stateless || t.Def.Service {
 			continue
 		}
 		// Files and history show what has become of a task with sources.
@@ -201,7 +201,7 @@ func overlap(run, other *journal.Run, undoing bool) (ids []string) {
 			undone = undone || other.Undo != nil && other.Undo.Task(part.Def.ID) != nil && other.Undo.Task(part.Def.ID).Status.Done()
 			own = cmp.Or(own, run.Task(part.Def.ID))
 		}
-		lasting := !t.Def.Stateless && t.Def.Cleanup == "" && len(t.Def.Generates) == 0 || t.Def.Once
+		lasting := !t.Def.Stateless && !t.Def.Service && t.Def.Cleanup == "" && len(t.Def.Generates) == 0 || t.Def.Once
 		if !undone && (undoing && inMine || !undoing && own != nil && (inTheirs || lasting && t.Status.Done())) {
 			ids = append(ids, id)
 		}

@@ -81,6 +81,12 @@ func (s *session) stepsLeft(run *journal.Run, reversal *scheduler.Reversal) (ste
 		}
 	}
 	for _, id := range s.Skip {
+		if t := run.Task(id); t != nil && t.Def.Service && !slices.Contains(steps, id) {
+			s.waiveCleanups(run, id)
+			reversal.Without = append(reversal.Without, id)
+			continue
+		}
+		s.skipped = append(s.skipped, id)
 		if !slices.Contains(steps, id) && s.waiveCleanups(run, id) {
 			continue
 		} else if !slices.Contains(steps, id) {
@@ -88,7 +94,6 @@ func (s *session) stepsLeft(run *journal.Run, reversal *scheduler.Reversal) (ste
 		}
 		reversal.Config.Prior[id] = scheduler.Prior{Status: plan.Skipped}
 	}
-	s.skipped = s.Skip
 	return slices.DeleteFunc(steps, func(id string) bool { return slices.Contains(s.Skip, id) }), nil
 }
 

@@ -90,19 +90,19 @@ func (c *Checker) Preload() {
 // Disturb is called before anything runs that could change a file.
 func (c *Checker) Disturb() { c.quiet.end() }
 
-// NoSources is why a task without "sources" runs.
-const NoSources = "it has no sources"
-
-// IsService is why a service runs.
-const IsService = "it is a service"
+// WhyUntracked says why a task runs that is a service, or has no "sources".
+func WhyUntracked(t *plan.Task) string {
+	if t.Service {
+		return "it is a service"
+	}
+	return "it has no sources"
+}
 
 // neverFresh says why a task cannot be up to date, or "".
 func neverFresh(job *scheduler.Job) string {
 	switch t := job.Task; {
-	case t.Service:
-		return IsService
-	case len(t.Sources) == 0:
-		return NoSources
+	case t.Service, len(t.Sources) == 0:
+		return WhyUntracked(t)
 	case t.Cleanup != "":
 		return "it has a cleanup"
 	case t.Secret:

@@ -55,7 +55,7 @@ func hasEnded(run *Run, task string, undo bool) bool {
 		return false
 	}
 	t := run.Task(task)
-	return t.Status.Done() || t.Status == plan.Cancelled || t.Status == plan.Blocked ||
+	return t.Status.Done() && !t.Up || t.Status == plan.Cancelled || t.Status == plan.Blocked ||
 		t.Status == plan.Failed && t.Recovery != scheduler.RecoverRepair
 }
 

@@ -29,6 +29,8 @@ type Task struct {
 	// CleanupDue says that its cleanup has yet to run.
 	CleanupDue   bool
 	CleanupError string
+	// Up says that it is a service which is ready, and has not stopped.
+	Up bool
 	// CleanedUp is when its cleanup last began.
 	CleanedUp time.Time
 }
@@ -60,6 +62,8 @@ func (t *Task) apply(e *scheduler.Event, legacy bool) {
 	case scheduler.TaskRetrying:
 		t.endAttempt(e)
 		t.Status = plan.Ready
+	case scheduler.ServiceStopped:
+		t.Up = false
 	case scheduler.CleanupStarted:
 		t.CleanedUp = e.Time
 	case scheduler.CleanupFinished:
@@ -72,7 +76,7 @@ func (t *Task) apply(e *scheduler.Event, legacy bool) {
 	t.endAttempt(e)
 	t.Status, t.Ended, t.Cached = status, e.Time, e.Cached
 	t.Error, t.Tail, t.Cause, t.Recovery = e.Error, e.Tail, e.Cause, e.Recovery
-	t.Output, t.Withheld = e.Output, e.Withheld
+	t.Output, t.Withheld, t.Up = e.Output, e.Withheld, e.Service && status == plan.Completed
 	t.Record, t.Unjudged, t.Requested, t.Legacy = e.Record, e.Unjudged, e.Requested, legacy
 	if e.OutputBytes != nil {
 		t.Output = string(e.OutputBytes)

@@ -116,7 +116,7 @@ func (w *Writer) Append(e *scheduler.Event) error {
 		return w.fail(w.logs.write(e))
 	}
 	var logErr error
-	if _, ends := endStatus[e.Type]; ends || e.Type == scheduler.TaskRetrying || e.Type == scheduler.CleanupFinished {
+	if _, ends := endStatus[e.Type]; ends || e.Type == scheduler.TaskRetrying || e.Type == scheduler.CleanupFinished || e.Type == scheduler.ServiceStopped {
 		logErr = w.logs.end(logKey{e.Task, e.Undo})
 	}
 	w.mu.Lock()

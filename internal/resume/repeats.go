@@ -38,6 +38,7 @@ func (r *planner) chooseRepeats() {
 			unfinished = append(unfinished, def)
 		case slices.Contains(r.rerun, def.ID):
 			repeat(def.ID, option.Rerun.String()+" names it")
+		case def.Service && def.HasAction() && !t.CleanupDue: // the scheduler starts it again if a task needs it
 		case t.Status == plan.Completed && t.Def.Cleanup != "" && (!def.Once || !t.CleanupDue):
 			repeat(def.ID, "its cleanup takes back what it did")
 		case t.Status != plan.Skipped && def.Secret && !def.Once:

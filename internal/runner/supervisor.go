@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/record"
@@ -150,6 +151,7 @@ func (v *service) release() {
 func (s *Services) emit(v *service, e scheduler.Event) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	e.Service = true
 	if v.run != nil {
 		v.run(e)
 		return
@@ -164,6 +166,7 @@ func (s *Services) tell(e scheduler.Event) {
 	s.telling.Lock()
 	defer s.telling.Unlock()
 	if s.owner != nil {
+		e.Service, e.Time = true, time.Now()
 		s.owner(e)
 	}
 }

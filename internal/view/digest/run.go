@@ -36,6 +36,8 @@ type Run struct {
 	cancelled map[attemptKey]bool
 	// cleanups is when the cleanups of each task began.
 	cleanups map[string][]time.Time
+	// uptimes are those of its undo too.
+	uptimes []Uptime
 }
 
 // Session is one stretch of a run, from a start or resume to its last event.
@@ -120,6 +122,7 @@ func (r *Run) Apply(e *scheduler.Event) {
 			s.End = e.Time
 		}
 	}
+	r.noteService(e)
 	if len(part.Sessions) > 0 {
 		part.note(e, part.Sessions[len(part.Sessions)-1])
 	}

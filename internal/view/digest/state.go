@@ -19,6 +19,7 @@ const (
 	Repaired    State = "repaired"
 	Skipped     State = "skipped"
 	Running     State = "running"
+	Up          State = "up"
 	Interrupted State = "interrupted"
 	Failed      State = "failed"
 	Cancelled   State = "cancelled"
@@ -27,7 +28,7 @@ const (
 )
 
 // Passed reports whether the task's work is done.
-func (s State) Passed() bool { return s == Completed || s == UpToDate || s == Repaired }
+func (s State) Passed() bool { return s == Completed || s == UpToDate || s == Repaired || s == Up }
 
 // Words spells a run's status for people: "partly undone".
 func Words(status plan.Status) string { return strings.ReplaceAll(string(status), "_", " ") }
@@ -40,6 +41,8 @@ func (r *Run) State(t *journal.Task) State {
 	}
 	betweenAttempts := status == plan.Ready && len(t.Attempts) > 0
 	switch {
+	case status == plan.Completed && r.isUp(t):
+		return Up
 	case t.Cached:
 		return UpToDate
 	case status == plan.Replaced, status == plan.Completed && r.repaired[t.Def.ID]:
@@ -71,7 +74,7 @@ func (r *Run) Tally() string {
 		}
 	}
 	var parts []string
-	for _, state := range []State{ran, UpToDate, earlier, Repaired, Skipped, Running, Interrupted, Failed, Cancelled, Blocked, NotStarted} {
+	for _, state := range []State{ran, UpToDate, earlier, Repaired, Skipped, Running, Up, Interrupted, Failed, Cancelled, Blocked, NotStarted} {
 		if n := counts[state]; n > 0 || state == ran && counts[Repaired] == 0 && r.Status == plan.Completed {
 			parts = append(parts, fmt.Sprintf("%d %s", n, state))
 		}
@@ -90,6 +93,10 @@ func (r *Run) Note(t *journal.Task) string {
 		return "behind " + t.Cause
 	case t.CleanupError != "":
 		return "cleanup failed: " + t.CleanupError
+	case t.Status == plan.Cancelled && t.Cause != "":
+		return t.Reason
+	case r.serviceNote(t) != "":
+		return r.serviceNote(t)
 	case again != "" && t.Status != plan.Skipped:
 		return "done again, because " + again
 	case t.Status == plan.Replaced:

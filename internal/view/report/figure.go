@@ -136,7 +136,7 @@ func toneOf(state digest.State) tone {
 		return "bad"
 	case digest.Repaired:
 		return "mended"
-	case digest.Running:
+	case digest.Running, digest.Up:
 		return "busy"
 	case digest.Blocked, digest.Cancelled, digest.Interrupted:
 		return "halted"

@@ -28,6 +28,7 @@ type taskView struct {
 	Pool                         string
 	Critical, Undo               bool
 	Attempts                     []digest.Attempt
+	Uptimes                      []digest.Uptime
 	Needs, Parts, StandIns       links
 	StandsInFor, Behind, Blocked links
 	Log                          []block
@@ -81,7 +82,7 @@ func newTable(run *digest.Run, undo bool) *table {
 			*view = taskView{
 				Anchor: prefix + strconv.Itoa(i), ID: n.label, Label: n.short, State: n.state, Note: term.Clean(run.Note(n.record)),
 				Description: n.def.Description, Action: cmp.Or(n.def.Run.Script, n.def.Action()), Pool: n.def.Pool,
-				Error: n.record.Error, Took: n.took, Attempts: run.Attempts(n.record),
+				Error: n.record.Error, Took: n.took, Attempts: run.Attempts(n.record), Uptimes: run.UptimesOf(n.record),
 				Critical: n.step > 0 && !undo, Tone: n.tone(), Undo: undo,
 			}
 		}
@@ -97,7 +98,7 @@ func (t *table) link(run *digest.Run, i int32) {
 	n := &t.figure.nodes[i]
 	view, owner, cause := t.views[n.record], run.Task(n.def.From().Owner), run.Task(n.record.Cause)
 	standsIn := owner != nil && owner.Def.From().Join == plan.JoinReplaced
-	blocked := n.state == digest.Blocked && cause != nil
+	blocked := (n.state == digest.Blocked || n.state == digest.Cancelled) && cause != nil
 	if ownerView := t.views[owner]; ownerView != nil && standsIn {
 		ownerView.StandIns.add(view, maxLinks)
 	} else if ownerView != nil {

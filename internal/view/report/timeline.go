@@ -34,12 +34,24 @@ func spansOf(run *digest.Run) map[int][]span {
 
 type timeline struct {
 	Lanes []lane
-	Ticks []tick
+	// Services have a lane each, since they hold no worker while they are up.
+	Services []serviceLane
+	Ticks    []tick
 }
 
 type lane struct {
 	Worker int
 	Bars   []bar
+}
+
+type serviceLane struct {
+	Task *taskView
+	Bars []uptimeBar
+}
+
+type uptimeBar struct {
+	digest.Uptime
+	Left, Width float64
 }
 
 // bar and tick are placed in per cent of the wall time.
@@ -66,6 +78,17 @@ func newTimeline(run *digest.Run, views map[*journal.Task]*taskView) (t timeline
 			}
 		}
 		t.Lanes = append(t.Lanes, row)
+	}
+	for _, task := range run.Visible() {
+		row := serviceLane{Task: views[task]}
+		for _, u := range run.UptimesOf(task) {
+			if from, to := run.Clock(u.Start), run.Clock(u.End); to > from { // a later undo is not on this clock
+				row.Bars = append(row.Bars, uptimeBar{u, percent(from), percent(to - from)})
+			}
+		}
+		if row.Task != nil && row.Bars != nil {
+			t.Services = append(t.Services, row)
+		}
 	}
 	step := tickStep(wall)
 	for at := time.Duration(0); at < wall-wall/20; at += step {

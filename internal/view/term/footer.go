@@ -37,16 +37,21 @@ type footer struct {
 type activity struct {
 	task, note string
 	since      time.Time
+	// up says that it is a service which is ready.
+	up bool
 }
 
 func newFooter() *footer { return &footer{active: map[string]*activity{}} }
 
 func (f *footer) apply(e *scheduler.Event) {
-	begin := func(note string) { f.active[e.Task] = &activity{e.Task, note, e.Time} }
+	begin := func(note string) { f.active[e.Task] = &activity{task: e.Task, note: note, since: e.Time} }
 	note := func(text string) {
 		if a := f.active[e.Task]; a != nil && text != "" {
 			a.note = text
 		}
+	}
+	if e.Service && f.applyService(e) {
+		return
 	}
 	switch e.Type {
 	case scheduler.RunStarted, scheduler.UndoStarted, scheduler.PlanCreated, scheduler.PlanStarted:
@@ -91,7 +96,7 @@ func (f *footer) apply(e *scheduler.Event) {
 
 // end frees a task's slot. If tasks still wait, the start that follows says so.
 func (f *footer) end(task string) {
-	if f.active[task] != nil {
+	if a := f.active[task]; a != nil && !a.up {
 		f.waiting = 0
 	}
 	delete(f.active, task)
@@ -121,9 +126,14 @@ func (f *footer) draw(s style, run *digest.Run, now time.Time) []byte {
 	return fmt.Appendf(nil, "%s\n%s%s\r\x1b[%dA", noWrap, strings.Join(lines, "\n"), wrap, len(lines))
 }
 
-// activities lists the oldest first, since those are what a person is waiting for.
+// activities lists the oldest first, since those are what a person is waiting for. Services that are up come last.
 func (f *footer) activities(s style, spinner string, columns, rows int, now time.Time) (lines []string) {
 	shown := slices.SortedFunc(maps.Values(f.active), func(a, b *activity) int {
+		if a.up && !b.up {
+			return 1
+		} else if b.up && !a.up {
+			return -1
+		}
 		return cmp.Or(a.since.Compare(b.since), strings.Compare(a.task, b.task))
 	})
 	if len(shown) > rows {
@@ -135,7 +145,11 @@ func (f *footer) activities(s style, spinner string, columns, rows int, now time
 	}
 	for _, a := range shown {
 		rest := fmt.Sprintf("%5s  %s", clock(now.Sub(a.since)), Clean(a.note))
-		lines = append(lines, spinner+" "+pad(fit(Clean(a.task), width), width)+" "+s.paint(dim, fit(rest, columns-width-3)))
+		mark := spinner
+		if a.up {
+			mark = s.paint(green, upMark)
+		}
+		lines = append(lines, mark+" "+pad(fit(Clean(a.task), width), width)+" "+s.paint(dim, fit(rest, columns-width-3)))
 	}
 	if more := len(f.active) - len(shown); more > 0 {
 		lines = append(lines, s.paint(dim, fit(fmt.Sprintf("  and %d more", more), columns)))

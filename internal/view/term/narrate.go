@@ -13,6 +13,9 @@ import (
 // narrate adds the lines, if any, that report an event.
 func (v *View) narrate(p *page, e *scheduler.Event) {
 	id := Clean(e.Task)
+	if e.Service && v.narrateService(p, e, id) {
+		return
+	}
 	switch e.Type {
 	case scheduler.RunStarted, scheduler.UndoStarted:
 		if e.Undo && e.Total > 0 {
@@ -93,7 +96,11 @@ func (v *View) narrateTask(p *page, e *scheduler.Event, id string) {
 		p.line(p.mark(plan.Skipped), id, "skipped", p.paint(dim, Clean(e.Reason)))
 	case scheduler.TaskCancelled:
 		if t := v.current().Task(e.Task); t != nil && len(t.Attempts) > 0 {
-			p.line(p.mark(plan.Cancelled), id, "cancelled")
+			why := ""
+			if e.Cause != "" {
+				why = Clean(e.Reason)
+			}
+			p.line(p.mark(plan.Cancelled), id, "cancelled", p.paint(dim, why))
 		}
 	}
 }

@@ -19,7 +19,7 @@ func (v *View) output(e *scheduler.Event) {
 	if v.mode == Quiet || text == "" && e.Text != "" {
 		return
 	}
-	if v.mode == Live && !v.small() {
+	if v.mode == Live && !v.small() && !v.serving {
 		v.outputHidden = true
 		return
 	}
@@ -31,7 +31,7 @@ func (v *View) output(e *scheduler.Event) {
 	start := len(to.text)
 	to.text = appendLines(to.text, to.prefix(e.Task), withoutRedraws(text), to.colour)
 	v.escapeCommands(to, start)
-	if v.mode != Grouped {
+	if v.mode != Grouped || v.serving {
 		return
 	}
 	g := v.groups[e.Task]
@@ -73,7 +73,7 @@ func (s style) prefix(task string) string {
 func (v *View) endGroupAt(e *scheduler.Event) {
 	switch e.Type {
 	case scheduler.TaskCompleted, scheduler.TaskReplaced, scheduler.TaskFailed, scheduler.TaskRetrying,
-		scheduler.TaskSkipped, scheduler.TaskCancelled, scheduler.CleanupFinished:
+		scheduler.TaskSkipped, scheduler.TaskCancelled, scheduler.CleanupFinished, scheduler.ServiceStopped:
 		v.endGroup(e.Task)
 	}
 }

@@ -90,7 +90,7 @@ func (s style) mark(status plan.Status) string {
 var stateMarks = map[digest.State]plan.Status{
 	digest.Completed: plan.Completed, digest.UpToDate: plan.Completed, digest.Repaired: plan.Replaced, digest.Skipped: plan.Skipped,
 	digest.Running: plan.InProgress, digest.Interrupted: plan.Cancelled, digest.Failed: plan.Failed,
-	digest.Cancelled: plan.Cancelled, digest.Blocked: plan.Blocked,
+	digest.Cancelled: plan.Cancelled, digest.Blocked: plan.Blocked, digest.Up: plan.InProgress,
 }
 
 // fit cuts clean text to a number of columns.

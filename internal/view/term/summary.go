@@ -38,6 +38,7 @@ func (p *page) overview(whole *digest.Run, detail bool) {
 		p.changedFiles(run)
 		p.usage(run)
 	}
+	p.facts("Services", whole.Services())
 	if left := whole.LeftToUndo(); len(left) > 0 {
 		p.fact("Left to undo", Clean(digest.List(left, 2*maxItems)))
 	}

@@ -80,7 +80,9 @@ type View struct {
 	answered, midLine bool
 	// outputHidden says that the live view has left task output to the logs.
 	outputHidden bool
-	timer        *time.Timer
+	// serving says that the run only keeps its services up.
+	serving bool
+	timer   *time.Timer
 	// flushPending says that the timer is set.
 	flushPending bool
 	closed       bool
@@ -157,6 +159,7 @@ func (v *View) show(e *scheduler.Event) {
 	default:
 		v.endAnswer()
 		v.endGroupAt(e)
+		v.noteServing(e)
 		if v.mode != Quiet {
 			v.say(func(p *page) { v.narrate(p, e) })
 		}
