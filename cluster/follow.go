@@ -229,7 +229,7 @@ func (f *follower) ask(ctx context.Context, questions []Question) {
 	for _, q := range questions {
 		ask := f.opts.Confirm
 		open[q.ID] = true
-		if q.Patch != nil {
+		if q.Reasons != nil {
 			ask = f.opts.Approve
 		}
 		if f.opts.Answers(&q.Question) {

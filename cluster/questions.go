@@ -66,8 +66,8 @@ func (l *ledger) announce(job *openJob) {
 	}
 	q := job.Question
 	what := fmt.Sprintf("an answer to %q", l.masker.Mask(q.Text))
-	if q.Patch != nil {
-		what = "approval of a model's change, because " + strings.Join(q.Reasons, ", and ")
+	if q.Reasons != nil {
+		what = "approval of a model's work, because " + strings.Join(q.Reasons, ", and ")
 	}
 	l.notice(q.Task, fmt.Sprintf("waits for %s; give it with: dagrun-cluster approve %s", what, journal.Short(l.Setup.Run)))
 }

@@ -38,7 +38,7 @@ func (p *Planner) Answer(ctx context.Context, results Results, onDelta func(stri
 	}
 	request := llm.Request{
 		Role: llm.Answer,
-		Messages: p.messages(llm.Answer, nil,
+		Messages: p.messages(llm.Answer, []string{prompt("answer-format")},
 			section("Results", p.results(done, resultBytes)),
 			section("Work that went wrong or was not done", p.results(append(failed, unfinished...), listBytes)),
 			section("How the run ended", strings.TrimSpace(string(results.Status)+"\n"+quoted(p.clip(results.Error, errorBytes)))),

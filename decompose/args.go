@@ -8,23 +8,23 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/argschema"
 	"example.com/dagrun/plan"
 )
 
 const (
-	// referencePattern allows a reference to another task's output in an argument that is not free text.
-	referencePattern = `^[$][{][{] tasks[.][A-Za-z0-9_/-]+[.]output[A-Za-z0-9_.-]* [}][}]$`
+	// referencePattern allows a reference to another task's output, or to a matrix value, in an argument that is not free text.
+	referencePattern = `^[$][{][{] (tasks[.][A-Za-z0-9_/-]+[.]output[A-Za-z0-9_.-]*|matrix[.][A-Za-z0-9_]+) [}][}]$`
 	// maxArgsDepth keeps a reply's schema within OpenAI's ten levels.
 	maxArgsDepth = 4
 )
 
 // parseSchema returns nil for a schema that is missing or broken. Validation reports the latter.
 func parseSchema(data jsontext.Value) *schema {
-	var s *schema
-	if json.Unmarshal(data, &s) != nil {
-		return nil
+	if compiled := argschema.Compile(data); len(data) > 0 && compiled.Err == nil {
+		return compiled.Root
 	}
-	return s
+	return nil
 }
 
 func isComposed(s *schema) bool {
@@ -60,10 +60,24 @@ func strictArgs(tool plan.Tool) *schema {
 	}
 	if s := parseSchema(tool.Parameters); isRecord(s) {
 		if strict := strictRecord(s, maxArgsDepth); strict != nil {
-			return strict
+			return withoutOptional(strict, s.Required)
 		}
 	}
 	return argsAsText()
+}
+
+// withoutOptional also admits a record of only the required fields, which spares a null for each of the others.
+func withoutOptional(whole *schema, required []string) *schema {
+	var fields []field
+	for _, name := range whole.Required {
+		if slices.Contains(required, name) {
+			fields = append(fields, field{name, whole.Properties[name].CloneSchemas()})
+		}
+	}
+	if len(fields) == len(whole.Required) {
+		return whole
+	}
+	return either(record(fields...), whole)
 }
 
 func argsAsText() *schema {

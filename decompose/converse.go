@@ -14,18 +14,19 @@ import (
 
 type toolCall = func(ctx context.Context, tool string, args plan.Args) (string, error)
 
-// converse lets the model use the tools of box until it gives a reply that read accepts. It adds their calls and results to request.
-func (p *Planner) converse(ctx context.Context, request *llm.Request, box llm.Toolbox, call toolCall, read reader) (err error) {
-	var reply string
-	if len(box.Tools) == 0 {
-		reply, err = p.Client.Complete(ctx, *request)
-	} else {
-		// Local servers enforce a schema on every token, which would rule out tool calls. So only a correction has it.
-		box.Rounds, box.Call = p.withDefaults().MaxSteps, p.toolCaller(box.Tools, call)
-		reply, request.Messages, err = p.Client.Converse(ctx, request.Role, request.Messages, box)
+// converse is ask for a model that may use tools first. It adds their calls and results to request.
+// When its rounds are used up, the model must reply from what it has.
+func (p *Planner) converse(ctx context.Context, request *llm.Request, tools map[string]plan.Tool, call toolCall, read reader) (int, error) {
+	if len(tools) == 0 {
+		return p.ask(ctx, *request, read)
 	}
-	_, err = p.correct(ctx, *request, read, reply, err)
-	return err
+	box := llm.Toolbox{Tools: tools, Rounds: p.withDefaults().MaxSteps, Answer: request.Schema, Call: p.toolCaller(tools, call)}
+	reply, messages, err := p.Client.Converse(ctx, request.Role, request.Messages, box)
+	request.Messages = messages
+	if err == nil && request.OnText != nil { // a reply that may call tools is not streamed
+		err = request.OnText(reply)
+	}
+	return p.correct(ctx, *request, read, reply, err)
 }
 
 func (p *Planner) toolCaller(tools map[string]plan.Tool, call toolCall) func(context.Context, string, jsontext.Value) (string, error) {

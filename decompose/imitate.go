@@ -17,7 +17,7 @@ import (
 // only the likely tools are described, and no reasoning is asked for. On failure it falls back to the full prompt.
 func (p *Planner) imitate(ctx context.Context, b *brief) (*Draft, error) {
 	example := b.Example
-	if example == nil {
+	if example == nil || b.Project != nil {
 		return p.write(ctx, b)
 	}
 	short := *b
@@ -51,7 +51,7 @@ func (p *Planner) imitate(ctx context.Context, b *brief) (*Draft, error) {
 func asReply(tasks []plan.Task) string {
 	var entries []string
 	for _, t := range visible(tasks...) {
-		head := fmt.Sprintf(`{"id":%s,"description":%s,"dependencies":%s`, asJSON(t.ID), asJSON(t.Description), asJSON(t.Dependencies))
+		head := fmt.Sprintf(`{"id":%s,"dependencies":%s`, asJSON(t.ID), asJSON(t.Dependencies))
 		t.ID, t.Description, t.Dependencies = "", "", nil
 		entries = append(entries, head+strings.TrimPrefix(asJSON(t), `{"id":""`))
 	}

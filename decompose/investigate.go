@@ -37,7 +37,7 @@ func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident,
 	}
 	var earlier string
 	for trial := 1; ; trial++ {
-		if err := p.converse(ctx, &request, llm.Toolbox{Tools: w.Tools, Answer: request.Schema}, w.Call, read); err != nil {
+		if _, err := p.converse(ctx, &request, w.Tools, w.Call, read); err != nil {
 			return nil, err
 		}
 		patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID

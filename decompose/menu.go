@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/plan"
 )
 
@@ -22,7 +23,11 @@ type menu struct {
 	outlines bool
 	// phases wrap all the other kinds.
 	phases bool
+	// described tasks have a description, and options lets them have the plan language's other fields.
+	described, options bool
 }
+
+func (m menu) optionalFields() []*fields.Field { return optionalFields(m.scripts, m.described) }
 
 func (m menu) toolNames() []string { return slices.Sorted(maps.Keys(m.tools)) }
 
@@ -31,7 +36,7 @@ func (m menu) offersOutlines() bool {
 	return m.outlines || (len(m.tools) == 0 && !m.scripts && !m.steps)
 }
 
-// example is a whole reply that uses what is on offer.
+// example is a plan that uses what is on offer.
 func (m menu) example() string {
 	switch {
 	case len(m.tools) > 0:
@@ -59,7 +64,14 @@ func (m menu) text(example string) string {
 	for _, name := range m.toolNames() {
 		tools = append(tools, describeTool(name, m.tools[name]))
 	}
-	return paragraphs([]string{prompt("task") + "\n" + bullets(kinds), example, section("Tools", bullets(tools))})
+	var description, options string
+	if m.described {
+		description = `"description", `
+	}
+	if m.options {
+		options = describeOptions(m.optionalFields())
+	}
+	return paragraphs([]string{fmt.Sprintf(prompt("task"), description) + "\n" + bullets(kinds), options, example, section("Tools", bullets(tools))})
 }
 
 // describeTool is much shorter than the tool's schemas, and keeps every constraint.

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 )
@@ -20,6 +21,8 @@ type Request struct {
 	Goal string
 	// Folder is the result of Describe.
 	Folder string
+	// Project, if set, has the tools with which the model may read the project first, and the files that it is shown outright.
+	Project *workshop.Workshop
 	// Scripts and Steps say whether the model is offered "run" and "prompt" tasks.
 	Scripts, Steps bool
 	// AcceptSteps accepts "prompt" tasks even without Steps, for a plan that a person will read before it runs.
@@ -41,10 +44,24 @@ type Example struct {
 	Tasks []plan.Task
 }
 
+// text is empty for an example that is too long. It is shown whole or not at all, since a model copies what it sees.
+func (e *Example) text() string {
+	if e == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%s\nFor the goal %q: %s", prompt("precedent"), e.Goal, asJSON(visible(e.Tasks...)))
+	if len(text) > 2*listBytes {
+		return ""
+	}
+	return text
+}
+
 // Draft is a plan that has passed its checks.
 type Draft struct {
 	Tasks     []plan.Task
 	Reasoning *plan.Reasoning
+	// Targets are those of a Starter.
+	Targets []string
 	// Corrections counts the replies that were sent back.
 	Corrections int
 }
@@ -109,6 +126,8 @@ type brief struct {
 	place  func([]plan.Task) []plan.Task
 	onTask func(plan.Task)
 	sent   map[string]bool
+	// wantsTargets asks which tasks a bare run does.
+	wantsTargets bool
 	// precedent, if set, replaces the built-in example. The reply then has no reasoning and gets no corrections.
 	precedent string
 	// whole, if set, is the brief that this one shortens. A reply may call any tool of its menu.
@@ -119,7 +138,11 @@ type brief struct {
 func (p *Planner) brief(request *Request, strategy Strategy, depth, limit int) *brief {
 	return &brief{
 		Request: request, strategy: strategy, limit: limit, maxSubtasks: p.withDefaults().MaxSubtasks,
-		menu: menu{tools: p.Tools, scripts: request.Scripts, steps: request.Steps, outlines: depth > 1, phases: strategy == Hierarchical},
+		place: func(tasks []plan.Task) []plan.Task { return tasks },
+		menu: menu{
+			tools: p.Tools, scripts: request.Scripts, steps: request.Steps, outlines: depth > 1, phases: strategy == Hierarchical,
+			described: p.Reasoning, options: true,
+		},
 	}
 }
 
@@ -129,9 +152,19 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	if b.parent != nil {
 		name = "split"
 	}
-	ask, fields := p.ask, []field{{tasksKey, listOf(defined("task"))}, reasoningField()}
+	fields := []field{{tasksKey, listOf(defined("task"))}, {"impossible", either(typed("null"), text())}}
+	if b.wantsTargets {
+		fields = append(fields, field{"targets", listOf(text())})
+	} else if p.Reasoning {
+		fields = append(fields, reasoningField())
+	}
+	ask := p.ask
 	if b.precedent != "" {
-		ask, fields = p.askOnce, fields[:1]
+		ask = p.askOnce
+	} else if b.Project != nil {
+		ask = func(ctx context.Context, request llm.Request, read reader) (int, error) {
+			return p.converse(ctx, &request, b.Project.Tools, b.Project.Call, read)
+		}
 	}
 	request := llm.Request{
 		Role:     llm.Plan,
@@ -149,6 +182,7 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 			Tasks      []jsontext.Value `json:"tasks"`
 			Impossible jsontext.Value   `json:"impossible"`
 			Reason     jsontext.Value   `json:"reason"`
+			Targets    []string         `json:"targets"`
 		}
 		if problems := decode(value, &reply); problems != nil {
 			return problems
@@ -171,7 +205,10 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 		if b.parent == nil {
 			resolveToolNames(draft.Tasks)
 		}
-		return append(cmp.Or(b.whole, b).problems(draft.Tasks), b.Check(b.place(draft.Tasks))...)
+		if b.wantsTargets {
+			draft.Targets, problems = reply.Targets, targetProblems(reply.Targets, draft.Tasks)
+		}
+		return slices.Concat(problems, cmp.Or(b.whole, b).problems(draft.Tasks), b.Check(b.place(draft.Tasks)))
 	})
 	if err != nil {
 		return nil, err
@@ -224,13 +261,23 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 	if b.parent != nil {
 		work = b.parent.Description + " " + b.parent.Prompt
 	}
-	format := []string{prompt("plan-format"), b.menu.text(b.menu.example())}
-	if b.precedent != "" {
-		format = []string{prompt("precedent-format"), b.menu.text(b.precedent)}
+	format := []string{prompt("plan-format"), b.menu.text(cmp.Or(b.precedent, b.menu.example()))}
+	if b.wantsTargets {
+		format[0] += " " + prompt("plan-targets")
+	} else if p.Reasoning {
+		format[0] += " " + prompt("plan-reasoning")
+	}
+	var files, example string
+	if b.Project != nil {
+		format, files = append(format, prompt("plan-project")), p.describeEvidence(b.Project.Evidence)
+	}
+	if b.precedent == "" && b.parent == nil {
+		example = b.Example.text()
 	}
 	return p.messages(llm.Plan, format,
 		strings.Join(rules, " "),
 		section("Where the tasks run", p.clip(b.Folder, 2*listBytes)),
+		files, example,
 		section("Lessons from earlier runs", p.list(b.Advice, 0, listBytes)),
 		section("Goal", p.clip(b.Goal, goalBytes)),
 		b.around,

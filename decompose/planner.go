@@ -58,12 +58,14 @@ type Settings struct {
 	Depth int
 	// MaxTasks limits the tasks that a model writes in all, and MaxSubtasks those under one parent.
 	MaxTasks, MaxSubtasks int
-	// MaxSteps limits the tool rounds of one model step.
+	// MaxSteps limits the tool rounds of one model step or repair, and of the reading before a plan.
 	MaxSteps int
 	// Rounds limits the repeats of an Iterative cycle.
 	Rounds int
 	// Detail is "low", "medium" or "high".
 	Detail string
+	// Reasoning asks a plan for the model's reasoning, and each task for a description. That doubles the tokens that it writes.
+	Reasoning bool
 }
 
 // Validate reports the first bad value.
@@ -99,5 +101,6 @@ func (s Settings) withDefaults() Settings {
 		MaxSteps:    cmp.Or(s.MaxSteps, DefaultMaxSteps),
 		Rounds:      cmp.Or(s.Rounds, DefaultRounds),
 		Detail:      cmp.Or(s.Detail, DefaultDetail),
+		Reasoning:   s.Reasoning,
 	}
 }

@@ -121,6 +121,9 @@ func (p *Planner) results(inputs []scheduler.Input, limit int) string {
 	var shown []string
 	for _, input := range inputs[:count] {
 		title := p.clip(fmt.Sprintf("%s (%s) %s", input.ID, input.Status, input.Description), minItemBytes)
+		if input.Command != "" {
+			title = strings.TrimSpace(title) + "\n  Command: " + p.clip(input.Command, max(limit/2/count, minItemBytes))
+		}
 		shown = append(shown, strings.TrimSpace(strings.TrimSpace(title)+"\n"+quoted(p.clip(input.Output, size))))
 	}
 	return bullets(shown) + andMore(len(inputs)-count)

@@ -25,7 +25,7 @@ func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advi
 
 // repairRequest opens the conversation about an incident.
 func (p *Planner) repairRequest(incident *scheduler.Incident, advice []string, w *workshop.Workshop) llm.Request {
-	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts || len(w.Tools) > 0, steps: incident.Steps}
+	m := menu{tools: p.usableTools(incident), scripts: incident.Scripts || len(w.Tools) > 0, steps: incident.Steps, described: true}
 	decisions := offered(incident)
 	if len(w.Tools) == 0 {
 		decisions = slices.DeleteFunc(decisions, func(d plan.Decision) bool { return d == plan.DecideAmend })

@@ -1,6 +1,10 @@
 package decompose
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"example.com/dagrun/llm"
@@ -63,40 +67,72 @@ func reasoningField() field {
 
 // schema is that of a reply with these fields, in which defined("task") is any task on the menu.
 func (m menu) schema(name string, fields ...field) *llm.Schema {
-	task := func(action ...field) *schema {
-		return record(append([]field{{"id", text()}, {"description", text()}, {"dependencies", listOf(text())}}, action...)...)
-	}
-	var kinds []*schema
-	for _, name := range m.toolNames() {
-		kinds = append(kinds, task(field{"tool", oneOf(name)}, field{"args", strictArgs(m.tools[name])}))
-	}
-	if properties, enums := measure(kinds...); properties > maxSchemaProperties || enums > maxSchemaEnums {
-		names := text()
-		if len(m.tools) <= maxSchemaEnums {
-			names = oneOf(m.toolNames()...)
-		}
-		kinds = []*schema{task(field{"tool", names}, field{"args", argsAsText()})}
-	}
-	if m.scripts {
-		inputs := field{"inputs", listOf(record(field{"name", text()}, field{"value", text()}))}
-		kinds = append(kinds, task(field{"run", text()}), task(inputs, field{"run", text()}))
-	}
-	if m.steps {
-		kinds = append(kinds, task(field{"prompt", text()}))
-	}
-	if m.offersOutlines() {
-		kinds = append(kinds, task())
-	}
 	root := record(fields...)
-	root.Defs = map[string]*schema{"task": either(kinds...)}
-	if m.phases {
-		root.Defs["action"] = root.Defs["task"]
-		root.Defs["task"] = task(field{"subtasks", listOf(defined("action"))})
-	}
+	var actions [][]field
+	actions, root.Defs = m.toolActions()
 	if len(m.tools) > 0 {
 		root.Defs["reference"] = &schema{Type: "string", Pattern: referencePattern}
 	}
+	if m.scripts {
+		root.Defs["inputs"] = listOf(record(field{"name", text()}, field{"value", text()}))
+		actions = append(actions, []field{{"run", text()}}, []field{{"inputs", defined("inputs")}, {"run", text()}})
+	}
+	if m.steps {
+		actions = append(actions, []field{{"prompt", text()}})
+	}
+	var kinds []*schema
+	for _, action := range actions {
+		kinds = append(kinds, taskSchema(m.described, action...))
+		if m.options {
+			kinds = append(kinds, taskSchema(m.described, append(action, field{optionsKey, defined("options")})...))
+		}
+	}
+	if m.options {
+		root.Defs["options"] = optionSchema(m.optionalFields())
+	}
+	if m.offersOutlines() {
+		kinds = append(kinds, taskSchema(true))
+	}
+	root.Defs["task"] = either(kinds...)
+	if m.phases {
+		root.Defs["action"] = root.Defs["task"]
+		root.Defs["task"] = taskSchema(m.described, field{"subtasks", listOf(defined("action"))})
+	}
 	return &llm.Schema{Name: name, Root: root}
+}
+
+func taskSchema(described bool, action ...field) *schema {
+	fields := []field{{"id", text()}}
+	if described {
+		fields = append(fields, field{"description", text()})
+	}
+	fields = append(fields, field{"dependencies", listOf(text())})
+	for _, f := range action {
+		fields = append(fields, field{f.name, f.is.CloneSchemas()}) // a schema must be a tree
+	}
+	return record(fields...)
+}
+
+// toolActions returns the fields of a call of each tool, and the definitions of their arguments.
+// If those would pass the limits of a schema, one action stands for all the tools.
+func (m menu) toolActions() (actions [][]field, defs map[string]*schema) {
+	defs = map[string]*schema{}
+	for i, name := range m.toolNames() {
+		args := fmt.Sprint("args", i)
+		defs[args] = strictArgs(m.tools[name])
+		actions = append(actions, []field{{"tool", oneOf(name)}, {"args", defined(args)}})
+	}
+	properties, enums := measure(slices.Collect(maps.Values(defs))...)
+	// Each tool is two kinds of task, with options and without.
+	const kinds, keys = 2, 6
+	if properties+kinds*keys*len(actions) <= maxSchemaProperties && enums+kinds*len(actions) <= maxSchemaEnums {
+		return actions, defs
+	}
+	defs = map[string]*schema{"tool": text()}
+	if len(m.tools) <= maxSchemaEnums {
+		defs["tool"] = oneOf(m.toolNames()...)
+	}
+	return [][]field{{{"tool", defined("tool")}, {"args", argsAsText()}}}, defs
 }
 
 func measure(schemas ...*schema) (properties, enums int) {

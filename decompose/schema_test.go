@@ -56,7 +56,7 @@ func TestSchemaIsStrictAndAdmitsWhatItShould(t *testing.T) {
 	} {
 		tools[name] = plan.Tool{Parameters: jsontext.Value(parameters)}
 	}
-	m := menu{tools: tools, scripts: true, steps: true, outlines: true, phases: true}
+	m := menu{tools: tools, scripts: true, steps: true, outlines: true, phases: true, options: true}
 	wantParts(t, m.text(""), "allOf", "additionalProperties")
 	sent := asJSON(m.schema("plan", field{"task", defined("action")}).Root)
 	var tree any
@@ -77,10 +77,13 @@ func TestSchemaIsStrictAndAdmitsWhatItShould(t *testing.T) {
 		`"tool":"git.log","args":{}`:                                                                true,
 		`"tool":"free","args":"{\"headers\":{}}"`:                                                   true,
 		`"tool":"nested","args":{"rows":[{"n":null}]}`:                                              true,
+		`"tool":"restart","args":{"name":"${{ matrix.S }}"},"with":[{"matrix":[{"name":"S","values":"${{ tasks.a.output }}"}]}]`: true,
 		`"run":"true"`: true,
+		`"run":"true","with":[{"sources":["*.go"]},{"check":{"run":"true","every":"1s"}},{"service":true}]`: true,
+		`"run":"true","with":[{"secrets":["TOKEN"]}]`:                                                       false,
 	} {
 		var reply any
-		if err := json.Unmarshal([]byte(`{"task":{"id":"a","description":"","dependencies":[],`+action+`}}`), &reply); err != nil {
+		if err := json.Unmarshal([]byte(`{"task":{"id":"a","dependencies":[],`+action+`}}`), &reply); err != nil {
 			t.Fatal(err)
 		}
 		if err := resolved.Validate(reply); (err == nil) != valid {
@@ -94,7 +97,7 @@ func TestSchemaForManyToolsKeepsWithinLimits(t *testing.T) {
 	for i := range 700 {
 		tools[fmt.Sprint("tool", i)] = testTools()["restart"]
 	}
-	properties, enums := measure(menu{tools: tools}.schema("plan").Root.Defs["task"])
+	properties, enums := measure(slices.Collect(maps.Values(menu{tools: tools, options: true}.schema("plan").Root.Defs))...)
 	if properties > 5000 || enums != len(tools) {
 		t.Errorf("%d properties and %d enum values", properties, enums)
 	}
@@ -125,11 +128,19 @@ func TestSchemaStaysStrictWhereChoicesMayNotShareAFirstKey(t *testing.T) {
 		}
 		return modeltest.Text("{}")
 	})
-	m := menu{tools: testTools(), scripts: true, steps: true, outlines: true, phases: true}
+	m := menu{tools: testTools(), scripts: true, steps: true, outlines: true, phases: true, options: true}
 	request := llm.Request{Role: llm.Plan, Messages: []llm.Message{llm.User("Plan.")}, Schema: m.schema("plan", field{"task", defined("task")})}
 	must(plannerFor(t, server, Settings{}).Client.Complete(t.Context(), request))(t)
 	if made := len(server.Requests()); made != 2 {
 		t.Errorf("%d requests", made)
 	}
 	wantStrict(t, last)
+}
+
+func TestLargeEnumValuesKeepEveryDigit(t *testing.T) {
+	m := menu{tools: map[string]plan.Tool{"pick": {
+		Parameters: jsontext.Value(`{"type":"object","properties":{"id":{"type":"integer","enum":[9007199254740993]}},"required":["id"]}`),
+	}}}
+	wantParts(t, m.text(""), "[9007199254740993]")
+	wantParts(t, asJSON(m.schema("plan").Root), "[9007199254740993]")
 }

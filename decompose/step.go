@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -18,16 +20,20 @@ import (
 const stepBytes = 256 << 10
 
 // Step has the model do a task that has a prompt, or only a description.
-// It calls call for each use of one of Tools, concurrently within a round.
-func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, call func(ctx context.Context, tool string, args plan.Args) (string, error)) (string, error) {
+// It may use Tools and those of w, all through w.Call, concurrently within a round.
+func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, w *workshop.Workshop) (string, error) {
 	task := incident.Task
 	work := cmp.Or(task.Prompt, task.Description, task.ID)
 	if len(work) > stepBytes {
 		return "", fmt.Errorf("the step's prompt has %d bytes, and the limit is %d: pass a file's name, not its content", len(work), stepBytes)
 	}
+	format := []string{prompt("step-format")}
+	if len(w.Tools) > 0 {
+		format = append(format, prompt("step-project"))
+	}
 	request := llm.Request{
 		Role: llm.Step,
-		Messages: p.messages(llm.Step, []string{prompt("step-format")},
+		Messages: p.messages(llm.Step, format,
 			section("The goal of the whole plan", p.clip(incident.Goal, goalBytes)),
 			section("Results of earlier steps", p.results(incident.Inputs, resultBytes)),
 			section("Why the last round of this work failed", quoted(p.clip(strings.TrimSpace(incident.Error+"\n"+incident.Tail), tailBytes))),
@@ -54,7 +60,7 @@ func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, call f
 		return nil
 	}
 
-	err := p.converse(ctx, &request, llm.Toolbox{Tools: p.usableTools(incident)}, call, read)
+	_, err := p.converse(ctx, &request, maputil.Overlay(w.Tools, p.usableTools(incident)), w.Call, read)
 	if errors.Is(err, llm.ErrRounds) {
 		return "", fmt.Errorf("%w: split the step, or raise %s", err, maxStepsOption)
 	} else if err != nil {

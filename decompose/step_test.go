@@ -20,16 +20,16 @@ func step() *scheduler.Incident {
 	}
 }
 
-func failing(err error) func(context.Context, string, plan.Args) (string, error) {
-	return func(context.Context, string, plan.Args) (string, error) { return "", err }
+func failing(err error) *workshop.Workshop {
+	return &workshop.Workshop{Call: func(context.Context, string, plan.Args) (string, error) { return "", err }}
 }
 
 func TestStepEndsWithAnExplicitStatus(t *testing.T) {
 	planner, server := saying(t, Settings{}, "All done, it worked!", `{"status":"completed","output":{"rows":42}}`, `{"status":"failed","output":"no such file"}`)
-	if output := must(planner.Step(t.Context(), step(), nil))(t); output != `{"rows":42}` {
+	if output := must(planner.Step(t.Context(), step(), failing(nil)))(t); output != `{"rows":42}` {
 		t.Errorf("the output is %q", output)
 	}
-	_, err := planner.Step(t.Context(), step(), nil)
+	_, err := planner.Step(t.Context(), step(), failing(nil))
 	wantError(t, err, "no such file")
 	first, correction := server.Requests()[0], server.Requests()[1]
 	wantParts(t, first.Text(), "/data/q3.csv", "42 rows", "Sum it up")
@@ -42,9 +42,10 @@ func TestToolErrorGoesBackToTheModel(t *testing.T) {
 	server := modeltest.Sequence(t,
 		modeltest.Calls(modeltest.Call{Name: "git_log", Args: `{"n":9007199254740993}`}),
 		modeltest.Text(`{"status":"completed","output":"no history"}`))
-	must(plannerFor(t, server, Settings{}).Step(t.Context(), step(), func(_ context.Context, tool string, args plan.Args) (string, error) {
+	call := func(_ context.Context, tool string, args plan.Args) (string, error) {
 		return "", fmt.Errorf("%s %v %s", tool, args, strings.Repeat("x", 1<<20))
-	}))(t)
+	}
+	must(plannerFor(t, server, Settings{}).Step(t.Context(), step(), &workshop.Workshop{Call: call}))(t)
 	result := server.Requests()[1].Last().Content
 	wantParts(t, result, `Error: git.log {"n":9007199254740993}`)
 	if len(result) > 2*errorBytes {

@@ -33,6 +33,9 @@ func (p *Planner) readTask(entry jsontext.Value, depth int) (task plan.Task, err
 	if depth == 0 {
 		return task, errors.New("tasks are nested too deeply")
 	}
+	if err := liftOptions(fields); err != nil {
+		return task, err
+	}
 	maps.DeleteFunc(fields, func(_ string, value jsontext.Value) bool { return value.Kind() == 'n' })
 	if fields["origin"] != nil {
 		return task, errors.New(`unknown field "origin"`)

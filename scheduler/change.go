@@ -76,7 +76,7 @@ func (c *Core) endedBefore(i int32) (ended []policy.Ended) {
 	return ended
 }
 
-func (n *node) atWork() bool { return n.state == busy && n.step != stepConfirm }
+func (n *node) atWork() bool { return n.state == busy && n.step != stepConfirm && n.step != stepReview }
 
 func (c *Core) mayBeRechecked(i int32) bool {
 	n := &c.nodes[i]
@@ -215,7 +215,7 @@ func (c *Core) rewind(patch, trial *plan.Patch) {
 		if c.mayBeRechecked(i) {
 			c.distrust(i, suspect, slices.Contains(patch.Causes, n.task.ID))
 			n.more.mayRepeat, n.more.trial = n.more.mayRepeat || agreed[n.task.ID], trial
-		} else if n.state == ready && n.attempts == 0 && n.task.Confirm == "" && !n.task.From().Watched {
+		} else if n.state == ready && n.attempts == 0 && n.step != stepReview && n.task.Confirm == "" && !n.task.From().Watched {
 			n.step = stepProbe // but not a repair's own "when", which may be what changed the files
 		}
 		for _, id := range n.task.From().Reads {

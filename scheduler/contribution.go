@@ -178,7 +178,7 @@ func (c *Core) describeInputs(i int32, job *Job) {
 	if len(t.Sources) > 0 {
 		job.Volatile = c.volatile(i)
 	}
-	if len(t.Sources) > 0 || c.cfg.Remote {
+	if len(t.Sources) > 0 || c.cfg.Remote || c.cfg.Agent && t.IsStep() {
 		job.Producers = c.producers(i)
 	}
 	if job.Secrets != nil {

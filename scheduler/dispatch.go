@@ -143,6 +143,10 @@ func (c *Core) makeJob(i int32, job *Job) bool {
 		return false
 	}
 	*job = Job{Task: filled, Unfilled: err != nil, Secrets: c.secretFields(i), Locked: n.locked, node: i}
+	if n.step == stepReview {
+		job.Kind, job.Question = JobAsk, c.reviewQuestion(i, filled)
+		return true
+	}
 	if n.step == stepConfirm {
 		job.Kind, job.Question = JobAsk, &Question{Task: t.ID, Text: filled.Confirm, Owners: c.owners(i)}
 		return true

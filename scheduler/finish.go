@@ -103,6 +103,9 @@ func (c *Core) probed(job *Job, out *Outcome) {
 func (c *Core) confirmed(i int32, out *Outcome) {
 	n := &c.nodes[i]
 	switch {
+	case out.Yes && out.Err == nil && n.step == stepReview:
+		n.step = n.info().afterReview
+		c.proceed(i)
 	case out.Yes && out.Err == nil:
 		n.step = stepAttempt
 		c.proceed(i)

@@ -129,7 +129,7 @@ func (c *Core) begin(i int32) {
 	case n.task.Matrix != nil && n.kind != join:
 		c.fanOut(i)
 	default:
-		c.proceed(i)
+		c.proceedIfSeen(i)
 	}
 }
 

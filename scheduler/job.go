@@ -149,6 +149,7 @@ type Question struct {
 	Stale []Stale `json:"stale,omitempty"`
 
 	// Reasons say why approval is needed. One of Patch, Plan and Tool says for what.
+	// Beside Task, Plan holds that one task of a running plan, with its values filled in.
 	Reasons []string    `json:"reasons,omitempty"`
 	Patch   *plan.Patch `json:"patch,omitzero"`
 	// Before holds the tasks that Patch changes, as they are now.
@@ -205,6 +206,8 @@ type Input struct {
 	Description string      `json:"description,omitzero"`
 	Status      plan.Status `json:"status"`
 	Output      string      `json:"output,omitzero"`
+	// Command is what it ran or called. Only Core.Inputs sets it.
+	Command string `json:"command,omitzero"`
 }
 
 // Rejection is a patch that was refused, and why.

@@ -113,6 +113,8 @@ const (
 	stepAttempt
 	// stepRecheck comes first for a node that ended in an earlier part of the run.
 	stepRecheck
+	// stepReview comes first for a model's task that may run code which nobody has seen.
+	stepReview
 )
 
 // progress is how far a node got. A join or a group gets as far as its members.
@@ -148,6 +150,8 @@ type detail struct {
 	withheld Withheld
 	// reason says why it is not up to date.
 	reason string
+	// afterReview is the step that follows a yes to stepReview.
+	afterReview step
 	// unjudged is the outcome that waits for a verdict.
 	unjudged *Outcome
 	// catcher is the owner that deals with its failure.

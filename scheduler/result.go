@@ -120,9 +120,18 @@ func (c *Core) Pending(yield func(*plan.Task) bool) {
 
 // Inputs returns the result of every task that did something, as a model is shown it.
 func (c *Core) Inputs() []Input {
-	return c.describe(slices.DeleteFunc(slices.Collect(c.reported), func(i int32) bool {
+	nodes := slices.DeleteFunc(slices.Collect(c.reported), func(i int32) bool {
 		return !c.nodes[i].task.HasAction() && c.nodes[i].task.From().Join != plan.JoinReplaced
-	}))
+	})
+	inputs := c.describe(nodes)
+	for at, i := range nodes {
+		t := c.fillExcept(i, c.isSecret)
+		inputs[at].Description, inputs[at].Command = t.Description, t.Action()
+		if t.Check != nil {
+			inputs[at].Command += "\n  Check: " + t.Check.Run
+		}
+	}
+	return inputs
 }
 
 // Started returns the event that opens the run. The caller adds where the plan came from.

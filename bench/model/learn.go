@@ -82,7 +82,7 @@ func (f family) teach(stateDir string) {
 	db := history.Open(stateDir, history.Options{Warn: func(text string) { fmt.Fprintln(os.Stderr, text) }})
 	defer db.Close()
 	text, _ := f.goal(0)
-	db.RecordGoal(history.Goal{Text: text, Tasks: tasks, Tools: f.tools, Detail: decompose.DefaultDetail, Succeeded: true})
+	db.RecordGoal(history.Goal{Text: text, Tasks: tasks, Tools: f.tools, Detail: decompose.DefaultDetail, Succeeded: true, Basis: []byte("[]")})
 }
 
 // The rows of the table.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +14,10 @@ import (
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/private"
+	"example.com/dagrun/internal/reading"
 	"example.com/dagrun/internal/spell"
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -47,20 +51,44 @@ type author struct {
 	began   time.Time
 	// key is the goal's place in the plan cache.
 	key string
+	// reader has what the model has read. inherited is what was read for the cached plan, or for the example.
+	reader    *reading.Reader
+	inherited []reading.Look
 }
 
 func newAuthor(brief *engine.Brief, opts *Options) *author {
 	model, _ := brief.Model.(*Model) // From has set Connect
-	return &author{Brief: brief, opts: opts, planner: model.Planner, began: time.Now()}
+	return &author{Brief: brief, opts: opts, planner: model.Planner, began: time.Now(), reader: brief.NewReader(nil)}
 }
 
 func (a *author) request() decompose.Request {
 	tools := a.planner.Tools
-	request := decompose.Request{Goal: a.Base.Goal, Scripts: policy.MayPlanScripts(len(tools), a.opts.AllowShell), Steps: a.opts.Agent, AcceptSteps: true}
+	request := decompose.Request{
+		Goal: a.Base.Goal, Scripts: policy.MayPlanScripts(len(tools), a.opts.AllowShell), Steps: a.opts.Agent, AcceptSteps: true,
+	}
+	if request.Scripts {
+		request.Project = a.project()
+	}
 	if request.Scripts || slices.ContainsFunc(a.Base.Builtins, func(name string) bool { return strings.Contains(name, "file") || name == "search" }) {
 		request.Folder = decompose.Describe(a.Dir)
 	}
 	return request
+}
+
+// project lets the model read the project. It is nil for a folder with nothing to read, where the plan can be streamed instead.
+func (a *author) project() *workshop.Workshop {
+	entries, _ := os.ReadDir(a.Dir) // one that cannot be read has nothing
+	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !private.IsName(e.Name()) }) {
+		return nil
+	}
+	call := func(ctx context.Context, tool string, args plan.Args) (result string, err error) {
+		err = a.Announce("", tool, args, func() (err error) {
+			result, err = a.reader.Call(ctx, "", tool, args)
+			return err
+		})
+		return result, err
+	}
+	return &workshop.Workshop{Tools: reading.Tools(), Call: call}
 }
 
 func (a *author) validateTasks(tasks []plan.Task) *validate.Report {
@@ -71,7 +99,7 @@ func (a *author) validateTasks(tasks []plan.Task) *validate.Report {
 
 // check validates a model's tasks, and returns the problems that it must correct.
 func (a *author) check(tasks []plan.Task) (*validate.Report, []string) {
-	if problems, _ := policy.Vet(tasks, false); problems != nil {
+	if problems, _ := policy.Vet(tasks, a.opts.AllowShell); problems != nil {
 		return nil, problems
 	}
 	report := a.validateTasks(policy.Adopt(tasks))
@@ -91,10 +119,10 @@ func messages(diagnostics plan.Diagnostics) (texts []string) {
 func (a *author) Draft(ctx context.Context, onTask func(plan.Task)) (*engine.Draft, error) {
 	a.Emit(scheduler.Event{Type: scheduler.PlanStarted, Text: a.Base.Goal})
 	request := a.request()
-	if d := a.cached(&request); d != nil {
+	if d := a.cached(ctx, &request); d != nil {
 		return d, nil
 	}
-	a.recall(&request)
+	a.recall(ctx, &request)
 	request.Check = func(tasks []plan.Task) []string { _, problems := a.check(tasks); return problems }
 	request.OnTask = func(t plan.Task) {
 		a.Emit(scheduler.Event{Type: scheduler.PlanDelta, Task: t.ID, Text: cmp.Or(t.Action(), t.Description)})

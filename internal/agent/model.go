@@ -8,7 +8,6 @@ import (
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/policy"
-	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
@@ -45,8 +44,8 @@ func (m *Model) Offer(tools map[string]plan.Tool) { m.Tools = tools }
 func (m *Model) Usage() plan.Usage { return m.Client.Usage() }
 
 // Step halts the run when a budget is spent, since that is no fault of the task.
-func (m *Model) Step(ctx context.Context, incident *scheduler.Incident, call runner.ToolCall) (string, error) {
-	output, err := m.Planner.Step(ctx, incident, call)
+func (m *Model) Step(ctx context.Context, incident *scheduler.Incident, w *workshop.Workshop) (string, error) {
+	output, err := m.Planner.Step(ctx, incident, w)
 	if _, spent := errors.AsType[*llm.BudgetError](err); spent {
 		err = halting{err}
 	}

@@ -119,7 +119,7 @@ func (f *Flags) AddRepair(command *cobra.Command) {
 	flags.BoolVar(&o.Monitor, "monitor", false, "let a model judge each result, and revise what has not started")
 	flags.Float64Var(&f.threshold, "replan-threshold", scheduler.DefaultThreshold, "under --monitor, revise below confidence `X`")
 	flags.BoolVar(&o.AllowShell, "allow-shell", false, "run a model's scripts without asking")
-	flags.BoolVar(&f.reasoning, "reasoning", false, "show the model's reasoning")
+	flags.BoolVar(&f.reasoning, "reasoning", false, "ask for the model's reasoning, and show it")
 }
 
 // AddModel registers which model is used, and how much.
@@ -132,7 +132,7 @@ func (f *Flags) AddModel(command *cobra.Command) {
 	flags.IntVar(&o.Model.MaxCalls, "max-calls", llm.DefaultMaxCalls, "at most `N` model calls")
 	flags.IntVar(&o.Model.MaxTokens, "max-tokens", llm.DefaultMaxTokens, "at most `N` tokens, prompts included")
 	flags.IntVar(&o.Model.MaxReplyTokens, "max-reply-tokens", llm.DefaultMaxReplyTokens, "at most `N` tokens in one reply, reasoning included")
-	flags.IntVar(&o.Planning.MaxSteps, "max-steps", decompose.DefaultMaxSteps, "at most `N` tool rounds in one model step")
+	flags.IntVar(&o.Planning.MaxSteps, "max-steps", decompose.DefaultMaxSteps, "at most `N` rounds of tool calls in one step, plan or repair")
 	flags.Var(duration{&o.Model.Timeout}, "model-timeout", "limit on one model call (default: 5m)")
 	flags.Float64Var(&f.temperature, "temperature", 0, "sampling temperature `X` (default: the server's)")
 	flags.StringVar(&o.Model.ReasoningEffort, "reasoning-effort", "", "how hard the model thinks: a `LEVEL` such as low or high (default: the server's)")
@@ -157,6 +157,7 @@ func (f *Flags) addPlanning(command *cobra.Command) {
 // Options checks the flags, and returns what they say.
 func (f *Flags) Options() (dagrun.Options, error) {
 	o, flags := f.options, f.command.Flags()
+	o.Planning.Reasoning = f.reasoning
 	for _, name := range []string{"concurrency", "max-calls", "max-tokens", "max-reply-tokens", "max-steps", "depth", "max-tasks", "max-subtasks", "max-rounds"} {
 		if n, err := flags.GetInt(name); err == nil && flags.Changed(name) && n < 1 {
 			return o, Usage("--%s is %d; it must be at least 1", name, n)

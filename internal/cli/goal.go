@@ -172,7 +172,7 @@ func modelCommand(command *cobra.Command, write func(context.Context, dagrun.Opt
 	command.Flags().BoolVar(&flags.options.AllowShell, "allow-shell", false, "let the model write scripts, though it has tools")
 	command.Flags().BoolVar(&flags.options.Agent, "agent", false, "let the model write steps for a model to do")
 	command.Flags().BoolVar(&flags.options.NoCache, "no-cache", false, "plan afresh, though a plan for this goal has worked before")
-	command.Flags().BoolVar(&flags.reasoning, "reasoning", false, "show the model's reasoning")
+	command.Flags().BoolVar(&flags.reasoning, "reasoning", false, "ask for the model's reasoning, and show it")
 	return command
 }
 

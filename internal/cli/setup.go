@@ -1,56 +1,14 @@
 package cli
 
 import (
-	_ "embed"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
-	"example.com/dagrun/internal/textfile"
 	"example.com/dagrun/plan"
 )
-
-//go:embed starter.yaml
-var starter []byte
-
-func initCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "init [FILE]",
-		Short:   "Write a commented starter plan; never overwrites",
-		Example: "  dagrun init\n  dagrun init release.yaml",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			path, content, next := "plan.yaml", starter, "dagrun exec"
-			if len(args) == 1 {
-				path, next = args[0], next+" -f "+args[0]
-			} else if found := plansIn("."); len(found) > 0 {
-				return Usage("%s is already here, and is left as it is; name another file to write", found[0])
-			}
-			if !textfile.IsYAML(path) {
-				p, _ := plan.Parse(starter, "starter.yaml")
-				if content, err = plan.Marshal(p, false); err != nil {
-					return err
-				}
-			}
-			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-			if errors.Is(err, fs.ErrExist) {
-				return Usage("%s is already here, and is left as it is; name another file to write", path)
-			} else if err != nil {
-				return err
-			}
-			_, err = file.Write(content)
-			if err = errors.Join(err, file.Close()); err == nil {
-				fmt.Fprintf(command.OutOrStdout(), "Wrote %s. Run it with: %s\n", path, next)
-			}
-			return err
-		},
-	}
-}
 
 func schemaCommand() *cobra.Command {
 	return &cobra.Command{

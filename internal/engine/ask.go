@@ -26,6 +26,8 @@ func (s *session) ask(ctx context.Context, q scheduler.Question) (bool, error) {
 		return s.askToRepeat(ctx, q)
 	case s.Answers(&q):
 		return true, nil
+	case q.Plan != nil && q.Task != "":
+		return s.askAboutUnseen(ctx, q)
 	case q.Reasons != nil:
 		return s.Approve(ctx, redact.Question(&s.masker, q))
 	case s.Confirm != nil:

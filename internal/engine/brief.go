@@ -30,7 +30,7 @@ type Draft struct {
 type Author interface {
 	// Draft shows each task to onTask as it is written.
 	Draft(ctx context.Context, onTask func(plan.Task)) (*Draft, error)
-	Learn(*Draft, *Result)
+	Learn(*Draft, *Result, error)
 }
 
 // Consult lets write work on tasks for base, and runs and records nothing. function is the caller's name, for errors.

@@ -40,7 +40,7 @@ func Pursue(ctx context.Context, goal string, opts Options, newAuthor func(*Brie
 	}
 	s.drive(ctx, core)
 	result, err := s.finish(ctx, core, draft.Report.Plan)
-	author.Learn(draft, result)
+	author.Learn(draft, result, err)
 	return result, err
 }
 

@@ -43,8 +43,8 @@ type DB struct {
 	file fs.FileInfo
 	// hasModelTables means that the model tables are known to exist.
 	hasModelTables bool
-	// absolute says that the file is of version 1, which names plans by their absolute paths, and cannot be migrated now.
-	absolute bool
+	// unmigrated is the version of an older file that is only being read, and otherwise 0.
+	unmigrated int
 	// connections counts the opens. generation is the latest Generation, which holds while the file looks like seen.
 	connections, generation int64
 	seen                    fs.FileInfo

@@ -22,6 +22,8 @@ type Goal struct {
 	Succeeded        bool
 	Replans, Tokens  int
 	Took             time.Duration
+	// Basis is as for CachePlan. A goal without one is no example for others.
+	Basis []byte
 }
 
 const (
@@ -35,13 +37,18 @@ const (
 // RecordGoal adds the outcome of a goal.
 func (db *DB) RecordGoal(g Goal) {
 	_ = db.write(modelTables, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`INSERT INTO goals VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			g.Succeeded, len(g.Tasks), g.Detail, g.Strategy, g.Replans, g.Tokens, int64(g.Took), g.Text, toJSON(g.Tools), toJSON(g.Tasks))
-		if err == nil && g.Succeeded {
+		_, err := tx.Exec(`INSERT INTO goals VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			g.Succeeded, len(g.Tasks), g.Detail, g.Strategy, g.Replans, g.Tokens, int64(g.Took), g.Text, toJSON(g.Tools), toJSON(g.Tasks), g.Basis)
+		if err == nil && g.Succeeded && g.Basis != nil {
 			_, err = tx.Exec(`INSERT INTO goal_words(rowid, words) VALUES(last_insert_rowid(), ?)`, strings.Join(keywords(g.Text), " "))
 		}
 		return err
 	})
+}
+
+// DropExample keeps Similar from returning the earlier runs of a plan for this goal.
+func (db *DB) DropExample(goal string, tasks []plan.Task) {
+	db.exec(`UPDATE goals SET basis = NULL WHERE text = ? AND tasks = ?`, goal, toJSON(tasks))
 }
 
 // Similar returns goals like this one that succeeded, each once: the most alike first,
@@ -61,13 +68,13 @@ func (db *DB) Similar(goal string, limit int) []Goal {
 	c := candidate{Goal: Goal{Succeeded: true}}
 	// Keywords hold no quotes, so in quotes none of them is query syntax.
 	query := `"` + strings.Join(words[:min(len(words), maxQueryWords)], `" OR "`) + `"`
-	db.read(modelTables, func(conn *sql.DB) error {
-		return each(conn, []any{&c.id, &c.Text, &c.Detail, &c.Strategy, &c.Replans, &c.Tokens, &c.Took, &c.tools, &c.tasks}, func() {
+	db.readPlans(func(conn *sql.DB) error {
+		return each(conn, []any{&c.id, &c.Text, &c.Detail, &c.Strategy, &c.Replans, &c.Tokens, &c.Took, &c.tools, &c.tasks, &c.Basis}, func() {
 			if c.similarity = similarity(words, keywords(c.Text)); c.similarity >= minSimilarity {
 				found = append(found, c)
 			}
-		}, `SELECT id, text, detail, strategy, replans, tokens, took, tools, tasks FROM goals
-			WHERE id IN (SELECT rowid FROM goal_words WHERE goal_words MATCH ? ORDER BY rank, rowid DESC LIMIT ?)`, query, maxCandidates)
+		}, `SELECT id, text, detail, strategy, replans, tokens, took, tools, tasks, basis FROM goals
+			WHERE basis IS NOT NULL AND id IN (SELECT rowid FROM goal_words WHERE goal_words MATCH ? ORDER BY rank, rowid DESC LIMIT ?)`, query, maxCandidates)
 	})
 	slices.SortFunc(found, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(b.similarity, a.similarity), cmp.Compare(a.Replans, b.Replans), cmp.Compare(b.id, a.id))

@@ -52,8 +52,8 @@ func useEverything(t *testing.T, db *DB) {
 	db.Similar("ship", 1)
 	db.SaveDurations("p", times{"a": time.Second})
 	db.SaveFingerprints("p", []Fingerprint{{Task: "a", Record: "r"}})
-	db.CachePlan("k", []plan.Task{{ID: "a"}})
-	db.RecordGoal(Goal{Text: "ship", Succeeded: true})
+	db.CachePlan("k", []plan.Task{{ID: "a"}}, []byte("[]"))
+	db.RecordGoal(Goal{Text: "ship", Succeeded: true, Basis: []byte("[]")})
 	must.Pass(t, db.DropFingerprints("p", "b"))
 }
 
@@ -202,8 +202,7 @@ func TestVersion1IsReadAndThenMigrated(t *testing.T) {
 	before := must.Get(os.ReadFile(filepath.Join(dir, fileName)))
 	for _, readOnly := range []bool{true, false} {
 		db, warnings := openWarned(t, dir, readOnly)
-		tasks, _ := db.CachedPlan("k")
-		if db.Durations("p")["a"] != time.Second || db.Fingerprints("p")["a"] != "r" || len(tasks) != 1 || len(db.Similar("ship", 1)) != 1 {
+		if db.Durations("p")["a"] != time.Second || db.Fingerprints("p")["a"] != "r" || db.Stats().Goals != 1 {
 			t.Errorf("read-only %v: stats = %+v, warnings = %q", readOnly, db.Stats(), *warnings)
 		}
 		if got, _ := db.Lookup(project+"-other/p", "a"); got != "theirs" {
@@ -211,6 +210,30 @@ func TestVersion1IsReadAndThenMigrated(t *testing.T) {
 		}
 		if same := bytes.Equal(before, must.Get(os.ReadFile(db.path))); same != readOnly {
 			t.Errorf("read-only %v: file unchanged = %v", readOnly, same)
+		}
+	}
+}
+
+func TestPlansOfEarlierVersionsAreNotUsedAgain(t *testing.T) {
+	// Version 2 has the tables of version 1.
+	for name, change := range map[string]string{
+		"version 1":            `PRAGMA user_version = 1`,
+		"version 2":            `PRAGMA user_version = 2`,
+		"no tables for models": `PRAGMA user_version = 2; DROP TABLE plans; DROP TABLE goals; DROP TABLE goal_words`,
+	} {
+		dir := t.TempDir()
+		must.Pass(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
+		raw(t, dir, change)
+		for _, readOnly := range []bool{true, false} {
+			db, warnings := openWarned(t, dir, readOnly)
+			if _, _, found := db.CachedPlan("k"); found || db.Similar("ship", 1) != nil {
+				t.Errorf("%s, read-only %v: an old plan is offered", name, readOnly)
+			}
+			db.CachePlan("new", []plan.Task{{ID: "a"}}, []byte("[]"))
+			db.RecordGoal(Goal{Text: "ship", Succeeded: true, Basis: []byte("[]")})
+			if _, _, found := db.CachedPlan("new"); found == readOnly || (db.Similar("ship", 1) == nil) != readOnly || len(*warnings) > 0 {
+				t.Errorf("%s, read-only %v: found = %v, warnings = %q", name, readOnly, found, *warnings)
+			}
 		}
 	}
 }

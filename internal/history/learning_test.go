@@ -12,12 +12,12 @@ import (
 
 func TestPlanCache(t *testing.T) {
 	db := open(t, t.TempDir())
-	db.CachePlan("k", []plan.Task{{ID: "a", Tool: "t", Args: plan.Args{"n": int64(1) << 60}}})
-	if tasks, ok := db.CachedPlan("k"); !ok || tasks[0].Args["n"] != int64(1)<<60 {
+	db.CachePlan("k", []plan.Task{{ID: "a", Tool: "t", Args: plan.Args{"n": int64(1) << 60}}}, []byte("read"))
+	if tasks, basis, ok := db.CachedPlan("k"); !ok || string(basis) != "read" || tasks[0].Args["n"] != int64(1)<<60 {
 		t.Errorf("cached = %v, %v", tasks, ok)
 	}
 	db.DropPlan("k")
-	if _, ok := db.CachedPlan("k"); ok {
+	if _, _, ok := db.CachedPlan("k"); ok {
 		t.Error("the dropped plan is still there")
 	}
 }
@@ -31,7 +31,7 @@ func TestSimilar(t *testing.T) {
 		{Text: "deploy all search services", Succeeded: true, Detail: "near"},
 		{Text: "Write a report on the history of the postal service", Succeeded: true, Detail: "far"},
 	} {
-		g.Tasks, g.Tools = []plan.Task{{ID: g.Detail}}, []string{g.Detail}
+		g.Tasks, g.Tools, g.Basis = []plan.Task{{ID: g.Detail}}, []string{g.Detail}, []byte(g.Detail)
 		db.RecordGoal(g)
 	}
 	for goal, want := range map[string][]string{
@@ -43,7 +43,7 @@ func TestSimilar(t *testing.T) {
 	} {
 		var got []string
 		for _, g := range db.Similar(goal, 5) {
-			if got = append(got, g.Tasks[0].ID); g.Tools[0] != g.Detail {
+			if got = append(got, g.Tasks[0].ID); g.Tools[0] != g.Detail || string(g.Basis) != g.Detail {
 				t.Errorf("goal = %+v", g)
 			}
 		}
@@ -53,6 +53,11 @@ func TestSimilar(t *testing.T) {
 	}
 	if got := len(db.Similar("deploy billing service", 1)); got != 1 {
 		t.Errorf("%d goals past the limit", got)
+	}
+	db.DropExample("Deploy the billing service", []plan.Task{{ID: "clean"}})
+	db.RecordGoal(Goal{Text: "Deploy the billing service", Succeeded: true, Detail: "without a basis"})
+	if got := db.Similar("deploy billing service", 1); got[0].Detail != "repaired" {
+		t.Errorf("the example is %+v", got)
 	}
 }
 
@@ -104,7 +109,7 @@ func TestStatsAndKnownFailures(t *testing.T) {
 	db := open(t, t.TempDir())
 	db.RecordGoal(Goal{Succeeded: true, Tasks: make([]plan.Task, 3), Detail: "high", Strategy: "auto", Tokens: 5})
 	db.RecordGoal(Goal{Tasks: make([]plan.Task, 9), Detail: "low", Replans: 2, Tokens: 7})
-	db.CachePlan("k", nil)
+	db.CachePlan("k", nil, nil)
 	failure := Failure{Action: "fetch", Error: "timeout", Tail: "one\nafter 3s\n"}
 	db.RecordFailure(Failure{Action: "fetch", Error: "timeout", Tail: "one\nafter 40s\n"})
 	db.RecordFailure(failure)

@@ -10,7 +10,7 @@ import (
 )
 
 // version is the format of the database, kept in its user_version.
-const version = 2
+const version = 3
 
 // tables names a part of the schema. SQLite parses all of it on every open,
 // so the part for models is made only once a model is used.
@@ -27,10 +27,10 @@ CREATE TABLE fingerprints(scope TEXT, task TEXT, record BLOB NOT NULL, PRIMARY K
 `
 
 const modelSchema = `
-CREATE TABLE IF NOT EXISTS plans(key TEXT PRIMARY KEY, tasks BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS plans(key TEXT PRIMARY KEY, tasks BLOB NOT NULL, basis BLOB);
 CREATE TABLE IF NOT EXISTS goals(id INTEGER PRIMARY KEY, succeeded INTEGER NOT NULL, size INTEGER NOT NULL,
 	detail TEXT NOT NULL, strategy TEXT NOT NULL, replans INTEGER NOT NULL, tokens INTEGER NOT NULL, took INTEGER NOT NULL,
-	text TEXT NOT NULL, tools BLOB NOT NULL, tasks BLOB NOT NULL);
+	text TEXT NOT NULL, tools BLOB NOT NULL, tasks BLOB NOT NULL, basis BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS goal_words USING fts5(words, content='');
 CREATE TABLE IF NOT EXISTS failures(signature TEXT PRIMARY KEY, action TEXT NOT NULL, example TEXT NOT NULL, count INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS repairs(signature TEXT PRIMARY KEY, tried INTEGER NOT NULL, helped INTEGER NOT NULL,
@@ -39,8 +39,12 @@ CREATE TABLE IF NOT EXISTS repairs(signature TEXT PRIMARY KEY, tried INTEGER NOT
 
 func (db *DB) ensureRunTables(create bool) error {
 	found, err := readVersion(db.conn.QueryRow)
-	switch db.absolute = found == 1 && db.options.ReadOnly; {
-	case err != nil || found == version || db.absolute:
+	db.unmigrated = 0
+	if db.options.ReadOnly && found < version {
+		db.unmigrated = found
+	}
+	switch {
+	case err != nil || found == version || db.unmigrated > 0:
 		return err
 	case found == 0 && !create:
 		return errEmpty
@@ -52,7 +56,7 @@ func (db *DB) ensureRunTables(create bool) error {
 		case found == 0:
 			err = createRunTables(tx)
 		default:
-			err = db.migrate(tx)
+			err = db.migrate(tx, found)
 		}
 		if err == nil {
 			_, err = tx.Exec("PRAGMA user_version = " + strconv.Itoa(version))
@@ -72,8 +76,23 @@ func createRunTables(tx *sql.Tx) error {
 	return err
 }
 
-// migrate turns the scopes of version 1 into those of journal.Store.Scope.
-func (db *DB) migrate(tx *sql.Tx) error {
+func (db *DB) migrate(tx *sql.Tx, from int) error {
+	if from == 1 {
+		if err := db.relateScopes(tx); err != nil {
+			return err
+		}
+	}
+	exist, err := hasModelTables(tx.QueryRow)
+	if err != nil || !exist {
+		return err
+	}
+	// Earlier versions did not record whether a plan left a gap, so none of theirs is used again. The goals still count in Stats.
+	_, err = tx.Exec(`DELETE FROM plans; ALTER TABLE plans ADD COLUMN basis BLOB; ALTER TABLE goals ADD COLUMN basis BLOB`)
+	return err
+}
+
+// relateScopes turns the absolute scopes of version 1 into those of journal.Store.Scope.
+func (db *DB) relateScopes(tx *sql.Tx) error {
 	for _, table := range []string{"durations", "fingerprints"} {
 		rename := `UPDATE OR REPLACE ` + table + ` SET scope = substr(scope, length(?1) + 1) WHERE substr(scope, 1, length(?1)) = ?1`
 		if _, err := tx.Exec(rename, db.root()); err != nil {
@@ -90,7 +109,7 @@ func (db *DB) root() string {
 
 // key returns a scope as the open file has it.
 func (db *DB) key(scope string) string {
-	if db.absolute && scope != "" && !filepath.IsAbs(scope) {
+	if db.unmigrated == 1 && scope != "" && !filepath.IsAbs(scope) {
 		return db.root() + scope
 	}
 	return scope
@@ -104,9 +123,13 @@ func readVersion(query func(string, ...any) *sql.Row) (found int, err error) {
 	return found, err
 }
 
+func hasModelTables(query func(string, ...any) *sql.Row) (exist bool, err error) {
+	err = query(`SELECT count(*) FROM sqlite_schema WHERE name = 'plans'`).Scan(&exist)
+	return exist, err
+}
+
 func ensureModelTables(conn *sql.DB, create bool) error {
-	var exist bool
-	if err := conn.QueryRow(`SELECT count(*) FROM sqlite_schema WHERE name = 'plans'`).Scan(&exist); err != nil || exist {
+	if exist, err := hasModelTables(conn.QueryRow); err != nil || exist {
 		return err
 	}
 	if !create {

@@ -142,9 +142,15 @@ func parse(r *http.Request) (Request, error) {
 		request.Kind = Step
 		request.Tools = append(request.Tools, tool.Function.Name)
 	}
-	// A request with tools has no schema to name it. Only a repair's instructions ask for a decision.
-	if request.Tools != nil && strings.Contains(request.Messages[0].Content, `"decision"`) {
+	// A request with tools has no schema to name it, so the keys that its instructions ask for must.
+	switch {
+	case request.Tools == nil:
+	case strings.Contains(request.Messages[0].Content, `"decision"`):
 		request.Kind = Repair
+	case strings.Contains(request.Text(), "The task to split"):
+		request.Kind = Split
+	case strings.Contains(request.Messages[0].Content, `"impossible"`):
+		request.Kind = Plan
 	}
 	return request, nil
 }

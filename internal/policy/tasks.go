@@ -41,6 +41,9 @@ func Vet(tasks []plan.Task, allowShell bool) (problems, needsYes []string) {
 			if forbidden := keysIn(forbiddenFields, t); forbidden != "" {
 				problems = append(problems, fmt.Sprintf("task %q has %s, which only a person's task may have", t.ID, forbidden))
 			}
+			if problem := neverSeen(t); problem != "" && !allowShell {
+				problems = append(problems, problem)
+			}
 			if powers := keysIn(shellFields, t); powers != "" && !allowShell {
 				needsYes = append(needsYes, fmt.Sprintf("task %q has its own %s (%s allows this)", t.ID, powers, option.AllowShell))
 			}

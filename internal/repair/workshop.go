@@ -40,6 +40,8 @@ type Investigation struct {
 	failed  policy.Ended
 	logPath string
 	emit    func(scheduler.Event)
+	// scriptDir is where the model's scripts start, if not at the top.
+	scriptDir string
 
 	// mu lets one call at a time work in the copy.
 	mu   sync.Mutex
@@ -87,9 +89,6 @@ func (in *Investigation) Workshop(ctx context.Context) *workshop.Workshop {
 }
 
 func (in *Investigation) ownTools() []tool.Func {
-	type runArgs struct {
-		Script string `json:"script" jsonschema:"A bash script."`
-	}
 	type logArgs struct {
 		StartLine int `json:"start_line" jsonschema:"First line to show, from 1."`
 	}
@@ -99,18 +98,24 @@ func (in *Investigation) ownTools() []tool.Func {
 	if _, err := sandbox.Available(); err != nil {
 		return tools
 	}
-	network := "It has no network."
-	if in.Network {
-		network = "It can reach the network."
+	return append(tools, in.runTool("Run a script in the copy's top folder, with the failed task's env."))
+}
+
+func (in *Investigation) runTool(description string) tool.Func {
+	type runArgs struct {
+		Script string `json:"script" jsonschema:"A bash script."`
 	}
-	description := "Run a script in the copy's top folder, with the failed task's env. " + network
-	return append(tools, tool.New("run", description, func(ctx context.Context, args runArgs) (string, error) {
-		output, err := in.runIn(ctx, in.copy, in.script(&plan.Task{Run: plan.Command{Script: args.Script}}, in.layout().root))
+	network := " It has no network."
+	if in.Network {
+		network = " It can reach the network."
+	}
+	return tool.New("run", description+network, func(ctx context.Context, args runArgs) (string, error) {
+		output, err := in.runIn(ctx, in.copy, in.script(&plan.Task{Run: plan.Command{Script: args.Script}}, cmp.Or(in.scriptDir, in.layout().root)))
 		if exit, ok := errors.AsType[*proc.ExitError](err); ok || err == nil {
 			return strings.TrimSpace(fmt.Sprintf("%s\n[exit status %d]", output, cmp.Or(exit, &proc.ExitError{}).Code)), nil
 		}
 		return "", fmt.Errorf("%w\n%s", err, output)
-	}))
+	})
 }
 
 // script returns a model's task with the surroundings of the failed one. It starts in dir, unless it names a folder.
@@ -126,20 +131,24 @@ func (in *Investigation) script(t *plan.Task, dir string) *plan.Task {
 }
 
 func (in *Investigation) newCopy(ctx context.Context) (*sandbox.Copy, error) {
-	l := in.layout()
-	options := sandbox.Options{Project: l.root, Omit: append(in.Private(), in.StateDir), HoldsSecret: in.Masker.Contains, Environ: in.Environ}
-	makers := slices.Clone(l.tasks)
+	var ended []*plan.Task
 	for _, e := range in.incident.Ended {
-		makers = append(makers, e.Task)
+		ended = append(ended, e.Task)
 	}
-	for _, t := range makers {
+	return sandbox.New(ctx, in.Visible(in.layout().root, ended))
+}
+
+// Visible says what a model may see below root. Of the files that git ignores, that is what the plan's tasks, or makers, generate.
+func (p *Project) Visible(root string, makers []*plan.Task) sandbox.Options {
+	options := sandbox.Options{Project: root, Omit: append(p.Private(), p.StateDir), HoldsSecret: p.Masker.Contains, Environ: p.Environ}
+	for _, t := range slices.Concat(p.layout().tasks, makers) {
 		for _, glob := range t.Generates {
-			if rel, err := filepath.Rel(l.root, filepath.Join(in.dirOf(t), glob)); err == nil && filepath.IsLocal(rel) && !refs.Has(glob) {
+			if rel, err := filepath.Rel(root, filepath.Join(p.dirOf(t), glob)); err == nil && filepath.IsLocal(rel) && !refs.Has(glob) {
 				options.Generates = append(options.Generates, filepath.ToSlash(rel))
 			}
 		}
 	}
-	return sandbox.New(ctx, options)
+	return options
 }
 
 // open makes the model's copy, once.
@@ -148,7 +157,7 @@ func (in *Investigation) open(ctx context.Context) error {
 		return in.err
 	}
 	if in.copy, in.err = in.newCopy(ctx); in.err != nil {
-		in.emit(scheduler.Event{Type: scheduler.Notice, Task: in.failed.Task.ID, Text: "the repair has no copy to work in: " + in.err.Error()})
+		in.emit(scheduler.Event{Type: scheduler.Notice, Task: in.failed.Task.ID, Text: "the model has no copy to work in: " + in.err.Error()})
 		return in.err
 	}
 	in.box, in.err = toolbox.Open(ctx, toolbox.Config{Plan: &plan.Plan{Builtins: fileTools}, Funcs: in.ownTools(), Dir: in.copy.Dir, Disposable: true})

@@ -174,16 +174,10 @@ func (r *Runner) acquireTerminal(ctx context.Context, command *proc.Command) (gi
 	return r.terminal.Unlock, nil
 }
 
-// call makes one tool call for a task, as a pair of events.
+// call makes one tool call for a task.
 func (r *Runner) call(ctx context.Context, t *plan.Task, name string, args plan.Args, stdout, stderr io.Writer) error {
-	r.Emit(scheduler.Event{Type: scheduler.ToolStarted, Task: t.ID, Tool: name, Args: args})
-	began := time.Now()
-	env := policy.ToolEnv(t, r.environ(t), r.Masker.Contains)
-	err := r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: env, Stdout: stdout, Stderr: stderr})
-	finished := scheduler.Event{Type: scheduler.ToolFinished, Task: t.ID, Tool: name, Duration: plan.Duration(time.Since(began))}
-	if err != nil {
-		finished.Error = err.Error()
-	}
-	r.Emit(finished)
-	return err
+	return r.Announce(t.ID, name, args, func() error {
+		env := policy.ToolEnv(t, r.environ(t), r.Masker.Contains)
+		return r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: env, Stdout: stdout, Stderr: stderr})
+	})
 }

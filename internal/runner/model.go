@@ -13,11 +13,8 @@ type Model interface {
 	// Offer gives it the tools that its tasks may call, before anything is asked of it.
 	Offer(tools map[string]plan.Tool)
 	// Step does a task that has only words. An error that wraps workshop.ErrStop halts the run.
-	Step(ctx context.Context, incident *scheduler.Incident, call ToolCall) (string, error)
+	Step(ctx context.Context, incident *scheduler.Incident, w *workshop.Workshop) (string, error)
 	// Investigate proposes a patch for a failure or a doubt.
 	Investigate(ctx context.Context, incident *scheduler.Incident, advice []string, w *workshop.Workshop) (*plan.Patch, error)
 	Judge(ctx context.Context, incident *scheduler.Incident) (*scheduler.Verdict, error)
 }
-
-// ToolCall makes one call for a model.
-type ToolCall = func(ctx context.Context, tool string, args plan.Args) (string, error)

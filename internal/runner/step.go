@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"strings"
 
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/reading"
 	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -31,25 +33,57 @@ func UnownedSteps(tasks iter.Seq[*plan.Task]) (problems plan.Diagnostics) {
 	return problems
 }
 
-// step has the model do a task. Its tool calls are held to the rules for a model's tasks.
+// step has the model do a task. Beside the plan's tools, it may read the project, and run scripts in a sandboxed copy.
 func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
 	if r.Model == nil || job.Incident == nil {
 		return "", errNoAgent()
 	}
 	t := job.Task
-	return r.Model.Step(ctx, job.Incident, func(ctx context.Context, name string, args plan.Args) (string, error) {
-		if reason := policy.VetCall(name, job.Incident.Reserved); reason != "" {
-			if err := r.approveCall(ctx, t, name, args, reason); err != nil {
-				return "", err
+	reader, shell := r.NewReader(job.Producers), r.Project.Shell(t, job.Producers, r.Emit)
+	defer shell.Close()
+	readingTools := reading.Tools()
+	lent := maps.Clone(readingTools)
+	maps.Copy(lent, shell.Tools())
+	maps.DeleteFunc(lent, func(name string, _ plan.Tool) bool { return r.Tools.Kind(name) != "" }) // the plan's own win
+	call := func(ctx context.Context, name string, args plan.Args) (result string, err error) {
+		if _, isLent := lent[name]; !isLent {
+			return r.callForStep(ctx, job, name, args)
+		}
+		leave, err := r.occupy(ctx)
+		if err != nil {
+			return "", err
+		}
+		defer leave()
+		err = r.Announce(t.ID, name, args, func() (err error) {
+			if _, reads := readingTools[name]; reads {
+				result, err = reader.Call(ctx, r.dirOf(t), name, args)
+			} else {
+				result, err = shell.Call(ctx, args)
 			}
+			return err
+		})
+		return result, err
+	}
+	output, err := r.Model.Step(ctx, job.Incident, &workshop.Workshop{Tools: lent, Call: call})
+	if lost := shell.Lost(ctx); lost != "" && err == nil {
+		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: "the step changed only its copy of the project, so these changes are gone: " + lost})
+	}
+	return output, err
+}
+
+// callForStep calls one of the plan's tools, under the rules for a model's tasks.
+func (r *Runner) callForStep(ctx context.Context, job *scheduler.Job, name string, args plan.Args) (string, error) {
+	if reason := policy.VetCall(name, job.Incident.Reserved); reason != "" {
+		if err := r.approveCall(ctx, job.Task, name, args, reason); err != nil {
+			return "", err
 		}
-		var result printed
-		err := r.callAside(ctx, t, name, args, &result)
-		if said := strings.TrimSpace(result.stdout.String() + result.stderr.String()); err != nil && said != "" {
-			err = fmt.Errorf("%w\n%s", err, said)
-		}
-		return strings.TrimSuffix(result.stdout.String(), "\n"), err
-	})
+	}
+	var result printed
+	err := r.callAside(ctx, job.Task, name, args, &result)
+	if said := strings.TrimSpace(result.stdout.String() + result.stderr.String()); err != nil && said != "" {
+		err = fmt.Errorf("%w\n%s", err, said)
+	}
+	return strings.TrimSuffix(result.stdout.String(), "\n"), err
 }
 
 func (r *Runner) approveCall(ctx context.Context, t *plan.Task, name string, args plan.Args, reason string) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -40,6 +41,8 @@ type Config struct {
 	StateDir string
 	// Private, if set, returns the absolute paths of more files to hide from them.
 	Private func() []string
+	// Hide, if set, picks more by their path from Dir, with slashes. info is nil for one that does not exist.
+	Hide func(path string, info fs.FileInfo) bool
 	// ToolsFile is another plan file that Plan's tools came from. Like Plan.File, it cannot be written.
 	ToolsFile string
 	// Disposable says that Dir is a copy, in which the file tools may change programs too.

@@ -24,7 +24,10 @@ var errTooLarge = errors.New("the most that a built-in tool reads at once; use a
 type taskDir struct{}
 
 func (b *Box) addBuiltin(name string) error {
-	files := folder{dir: b.config.Dir, stateDir: b.config.StateDir, code: b.config.codeFiles(), private: b.config.Private, disposable: b.config.Disposable}
+	files := folder{
+		dir: b.config.Dir, stateDir: b.config.StateDir, code: b.config.codeFiles(),
+		private: b.config.Private, hide: b.config.Hide, disposable: b.config.Disposable,
+	}
 	var f tool.Func
 	var timeout time.Duration
 	switch name {

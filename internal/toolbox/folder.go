@@ -20,6 +20,7 @@ type folder struct {
 	code []string
 	// These are as in Config.
 	private    func() []string
+	hide       func(string, fs.FileInfo) bool
 	disposable bool
 }
 
@@ -30,6 +31,7 @@ type place struct {
 	stateDir string // likewise, if it lies there
 	private  []fs.FileInfo
 	named    []string // private files, which may not exist yet, as path has them
+	hide     func(string, fs.FileInfo) bool
 }
 
 // open resolves and checks a tool's path argument. The caller closes the root.
@@ -40,7 +42,7 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &place{}
+	p := &place{hide: f.hide}
 	if p.path, err = realPathBelow(top, named); err != nil {
 		return nil, fmt.Errorf("%s: %w", given, withoutPath(err))
 	}
@@ -71,7 +73,9 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 			break
 		}
 	}
-	if hidden {
+	if hidden && f.hide != nil {
+		return nil, fmt.Errorf("%s is private: these tools keep out of credentials, dagrun's state, .git and what git ignores", given)
+	} else if hidden {
 		return nil, fmt.Errorf("%s is private: the file tools keep out of .git, .env and other credential files, and dagrun's state", given)
 	}
 	p.root, err = os.OpenRoot(top)
@@ -82,7 +86,8 @@ func (f folder) open(ctx context.Context, given string) (*place, error) {
 func (p *place) hides(path string, info fs.FileInfo) bool {
 	return private.IsName(filepath.Base(path)) || strings.EqualFold(path, p.stateDir) ||
 		slices.ContainsFunc(p.named, func(named string) bool { return strings.EqualFold(path, named) }) ||
-		info != nil && slices.ContainsFunc(p.private, func(other fs.FileInfo) bool { return os.SameFile(other, info) })
+		info != nil && slices.ContainsFunc(p.private, func(other fs.FileInfo) bool { return os.SameFile(other, info) }) ||
+		p.hide != nil && p.hide(filepath.ToSlash(path), info)
 }
 
 // realPathBelow follows the links in as much of path as exists, and returns the result relative to top.

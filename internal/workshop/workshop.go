@@ -8,12 +8,12 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// Workshop is a disposable copy of a project, in which a model looks into a failure. Every field is optional.
+// Workshop is a model's way into a project: for a repair, a disposable copy. Every field is optional.
 type Workshop struct {
 	// Log takes the place of the incident's Tail.
 	Log      string
 	Evidence []Evidence
-	// Tools work in the copy, through Call.
+	// Tools work through Call.
 	Tools map[string]plan.Tool
 	Call  func(ctx context.Context, tool string, args plan.Args) (string, error)
 	// Try completes a proposal with what has changed in the copy, and verifies it. Its problems go back to the model.

@@ -40,6 +40,10 @@ func (p *page) question(q scheduler.Question, reasoning bool) (prompt string, er
 			p.reasoning(q.Patch.Reasoning)
 		}
 		err = p.proposal(q.Patch, q.Before, math.MaxInt)
+	case q.Plan != nil && q.Task != "":
+		prompt = "Run this task?"
+		p.line(p.paint(bold, "The model's task, with the values that it has now:"))
+		err = p.definition(&digest.AsWritten(q.Plan.Tasks)[0])
 	case q.Plan != nil:
 		prompt = "Run this plan?"
 		p.line(p.paint(bold, "The model's plan, in full:"))

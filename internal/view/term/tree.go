@@ -2,12 +2,18 @@ package term
 
 import (
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 )
 
-// Tree writes a nested or flat plan as a tree, with each task's action and what it waits for.
+// Tree writes a nested or flat plan as a tree, with each task's action, what it waits for, and its other fields.
 func Tree(w io.Writer, of *plan.Plan) error {
 	p := newPage(w)
 	if of.Goal != "" {
@@ -55,6 +61,24 @@ func (p *page) branches(tasks []*plan.Task, indent string, members map[string][]
 		if action := t.Action(); len(children) == 0 && action != "" && action != t.Description {
 			p.line(p.paint(dim, indent+stem+" "), p.paint(cyan, fit(Clean(action), 200)))
 		}
+		for _, line := range otherFields(t) {
+			p.line(p.paint(dim, indent+stem+" "), p.paint(dim, fit(Clean(line), 200)))
+		}
 		p.branches(children, indent+stem, members)
 	}
+}
+
+var unshownFields = fields.Where(func(f *fields.Field) bool {
+	return !slices.Contains([]string{"id", "description", "dependencies", "run", "tool", "args", "prompt", "plan", "subtasks", "group"}, f.Key)
+})
+
+// otherFields returns a line for each field that a task's first two lines leave out.
+func otherFields(t *plan.Task) (lines []string) {
+	written := digest.AsWritten([]plan.Task{*t})
+	for f := range unshownFields.In(&written[0]) {
+		if value, err := json.Marshal(f.Of(&written[0]).Interface(), json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err == nil {
+			lines = append(lines, f.Key+": "+string(value))
+		}
+	}
+	return lines
 }
