@@ -137,7 +137,7 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	switch {
 	case out.Err == nil:
 		if n.isService() {
-			c.adopt(&instance{execution: n.info().execution, node: i, builtOn: job.BuiltOn})
+			c.becameReady(job, out)
 		}
 		c.succeed(i, out)
 	case c.cutOff(i, out):

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,8 +17,9 @@ type instance struct {
 	node    int32
 	overdue bool
 	builtOn []string
-	// users are nodes behind it that may not have settled. pinned says that it is kept until the run ends.
+	// users are nodes behind it that may not have settled, as of a graph of that size. pinned says that it is kept until the run ends.
 	users  []int32
+	size   int
 	pinned bool
 	// takeBacks counts the cleanups and undos that are using it now.
 	takeBacks int
@@ -79,7 +81,13 @@ func (c *Core) nextWithServices(job *Job) bool {
 	}
 }
 
-// adopt takes on the process of a service that has become ready.
+func (c *Core) becameReady(job *Job, out *Outcome) {
+	info := c.nodes[job.node].edit()
+	info.success = cmp.Or(out.Record, &record.Success{Execution: job.Execution})
+	c.adopt(&instance{execution: info.execution, node: job.node, builtOn: job.BuiltOn})
+}
+
+// adopt takes on the process of a service that is ready.
 func (c *Core) adopt(x *instance) {
 	x.supervised = true
 	c.services.list = append(c.services.list, x)
@@ -141,7 +149,7 @@ func (c *Core) isNeeded(x *instance) bool {
 	for len(x.users) > 0 && done(x.users[len(x.users)-1]) {
 		x.users = x.users[:len(x.users)-1]
 	}
-	if len(x.users) > 0 || x.pinned || !done(x.node) {
+	if len(x.users) > 0 && x.size == len(c.nodes) || x.pinned || !done(x.node) {
 		return true
 	}
 	if slices.ContainsFunc(c.services.list, func(other *instance) bool { return slices.Contains(other.builtOn, x.Task.ID) }) {
@@ -152,7 +160,7 @@ func (c *Core) isNeeded(x *instance) bool {
 		e := c.nodes[i].info().execution
 		return e != nil && (e.CleanupDue && !e.Task.Service || c.cfg.UndoOnFailure && e.Task.Undo != "")
 	})
-	x.users = slices.DeleteFunc(behind, done)
+	x.users, x.size = slices.DeleteFunc(behind, done), len(c.nodes)
 	return x.pinned || len(x.users) > 0
 }
 
@@ -323,10 +331,11 @@ func (c *Core) lose(x *instance, lost *TaskError) {
 	} else {
 		c.died(x.node, lost)
 	}
-	if x.node != none && c.nodes[x.node].task.Optional && !x.retired { // what is built on it goes on
+	if x.node == none || !c.nodes[x.node].task.Optional {
+		c.retire(x, false)
+	} else if !x.retired { // what is built on it goes on
 		x.retired = true
 		c.out++
 	}
-	c.retire(x, false)
 	x.gone = true
 }

@@ -31,6 +31,9 @@ type world struct {
 	out            []*scheduler.Job
 	trace          []string
 	made           int
+	servers
+	// services is the per cent of tasks that are.
+	services int
 }
 
 func (w *world) chance(percent int) bool { return w.IntN(100) < percent }
@@ -73,6 +76,9 @@ func (w *world) tasks(count, depth int, outer []string) (tasks []plan.Task) {
 				set()
 			}
 		}
+		if t.Run.Script != "" && w.services > 0 && w.chance(w.services) {
+			t.Service, t.Once, t.Undo = true, false, ""
+		}
 		if depth < 2 && w.chance(15) {
 			t.Fallback = w.tasks(1+w.IntN(2), depth+1, earlier)
 		}
@@ -111,12 +117,12 @@ func (w *world) observe(e scheduler.Event) {
 		return
 	}
 	if e.Status != "" {
-		if w.status[e.Task].Done() {
+		if w.status[e.Task].Done() && !w.defs[e.Task].Service {
 			w.Fatalf("%s had ended, and is now %s", e.Task, e.Status)
 		}
 		w.status[e.Task], w.lenient[e.Task] = e.Status, e.Recovery == scheduler.RecoverOptional
 	}
-	if e.Patch == nil {
+	if e.Type != scheduler.PlanRevised {
 		return
 	}
 	edits := flatten.Edits(e.Patch, func(id string) *plan.Task { return w.defs[id] })
@@ -138,6 +144,7 @@ func (w *world) observe(e scheduler.Event) {
 }
 
 func (w *world) admit(job *scheduler.Job) {
+	w.admitService(job)
 	w.out = append(w.out, job)
 	busy, pooled := map[int]bool{}, 0
 	for _, other := range w.out {
@@ -173,7 +180,7 @@ func (w *world) admit(job *scheduler.Job) {
 	result, _ := w.core.Result()
 	for _, id := range slices.Concat(fields.Needs(t), t.After) {
 		status := w.status[id]
-		settled := status != "" && status != plan.InProgress && status != plan.Ready
+		settled := status != "" && status != plan.InProgress && status != plan.Ready || w.cannotStart(id)
 		if result.Task(id).Status != "" && !status.Done() && !w.lenient[id] && (!t.Always || !settled) {
 			w.Fatalf("%s started while %s was %q", t.ID, id, status)
 		}
@@ -209,6 +216,7 @@ func (w *world) outcome(job *scheduler.Job) (out scheduler.Outcome) {
 
 func runWorld(t *testing.T, seed uint64) *world {
 	w := &world{T: t, Rand: rand.New(rand.NewPCG(seed, 1)), defs: map[string]*plan.Task{}, status: map[string]plan.Status{}, lenient: map[string]bool{}, acted: map[string]bool{}}
+	w.servers, w.services = newServers(), int(seed%2)*30
 	p := &plan.Plan{Pools: map[string]int{"p": 1}, Params: map[string]plan.Param{"LIST": {Default: new("x\ny")}}, Tasks: w.tasks(1+w.IntN(14), 0, nil)}
 	defer func() {
 		if t.Failed() {
@@ -239,14 +247,24 @@ func runWorld(t *testing.T, seed uint64) *world {
 		if step > 100_000 {
 			t.Fatal("the run does not end")
 		}
-		if w.chance(1) {
+		supervised := slices.DeleteFunc(slices.Clone(w.out), w.mayEnd)
+		if len(supervised) > 0 && w.chance(2) {
+			w.kill(supervised[w.IntN(len(supervised))].Task.ID)
+			continue
+		}
+		if len(supervised) == len(w.out) && (len(w.cfg.Targets) == 0 || w.core.Mode() > scheduler.Running) {
+			t.Fatal("the run hangs on a service that is no target")
+		}
+		if w.chance(1) || len(supervised) == len(w.out) {
 			w.core.Cancel(context.Canceled)
 			continue
 		}
 		i := w.IntN(len(w.out))
 		job := w.out[i]
-		w.out = slices.Delete(w.out, i, i+1)
-		w.core.Finish(job, new(w.outcome(job)))
+		if w.mayEnd(job) {
+			w.out = slices.Delete(w.out, i, i+1)
+			w.core.Finish(job, new(w.serve(job, w.outcome(job))))
+		}
 	}
 	w.checkEnd()
 	return w
@@ -261,6 +279,9 @@ func (w *world) checkEnd() {
 		w.Fatalf("the undo is invalid: %v", err)
 	}
 	for task := range result.Tasks() {
+		if w.up[task.ID] {
+			w.Fatalf("the service %s was left running", task.ID)
+		}
 		if task.Status != w.status[task.ID] || task.Status == plan.InProgress || task.Status == plan.Ready {
 			w.Fatalf("%s ended %s, and its events say %s", task.ID, task.Status, w.status[task.ID])
 		}
@@ -275,12 +296,16 @@ func (w *world) checkEnd() {
 }
 
 // Nothing starts before its dependencies; the limits hold; completed work never repeats;
-// nothing outside a region changes; and every run ends, in a state that its events agree with.
+// a service is up for all that need it, and never left so; nothing outside a region changes; and every run ends, in a state that its events agree with.
 func TestInvariantsOverRandomRuns(t *testing.T) {
-	repaired := 0
+	repaired, starts, deaths := 0, 0, 0
 	for seed := range uint64(*worlds) {
-		result, _ := runWorld(t, seed).core.Result()
-		repaired += len(result.Repairs)
+		w := runWorld(t, seed)
+		result, _ := w.core.Result()
+		repaired, starts, deaths = repaired+len(result.Repairs), starts+w.starts, deaths+w.deaths
+	}
+	if starts < *worlds/4 || deaths < *worlds/50 {
+		t.Errorf("only %d services started and %d died, so they were hardly tested", starts, deaths)
 	}
 	if repaired < *worlds/10 {
 		t.Errorf("only %d repairs applied, so they were hardly tested", repaired)

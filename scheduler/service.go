@@ -77,26 +77,26 @@ func (c *Core) carries(i, dep int32) bool {
 
 // leadsTo reports whether a node needs a dependency's services, or the dependency itself: "after" a service means while it is up.
 func (c *Core) leadsTo(i, dep int32) bool {
-	return c.carries(i, dep) || c.inRun(dep) && c.nodes[dep].isService()
+	return c.carries(i, dep) || c.inRun(dep) && c.nodes[dep].task.Service
 }
 
-// needs returns the services that a node needs, once its dependencies have settled.
+// needs returns the services that a node needs, once its dependencies have settled. One that has been replaced stays among them.
 func (c *Core) needs(i int32) (list []int32) {
 	for _, dep := range c.nodes[i].deps {
-		passed, isService := c.services.passes[dep], c.nodes[dep].isService()
+		passed, isService := c.services.passes[dep], c.nodes[dep].task.Service
 		if (passed != nil || isService) && c.leadsTo(i, dep) {
 			if list = append(list, passed...); isService {
 				list = append(list, dep)
 			}
 		}
 	}
-	for at := 0; at < len(list); at++ { //nolint:intrange // the list grows
-		if !c.nodes[list[at]].isService() { // it has been replaced since, perhaps by other services
-			list = append(list, c.services.passes[list[at]]...)
+	for _, s := range list {
+		if c.nodes[s].kind == join { // it has been replaced, perhaps by other services, and perhaps since it was passed on
+			list = append(list, c.services.passes[s]...)
 		}
 	}
 	slices.Sort(list)
-	return slices.DeleteFunc(slices.Compact(list), func(s int32) bool { return !c.nodes[s].isService() })
+	return slices.Compact(list)
 }
 
 // before returns all that a node is built on, and behind all that is built on it. Unlike needs, they work at any time.
@@ -161,8 +161,8 @@ func (c *Core) noteSettled(i int32) {
 
 // lostService returns the hold of a service that a node needs, and cannot have.
 func (c *Core) lostService(i int32) (h hold) {
-	if c.isAlways(i) {
-		return h
+	if c.isAlways(i) { // it goes on without those that it may
+		return c.obstacles(i).blocking
 	}
 	for _, s := range c.needs(i) {
 		if c.nodes[s].state == settled {
@@ -196,7 +196,7 @@ func (c *Core) hasServices(i int32) bool {
 		switch service := &c.nodes[s]; {
 		case service.state != settled:
 			waits = true
-		case !service.canServe(), c.isUp(s), c.lostService(s).held && c.isAlways(i):
+		case !service.canServe(), c.isUp(s), c.isAlways(i) && (c.lostService(s).held || c.obstacles(s).blocking.held):
 		default:
 			c.wake(s, c.isAlways(i))
 			waits = true

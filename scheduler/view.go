@@ -19,7 +19,7 @@ func (v view) Node(i int32) policy.Node {
 	n := &v.nodes[i]
 	return policy.Node{
 		Task: n.task, Deps: n.deps, Dependents: n.dependents, Status: n.status, InRun: n.inRun(), Restored: n.restored,
-		Started: n.progress == started, Failed: n.info().err != nil, Confirmed: n.step == stepAttempt,
+		Started: n.progress == started, Failed: n.info().err != nil, Confirmed: n.step == stepAttempt, WentOn: n.state != waiting,
 	}
 }
 

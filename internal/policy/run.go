@@ -27,6 +27,8 @@ type Node struct {
 	Status           plan.Status
 	// Restored says that it ended in an earlier part of the run, and Confirmed that it is past its question.
 	InRun, Restored, Started, Failed, Confirmed bool
+	// WentOn says that it no longer waits for its dependencies, as happens behind a service that starts on demand.
+	WentOn bool
 }
 
 // Run is a run, and what the person who started it has allowed.
@@ -58,7 +60,7 @@ func (r Run) Region(i int32) []int32 {
 		}
 		return nil
 	}, i)
-	return slices.DeleteFunc(behind, func(i int32) bool { n := r.Node(i); return !n.InRun || n.Restored })
+	return slices.DeleteFunc(behind, func(i int32) bool { n := r.Node(i); return !n.InRun || n.Restored || n.WentOn })
 }
 
 // Decisions lists what Review could accept for a task.
