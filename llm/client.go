@@ -36,11 +36,11 @@ const (
 	DefaultMaxCalls       = 200
 	DefaultMaxTokens      = 1_000_000
 	DefaultMaxReplyTokens = 32_768
-	DefaultTimeout        = 5 * time.Minute
+	defaultTimeout        = 5 * time.Minute
 )
 
-// MaxReplyBytes limits one HTTP response, the framing of a stream included.
-const MaxReplyBytes = 16 << 20
+// maxResponseBytes limits one HTTP response, the framing of a stream included.
+const maxResponseBytes = 16 << 20
 
 const openAIURL, exampleURL = "https://api.openai.com/v1", "http://127.0.0.1:8080/v1"
 
@@ -76,8 +76,8 @@ func FromEnv() Config {
 	return Config{BaseURL: get("OPENAI_BASE_URL"), APIKey: get("OPENAI_API_KEY"), Model: get("DAGRUN_MODEL")}
 }
 
-// ErrNoModel is wrapped by the error of New when the Config does not lead to a model.
-var ErrNoModel = errors.New("no model is set up")
+// errNoModel is wrapped by the error of New when the Config does not lead to a model.
+var errNoModel = errors.New("no model is set up")
 
 // Client is safe for concurrent use. Its budget lasts as long as it does.
 type Client struct {
@@ -112,7 +112,7 @@ func New(config Config) (*Client, error) {
 	}
 	base.Path = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/chat/completions")
 	config.MaxReplyTokens = cmp.Or(config.MaxReplyTokens, DefaultMaxReplyTokens)
-	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	if config.Warn == nil {
 		config.Warn = func(text string) { config.Logger.Warn(text) }
@@ -136,9 +136,9 @@ func (c Config) check() error {
 		return nil
 	case c.APIKey == "":
 		return fmt.Errorf("%w: for OpenAI, set OPENAI_API_KEY and DAGRUN_MODEL (or %s); for another server, set OPENAI_BASE_URL "+
-			"(or %s) to an address such as %s. A local server needs no key", ErrNoModel, modelOption, baseURLOption, exampleURL)
+			"(or %s) to an address such as %s. A local server needs no key", errNoModel, modelOption, baseURLOption, exampleURL)
 	case c.Model == "":
-		return fmt.Errorf("%w: OPENAI_API_KEY is set, but no model is named: set DAGRUN_MODEL or %s", ErrNoModel, modelOption)
+		return fmt.Errorf("%w: OPENAI_API_KEY is set, but no model is named: set DAGRUN_MODEL or %s", errNoModel, modelOption)
 	}
 	return nil
 }

@@ -23,8 +23,8 @@ func TestNewSaysWhatToSet(t *testing.T) {
 	} {
 		_, err := New(config)
 		wantError(t, err, want)
-		if errors.Is(err, ErrNoModel) != (config.BaseURL == "") {
-			t.Errorf("%v: wrong about ErrNoModel", err)
+		if errors.Is(err, errNoModel) != (config.BaseURL == "") {
+			t.Errorf("%v: wrong about errNoModel", err)
 		}
 	}
 }

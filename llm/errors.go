@@ -17,7 +17,7 @@ import (
 var ErrTruncated = errors.New("the model's reply was cut off at its length limit")
 
 var (
-	errTooLarge = fmt.Errorf("the reply is larger than the limit of %d MiB", MaxReplyBytes>>20)
+	errTooLarge = fmt.Errorf("the reply is larger than the limit of %d MiB", maxResponseBytes>>20)
 	errBroken   = errors.New("the reply broke off before its end")
 )
 

@@ -37,7 +37,7 @@ func TestHangingAndDrippingServersTimeOut(t *testing.T) {
 				client, start := inBubble(t, handler), time.Now()
 				_, err := client.Complete(t.Context(), request)
 				wantError(t, err, "no complete reply within 5m0s")
-				if took := time.Since(start); took != DefaultTimeout || errors.Is(err, context.DeadlineExceeded) {
+				if took := time.Since(start); took != defaultTimeout || errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("%v after %s", err, took)
 				}
 			})

@@ -396,7 +396,7 @@ func TestRateLimitIsWaitedOut(t *testing.T) {
 			_, err := client.Complete(ctx, question())
 			took, made := time.Since(start), client.Usage().Calls
 			if (err == nil) != (test.failure == "") || !strings.Contains(fmt.Sprint(err), test.failure) ||
-				took > DefaultTimeout || test.requests > 0 && made != test.requests {
+				took > defaultTimeout || test.requests > 0 && made != test.requests {
 				t.Errorf("%s: %v after %s and %d requests", name, err, took, made)
 			}
 		})

@@ -158,7 +158,7 @@ func TestConnectionIsNotReusedAfterAStream(t *testing.T) {
 }
 
 func TestReplySizeIsLimited(t *testing.T) {
-	client, _ := scripted(t, Config{}, raw(200, `{"a":"`+strings.Repeat("x", MaxReplyBytes)), raw(200, "data: "+strings.Repeat("x", MaxReplyBytes)))
+	client, _ := scripted(t, Config{}, raw(200, `{"a":"`+strings.Repeat("x", maxResponseBytes)), raw(200, "data: "+strings.Repeat("x", maxResponseBytes)))
 	for _, request := range []Request{question(), streamed(new(strings.Builder))} {
 		_, err := client.Complete(t.Context(), request)
 		wantError(t, err, "larger than the limit")

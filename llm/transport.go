@@ -85,7 +85,7 @@ func (x *exchange) amend(request *http.Request) (*http.Request, error) {
 
 // normalize returns the body in the form that was asked for, or the error that it holds.
 func (x *exchange) normalize(response *http.Response, stream bool) (io.Reader, error) {
-	body := bufio.NewReader(limitedReader{http.MaxBytesReader(nil, response.Body, MaxReplyBytes)})
+	body := bufio.NewReader(limitedReader{http.MaxBytesReader(nil, response.Body, maxResponseBytes)})
 	if stream && response.StatusCode == http.StatusOK && startsAsEvents(body) {
 		return &eventReader{lines: body, check: func(data []byte) error { return x.client.serverError(response, data) }}, nil
 	}
