@@ -19,10 +19,12 @@ import (
 // Options are the settings of every function here. The zero value runs a plan as a bare "dagrun exec" does, but prints nothing.
 // An option that chooses work which a function does not do, such as Skip for [Exec], is a [*UsageError].
 type Options struct {
-	// Targets are the tasks to run, with what they need: left to right, or together if Parallel.
+	// Targets are the tasks to run, with what they need: left to right, or together if Parallel. One may be a pattern, as "*/test" is.
 	Targets  []string
 	Parallel bool
 	Params   map[string]string
+	// Affected is a git revision. It narrows the targets to those whose sources, definitions or dependencies differ from it.
+	Affected string
 	// Args reach the targets' scripts as "$@".
 	Args []string
 	// Concurrency is how many tasks may run at once. Default: the CPU count, at least 4.

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,6 @@ import (
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/record"
-	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -40,7 +38,7 @@ func hashSources(p *plan.Plan, core *scheduler.Core, opts *engine.Options) (file
 		if len(t.Sources) == 0 || err != nil {
 			return
 		}
-		filled := withKnownValues(p, t, given)
+		filled := fields.FillKnown(p, t, given, func(string) (string, bool) { return "", false })
 		key := fmt.Sprintf("%q %q", filled.Dir, filled.Sources)
 		if seen[key] {
 			return
@@ -57,20 +55,6 @@ func hashSources(p *plan.Plan, core *scheduler.Core, opts *engine.Options) (file
 		files = append(files, sourceFile{armour(name), manifest[name]})
 	}
 	return files, err
-}
-
-// withKnownValues fills in the parameters and matrix values that a task has before the run.
-func withKnownValues(p *plan.Plan, t *plan.Task, given map[string]string) *plan.Task {
-	return fields.FillExcept(t, func(ref refs.Ref) (string, error) {
-		value, known := t.From().Matrix[ref.Name]
-		if ref.Root == "params" {
-			value, known = p.Param(t, ref.Name, given)
-		}
-		if !known {
-			return "", errors.New("it has no value yet")
-		}
-		return value, nil
-	}, func(ref refs.Ref) bool { return ref.Root == "tasks" })
 }
 
 // generator is a task that has made files in this run. prefixes are as from fresh.Prefixes.

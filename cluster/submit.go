@@ -110,6 +110,11 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	if err := cmp.Or(refuseInherited(report), refuseServices(report)); err != nil {
 		return nil, nil, err
 	}
+	if report.Err() == nil {
+		if _, err := local.Narrow(report, &cfg); err != nil {
+			return nil, nil, err
+		}
+	}
 	core, err := scheduler.NewCore(report, cfg, nil)
 	if err != nil {
 		return nil, nil, err

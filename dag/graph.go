@@ -90,16 +90,29 @@ func IndexOf(tasks []plan.Task) Index {
 // Of builds the graph of flat tasks, whose nodes are their indexes. Unknown ids are left out.
 func Of(tasks []plan.Task) *Graph { return IndexOf(tasks).Graph(tasks, func(int32, string) {}) }
 
-// Graph is Of, and calls unknown for each id that the index lacks.
+// Finder returns a function that looks up one of the indexed tasks, and gives nil for an id that none has.
+func (index Index) Finder(tasks []plan.Task) func(id string) *plan.Task {
+	return func(id string) *plan.Task {
+		if i, ok := index[id]; ok {
+			return &tasks[i]
+		}
+		return nil
+	}
+}
+
+// Graph is Of, and calls unknown for each id that the index lacks. A matrix stands for a combination that it has not made.
 func (index Index) Graph(tasks []plan.Task, unknown func(node int32, id string)) *Graph {
 	return New(len(tasks), func(i int32, list []int32) []int32 {
 		for _, ids := range [...][]string{fields.Needs(&tasks[i]), tasks[i].After} {
 			for _, id := range ids {
 				if dep, ok := index[id]; ok {
 					list = append(list, dep)
-				} else {
-					unknown(i, id)
+					continue
 				}
+				if matrix := fields.MatrixOf(id, index.Finder(tasks)); matrix != nil {
+					list = append(list, index[matrix.ID])
+				}
+				unknown(i, id)
 			}
 		}
 		return list

@@ -147,6 +147,10 @@ type Origin struct {
 	Given []Given `json:"given,omitempty"`
 	// Idle tasks are not among their included plan's targets, so their owner does not wait for them.
 	Idle bool `json:"idle,omitzero"`
+	// Same is the task that includes the same plan, and has the Members of this one as its subtasks.
+	// Sharers is set on such includers if they wait for different things. On the one with the subtasks, it lists those that they wait for.
+	Same    string   `json:"same,omitzero"`
+	Sharers []string `json:"sharers,omitempty"`
 	// Dropped tasks were skipped or removed by a patch.
 	Dropped bool `json:"dropped,omitzero"`
 	// Hidden tasks only keep others in order, and are not reported.

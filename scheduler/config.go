@@ -18,6 +18,8 @@ type Config struct {
 	// Targets are run with what they need, left to right unless Parallel. None means the plan's targets.
 	Targets  []string `json:"targets,omitempty"`
 	Parallel bool     `json:"parallel,omitzero"`
+	// Affected, if set, leaves out the targets that a change cannot affect.
+	Affected *Affected `json:"affected,omitzero"`
 	// Include adds tasks to the run that the targets may not reach, such as those of earlier patches.
 	Include []string          `json:"include,omitempty"`
 	Params  map[string]string `json:"params,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
@@ -39,6 +40,8 @@ func (c *Core) contribute(i int32) (out contribution) {
 	switch hasSources, generates := len(t.Sources) > 0, len(t.Generates) > 0; {
 	case n.status == plan.Skipped && !n.canServe():
 		out = c.passOn(i, record.Of("skipped"))
+	case flatten.IsEntry(t):
+		return c.contributeEntry(i)
 	case t.Group, t.Stateless && n.kind == action:
 		return c.passOn(i, 0)
 	case n.canServe():
@@ -71,6 +74,9 @@ func (c *Core) contribute(i int32) (out contribution) {
 
 func (c *Core) isConditional(i int32) bool {
 	t := c.nodes[i].task
+	if flatten.IsEntry(t) {
+		return !slices.ContainsFunc(c.nodes[i].deps, func(gate int32) bool { return c.inRun(gate) && !c.isConditional(gate) })
+	}
 	return t.When != "" || t.From().Gate != "" && c.isConditional(c.at(t.From().Gate))
 }
 
@@ -112,7 +118,7 @@ func (c *Core) inputs(i int32, members bool) iter.Seq2[int32, record.Hash] {
 	return func(yield func(int32, record.Hash) bool) {
 		for _, dep := range n.deps {
 			d, from := &c.nodes[dep], &c.contributions[dep]
-			isMember := n.kind == join && d.task.From().Owner == n.task.ID && d.kind != gate
+			isMember := n.kind == join && c.isMember(i, dep) && d.kind != gate
 			if !d.inRun() || isMember != members || slices.Contains(n.task.From().Fixes, d.task.ID) || c.onlyAfter(i, dep) {
 				continue
 			}

@@ -26,6 +26,10 @@ type Core struct {
 	// env is the plan's env and parameters, filled in.
 	env map[string]string
 
+	// parts says, of each matrix that is to fan out, which combinations the run needs. It is nil if the plan has none.
+	parts         map[int32][]part
+	wavesPerStage int32
+
 	// arrivals are the nodes whose last dependency has just settled.
 	arrivals []int32
 	ready    queue
@@ -89,7 +93,7 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	for _, i := range report.Unusual {
 		nodes[i].plain = false
 	}
-	if err := c.selectTasks(g); err != nil {
+	if err := c.selectTasks(report); err != nil {
 		return nil, err
 	}
 	for _, i := range report.Unusual {

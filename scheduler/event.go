@@ -157,6 +157,8 @@ type Start struct {
 	Params  map[string]string `json:"params,omitempty"`
 	Targets []string          `json:"targets,omitempty"`
 	Args    []string          `json:"args,omitempty"`
+	// Affected is set if the targets were narrowed to those that a change affects.
+	Affected *Affected `json:"affected,omitzero"`
 	// Files has the digest of each of them, by its path from Dir.
 	Files map[string]string `json:"files,omitempty"`
 	// Scope names the plan in the state folder, wherever that is moved. Parent is the run whose task started this one.

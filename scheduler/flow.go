@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
@@ -123,9 +124,11 @@ func (c *Core) arrive(i int32) {
 // begin gives its turn to a node that nothing holds back.
 func (c *Core) begin(i int32) {
 	n := &c.nodes[i]
-	switch reason := c.whySkipped(i); {
+	switch reason, missing := c.whySkipped(i), c.missingCombination(i); {
 	case reason != "":
 		c.skip(i, reason)
+	case missing != nil:
+		c.fail(i, &Outcome{Err: missing})
 	case n.task.Matrix != nil && n.kind != join:
 		c.fanOut(i)
 	default:
@@ -142,6 +145,8 @@ func (c *Core) whySkipped(i int32) string {
 		return "a repair dropped it"
 	case origin.Gate != "" && !ran(origin.Gate):
 		return origin.Gate + " was skipped"
+	case flatten.IsEntry(n.task) && c.nobodyEnters(i):
+		return "every task that includes it was skipped"
 	case origin.Join == plan.JoinMatrix && len(origin.Members) > 0 && !slices.ContainsFunc(origin.Members, ran):
 		return "every combination was skipped"
 	case n.task.Always && !c.anyReached(n.deps) && slices.ContainsFunc(n.deps, c.inRun) && !c.followsDormant(i):
@@ -203,7 +208,7 @@ func (c *Core) inheritProgress(i int32) {
 		most = started
 	}
 	for _, dep := range n.deps {
-		if d := &c.nodes[dep]; n.task.Group || d.task.From().Owner == n.task.ID {
+		if d := &c.nodes[dep]; n.task.Group || c.isMember(i, dep) {
 			n.progress = max(n.progress, min(d.progress, most))
 		}
 	}

@@ -16,6 +16,9 @@ import (
 func (c *Core) fanOut(i int32) {
 	t := c.nodes[i].task
 	patch, err := flatten.MatrixPatch(t, c.values(t))
+	if err == nil {
+		err = c.keepWanted(i, patch)
+	}
 	if holds := c.cfg.HoldsSecret; err == nil && holds != nil &&
 		slices.ContainsFunc(patch.Tasks, func(part plan.Task) bool {
 			return slices.ContainsFunc(slices.Collect(maps.Values(part.From().Matrix)), holds)
@@ -152,6 +155,9 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 			c.await(changed)
 		}
 	}
+	if patch.Cause == plan.CauseMatrix {
+		c.fannedOut(i, patch)
+	}
 	if patch.Decision != plan.DecideRevise {
 		c.nodes[i].attempts = 0
 		c.await(i)
@@ -165,7 +171,7 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 func (c *Core) rewire(i int32) {
 	n := &c.nodes[i]
 	old := slices.Sorted(slices.Values(n.deps))
-	n.deps = fields.DepsOf(n.task, c.lookup)
+	n.deps = fields.DepsOf(n.task, c.awaited)
 	for _, dep := range old {
 		if _, still := slices.BinarySearch(n.deps, dep); !still {
 			d := &c.nodes[dep]

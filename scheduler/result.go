@@ -138,7 +138,7 @@ func (c *Core) Inputs() []Input {
 func (c *Core) Started() Event {
 	start := &Start{
 		Goal: c.plan.Goal, File: c.plan.File, Dir: c.plan.Dir, Params: c.cfg.Params, Targets: c.cfg.Targets, Args: c.cfg.Args,
-		Parallel: c.cfg.Parallel, Concurrency: c.cfg.Concurrency, Schedule: c.cfg.Schedule,
+		Parallel: c.cfg.Parallel, Affected: c.cfg.Affected, Concurrency: c.cfg.Concurrency, Schedule: c.cfg.Schedule,
 		Estimate: plan.Duration(c.estimate * float64(time.Second)),
 	}
 	if slices.ContainsFunc(c.nodes, func(n node) bool { return !n.inRun() }) {

@@ -28,7 +28,8 @@ func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (da
 	}
 	var missing []missingLink
 	g := index.Graph(tasks, func(node int32, id string) {
-		if link := (missingLink{node, id}); outer(id) == nil && (len(missing) == 0 || missing[len(missing)-1] != link) {
+		link := missingLink{node, id}
+		if outer(id) == nil && !c.mayAppear(&tasks[node], id, find) && (len(missing) == 0 || missing[len(missing)-1] != link) {
 			missing = append(missing, link)
 		}
 	})
@@ -59,6 +60,21 @@ func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (da
 		c.unreachable(tasks, g, stuck)
 	}
 	return index, g
+}
+
+// mayAppear reports whether t may name an id that no task has yet, as a combination that only the run can tell.
+// The run fails t if there is none, so a plan that it has recorded must open even then.
+func (c *checker) mayAppear(t *plan.Task, id string, find func(id string) *plan.Task) bool {
+	matrix := fields.MatrixOf(id, find)
+	if matrix == nil || !c.written {
+		return matrix != nil
+	}
+	for _, ref := range refs.In(id) {
+		if _, known := t.From().Matrix[ref.Name]; ref.Root != "matrix" || !known && t.Matrix == nil { // a sample of a matrix is checked too
+			return false
+		}
+	}
+	return matrix.Matrix != nil || refs.Has(id)
 }
 
 func (c *checker) checkLatent(t *plan.Task, find func(id string) *plan.Task) {
@@ -123,6 +139,9 @@ func (c *checker) missing(t *plan.Task, id string, index dag.Index) {
 	hint := suggest(c, id, index)
 	if strings.Contains(id, ",") && !strings.Contains(id, "[") {
 		hint = "; write several ids as a list, [a, b]"
+	} else if refs.Has(id) {
+		hint = `; an id may hold only the task's own matrix values, as in "build[${{ matrix.OS }}]", ` +
+			`and only in brackets if they are not known before the run`
 	}
 	c.fail("missing_dependency", at, "task %q needs %q, which is not a task%s", t.ID, id, hint)
 }
@@ -169,7 +188,7 @@ func (c *checker) unreachable(tasks []plan.Task, g *dag.Graph, stuck []int32) {
 
 func (c *checker) targets(index dag.Index) {
 	for _, target := range c.plan.Targets {
-		if _, ok := index[target]; !ok {
+		if flatten.Select(target, c.plan.Tasks, index) == nil {
 			c.fail("missing_dependency", c.plan.At("targets", target), "the target %q is not a task%s", target, suggest(c, target, index))
 		}
 	}

@@ -108,6 +108,7 @@ func (f *Flags) AddRun(command *cobra.Command) {
 // AddTargets registers how named tasks are run.
 func (f *Flags) AddTargets(command *cobra.Command) {
 	f.on(command).BoolVar(&f.options.Parallel, "parallel", false, "run the named tasks together, not left to right")
+	command.Flags().StringVar(&f.options.Affected, "affected", "", "run only the targets that differ from the git revision `REF`")
 }
 
 // AddRepair registers what a model may do during a run.

@@ -39,10 +39,19 @@ func Exec(ctx context.Context, p *plan.Plan, opts Options) (result *Result, err 
 		return nil, err
 	}
 	s.Params = s.ParamsFor(report.Plan)
-	return s.execute(ctx, report, s.config(), func(start *scheduler.Start) {
+	cfg := s.config()
+	reasons, err := s.Narrow(report, &cfg)
+	if err != nil {
+		return nil, err
+	}
+	result, err = s.execute(ctx, report, cfg, func(start *scheduler.Start) {
 		digest := digestOf(report.Plan, s.dir)
 		start.Digest, start.Files = digest.whole, digest.files
 	})
+	if s.DryRun && result != nil && cfg.Affected != nil {
+		s.explainAffected(result, report, cfg, reasons)
+	}
+	return result, err
 }
 
 func (s *session) isLast(runID string) bool {

@@ -23,6 +23,7 @@ type Options struct {
 	Targets                      []string
 	Parallel                     bool
 	Params                       map[string]string
+	Affected                     string
 	Args                         []string
 	Concurrency                  int
 	Schedule                     scheduler.Schedule
@@ -64,7 +65,7 @@ type Options struct {
 
 // Options that choose work which a function may not do.
 var (
-	targetOptions = []string{"Targets", "Parallel", "Args"}
+	targetOptions = []string{"Targets", "Parallel", "Affected", "Args"}
 	resumeOptions = []string{"Reload", "Keep", "SkipCleanup"}
 	pastOptions   = []string{"Skip", "DespiteNewer"}
 	runOptions    = []string{"Redo", "Rerun", "Force", "UndoOnFailure", "Replan", "Monitor"}

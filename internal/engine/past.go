@@ -183,6 +183,7 @@ func (p *past) config(s *session) scheduler.Config {
 	cfg := s.config()
 	cfg.Targets, cfg.Parallel, cfg.Params, cfg.Args = p.start.Targets, p.start.Parallel, p.start.Params, p.start.Args
 	cfg.Concurrency, cfg.Schedule = cmp.Or(cfg.Concurrency, p.start.Concurrency), cmp.Or(cfg.Schedule, p.start.Schedule)
+	cfg.Affected = p.start.Affected
 	s.Concurrency, cfg.Executions = cfg.Concurrency, p.executions
 	return cfg
 }

@@ -2,6 +2,7 @@ package fields
 
 import (
 	"slices"
+	"strings"
 
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
@@ -113,4 +114,14 @@ func DepsOf(t *plan.Task, find func(id string) (int32, bool)) (deps []int32) {
 	}
 	slices.Sort(deps)
 	return slices.Compact(deps)
+}
+
+// MatrixOf returns the flat task with a matrix, fanned out or not, of which id would be a combination or a part of one; or nil.
+func MatrixOf(id string, find func(id string) *plan.Task) *plan.Task {
+	for end := strings.LastIndexByte(id, '['); end > 0; end = strings.LastIndexByte(id[:end], '[') {
+		if t := find(id[:end]); t != nil && (t.Matrix != nil || t.From().Join == plan.JoinMatrix) {
+			return t
+		}
+	}
+	return nil
 }

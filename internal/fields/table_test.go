@@ -31,7 +31,7 @@ func TestEveryTaskFieldIsClassified(t *testing.T) {
 var names = []string{
 	"Plan.Secrets", "Plan.Targets", "Plan.Builtins", "Axis.Name", "Given.Name",
 	"Task.ID", "Task.Dependencies", "Task.After", "Task.Tool", "Task.Pool", "Task.Secrets", "Task.EnvInputs", "Plan.EnvInputs",
-	"Origin.Join", "Origin.Members", "Origin.Owner", "Origin.Fixes", "Origin.Reads", "Origin.Gate", "Origin.Key",
+	"Origin.Join", "Origin.Members", "Origin.Same", "Origin.Sharers", "Origin.Owner", "Origin.Fixes", "Origin.Reads", "Origin.Gate", "Origin.Key",
 }
 
 // populate sets everything that can be reached from v, with text in every string but the names.

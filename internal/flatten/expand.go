@@ -2,7 +2,6 @@ package flatten
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"example.com/dagrun/internal/fields"
@@ -42,9 +41,9 @@ func expand(flat []plan.Task, t *plan.Task, owner string) []plan.Task {
 	var members []plan.Task
 	switch {
 	case t.Matrix != nil && !dynamic(t.Matrix):
-		members = combinations(t, t.Matrix)
+		members = combinations(t, t.Matrix, false)
 		t = matrixParent(t, ids(members))
-	case t.Matrix == nil && len(t.Subtasks) > 0:
+	case t.Matrix == nil && (len(t.Subtasks) > 0 || t.From().Same != ""):
 		t, members = openContainer(t)
 	}
 	for i := range members {
@@ -55,15 +54,20 @@ func expand(flat []plan.Task, t *plan.Task, owner string) []plan.Task {
 
 func openContainer(t *plan.Task) (join *plan.Task, members []plan.Task) {
 	gateID := t.From().Gate
-	if t.When != "" || t.Confirm != "" {
-		gateID = t.ID + "/" + gateName
-		gate := gateFields.Copy(t).With(func(o *plan.Origin) { o.Key = "" })
+	if t.When != "" || t.Confirm != "" || t.From().Sharers != nil {
+		gateID = gateOf(t.ID)
+		gate := gateFields.Copy(t).With(func(o *plan.Origin) { o.Key, o.Same, o.Sharers, o.Join, o.Members = "", "", nil, "", nil })
 		gate.ID, gate.Group = gateID, true
 		members = append(members, *gate)
 	}
-	members = append(members, subtasksOf(t, t.Subtasks, gateID)...)
-	targets := slices.DeleteFunc(slices.Clone(t.Subtasks), func(sub plan.Task) bool { return sub.From().Idle })
-	join = t.With(func(o *plan.Origin) { o.Join, o.Members, o.Gate = plan.JoinSubtasks, ids(targets), gateID })
+	if t.From().Sharers != nil && len(t.Subtasks) > 0 {
+		members = append(members, sharedSubtasksOf(t)...)
+	} else {
+		members = append(members, subtasksOf(t, t.Subtasks, gateID)...)
+	}
+	join = t.With(func(o *plan.Origin) {
+		o.Join, o.Members, o.Gate = plan.JoinSubtasks, append(membersOf(t), o.Members...), gateID
+	})
 	join.When, join.Confirm = "", ""
 	if t.Rounds == 0 {
 		join.Subtasks = nil
@@ -71,10 +75,37 @@ func openContainer(t *plan.Task) (join *plan.Task, members []plan.Task) {
 	return join, members
 }
 
+// membersOf returns the subtasks that a parent waits for.
+func membersOf(t *plan.Task) (members []string) {
+	for i := range t.Subtasks {
+		if sub := &t.Subtasks[i]; !sub.From().Idle {
+			members = append(members, sub.ID)
+		}
+	}
+	return members
+}
+
+// sharedSubtasksOf returns a keeper's entry and its subtasks, which wait for that in place of the keeper's own dependencies.
+func sharedSubtasksOf(keeper *plan.Task) []plan.Task {
+	entry := new(plan.Task).With(func(o *plan.Origin) { o.Idle = true })
+	entry.ID, entry.Group, entry.Dependencies = keeper.ID+"/"+entryName, true, fields.RewriteList(keeper.From().Sharers, gateOf)
+	bare := *keeper
+	bare.Dependencies, bare.After = nil, nil
+	return append([]plan.Task{*entry}, subtasksOf(&bare, keeper.Subtasks, entry.ID)...)
+}
+
+func gateOf(id string) string { return id + "/" + gateName }
+
+// OnlyNames reports whether a flat task does nothing but stand for others, so that to run those is to run it.
+func OnlyNames(t *plan.Task) bool {
+	return !t.HasAction() && !IsGate(t) && !IsEntry(t) && t.From().Join != plan.JoinReplaced && frameWithin(t, "") == "" &&
+		t.When == "" && t.Confirm == "" && t.Check == nil && t.Undo == "" && t.Expect == ""
+}
+
 // IsGate reports whether a flat task is the one that asks its parent's "when" and "confirm".
 func IsGate(t *plan.Task) bool {
 	owner := t.From().Owner
-	return t.Group && owner != "" && t.ID == owner+"/"+gateName
+	return t.Group && owner != "" && t.ID == gateOf(owner)
 }
 
 func ids(tasks []plan.Task) []string {
@@ -141,10 +172,19 @@ func checkGrowth(size, links float64) error {
 func variant(t *plan.Task, suffix string) plan.Task {
 	inside := fields.NestedIDs(t)
 	inside[t.ID] = true
-	return fields.Rename(t, func(id string) string {
+	rename := func(id string) string {
 		if head := inside.Head(id); head != "" {
 			return head + suffix + strings.TrimPrefix(id, head)
 		}
 		return id
+	}
+	renamed := fields.Rename(t, rename)
+	renamed.Walk(func(part *plan.Task) {
+		if origin := part.From(); origin.Same != "" || origin.Sharers != nil {
+			*part = *part.With(func(o *plan.Origin) {
+				o.Same, o.Members, o.Sharers = rename(o.Same), fields.RewriteList(o.Members, rename), fields.RewriteList(o.Sharers, rename)
+			})
+		}
 	})
+	return renamed
 }

@@ -4,6 +4,7 @@ package flatten
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
@@ -24,21 +25,48 @@ func Plan(p *plan.Plan) (*plan.Plan, plan.Diagnostics) {
 	flat.Flat, flat.Problems = true, slices.Clone(p.Problems)
 	for i := range p.Tasks {
 		if t := &p.Tasks[i]; len(t.Subtasks) > 0 || t.Plan != "" || t.Matrix != nil || len(t.Fallback) > 0 || t.Dotenv != nil {
-			f := flattener{flat: &flat, loaded: map[string]*plan.Plan{}}
-			if !f.run() {
-				return nil, flat.Problems
-			}
-			break
+			return expandPlan(&flat)
 		}
 	}
 	return &flat, flat.Problems
 }
 
+func expandPlan(header *plan.Plan) (*plan.Plan, plan.Diagnostics) {
+	files, apart := planFiles{}, map[string]int{}
+	files.read(header, header.Tasks, folder(header))
+	for {
+		flat := *header
+		flat.Problems = slices.Clone(header.Problems)
+		f := flattener{
+			flat: &flat, files: files, apart: apart,
+			reported: map[string]bool{}, groups: map[string]*sharing{}, includers: map[string]*includer{},
+		}
+		tasks := f.qualifyTree()
+		if f.overflow {
+			return nil, flat.Problems
+		}
+		if f.connect(tasks) {
+			flat.Tasks = expandAll(tasks, "")
+			return &flat, flat.Problems
+		}
+	}
+}
+
 // flattener is the first pass: it makes every id absolute, and hands down what is inherited.
 type flattener struct {
-	flat     *plan.Plan
-	loaded   map[string]*plan.Plan
-	includes int
+	flat  *plan.Plan
+	files planFiles
+	// reported holds the files whose problems are among the plan's.
+	reported map[string]bool
+	// queue holds every includer, nearest to the root first.
+	queue []*includer
+	// includers, by id, are those whose plan could be read. groups finds sharings by what their includers have in common.
+	includers map[string]*includer
+	sharings  []*sharing
+	groups    map[string]*sharing
+	// apart counts, by id, how often an includer has been found unable to share: see admit.
+	apart map[string]int
+
 	size     float64
 	overflow bool
 }
@@ -52,11 +80,18 @@ type scope struct {
 	// parent is the task that they inherit from.
 	parent *plan.Task
 	file   *includedFile
+	// frame is as from frameWithin. standsIn says that they are, or are part of, a fallback.
+	frame    string
+	standsIn bool
 }
 
-func (f *flattener) run() bool {
+// qualifyTree returns the plan's tasks, with those of its includes as their subtasks.
+func (f *flattener) qualifyTree() []plan.Task {
 	root := &scope{parent: &plan.Task{}, file: &includedFile{path: f.flat.Path, folder: folder(f.flat)}}
 	tasks := f.qualifyAll(f.flat.Tasks, root)
+	for head := 0; head < len(f.queue) && !f.overflow; head++ { // the queue grows
+		f.include(f.queue[head])
+	}
 	size, links := 0.0, 0.0
 	for i := 0; i < len(tasks) && !f.overflow; i++ {
 		size, links = size+sizeOf(&tasks[i]), links+linksOf(&tasks[i])
@@ -64,10 +99,7 @@ func (f *flattener) run() bool {
 			f.limit(tasks[i].At(), "the plan is too large: %v", err)
 		}
 	}
-	if !f.overflow {
-		f.flat.Tasks = expandAll(tasks, "")
-	}
-	return !f.overflow
+	return tasks
 }
 
 func (f *flattener) fail(code string, at plan.Place, format string, args ...any) {
@@ -84,6 +116,7 @@ func (f *flattener) limit(at plan.Place, format string, args ...any) {
 // enter returns the scope of the tasks nested in parent.
 func (s *scope) enter(parent *plan.Task, tasks []plan.Task) *scope {
 	inner := &scope{outer: s, prefix: parent.ID + "/", ids: fields.IDSet{}, depth: s.depth + 1, parent: parent, file: s.file}
+	inner.frame, inner.standsIn = frameWithin(parent, s.frame), s.standsIn
 	var declare func([]plan.Task)
 	declare = func(tasks []plan.Task) {
 		for i := range tasks {
@@ -105,6 +138,26 @@ func (s *scope) resolve(id string) string {
 	return id
 }
 
+// linker returns the function that resolves the ids which a task names.
+// One that starts with a matrix value, as "${{ matrix.P }}/build" does, is looked up by the first value of its axis.
+func (s *scope) linker(t *plan.Task) func(id string) string {
+	return func(id string) string {
+		if !refs.Has(id) {
+			return s.resolve(id)
+		}
+		first := map[string]string{}
+		for owner, outer := t, s; outer != nil; owner, outer = outer.parent, outer.outer {
+			for _, axis := range cmp.Or(owner.Matrix, &plan.Matrix{}).Axes {
+				if _, hidden := first[axis.Name]; !hidden && len(axis.Values) > 0 {
+					first[axis.Name] = axis.Values[0]
+				}
+			}
+		}
+		example := fillID(id, first)
+		return strings.TrimSuffix(s.resolve(example), example) + id
+	}
+}
+
 func (f *flattener) qualifyAll(tasks []plan.Task, s *scope) []plan.Task {
 	if len(tasks) == 0 {
 		return nil
@@ -122,6 +175,9 @@ func (f *flattener) qualifyAll(tasks []plan.Task, s *scope) []plan.Task {
 	out := make([]plan.Task, len(tasks))
 	for i := range tasks {
 		out[i] = f.qualify(&tasks[i], s)
+		if t := &out[i]; t.Plan != "" {
+			f.queue = append(f.queue, &includer{task: t, written: &tasks[i], scope: s})
+		}
 	}
 	return out
 }
@@ -129,14 +185,13 @@ func (f *flattener) qualifyAll(tasks []plan.Task, s *scope) []plan.Task {
 func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 	t := *written
 	if s.outer != nil {
-		t = fields.Relink(written, s.resolve)
+		t = fields.Relink(written, s.linker(written))
 		if t.ID != "" {
 			t.ID = s.prefix + t.ID
 		}
 	}
-	var given map[string]plan.Param
-	if t.Plan != "" {
-		given, t.Params = t.Params, nil
+	if t.Plan != "" { // they are values for the included plan
+		t.Params = nil
 	}
 	s.file.localise(&t)
 	if t.Dotenv != nil {
@@ -156,14 +211,13 @@ func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 	case t.Plan != "" && len(t.Subtasks) > 0:
 		f.fail("invalid_task", t.At("plan").Key(), `task %q has both "plan" and "subtasks"; a task has one action`, t.ID)
 		t.Plan, t.Subtasks, t.Group = "", nil, true
-	case t.Plan != "":
-		f.include(&t, given, s)
 	case len(t.Subtasks) > 0:
 		t.Subtasks = f.qualifyAll(t.Subtasks, s.enter(&t, t.Subtasks))
 	}
 	if len(t.Fallback) > 0 {
 		beside := *s
 		beside.parent, beside.depth = &t, s.depth+1
+		beside.frame, beside.standsIn = "the fallback of "+t.ID, true
 		t.Fallback = f.qualifyAll(t.Fallback, &beside)
 	}
 	return t

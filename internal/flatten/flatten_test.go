@@ -107,7 +107,7 @@ func TestProblemsAndLimits(t *testing.T) {
 	wide := fmt.Sprintf("matrix: {A: %s, B: %[1]s, C: %[1]s, D: %[1]s}", ten)
 	var doubling []string
 	for i := range 25 {
-		doubling = append(doubling, fmt.Sprintf("%d.yaml", i), fmt.Sprintf("tasks: [{id: a, plan: %d.yaml}, {id: b, plan: %[1]d.yaml}]", i+1))
+		doubling = append(doubling, fmt.Sprintf("%d.yaml", i), fmt.Sprintf("tasks: [{id: a, plan: %d.yaml}, {id: b, plan: %[1]d.yaml, env: {N%[1]d: b}}]", i+1))
 	}
 	for want, files := range map[string][]string{
 		"plan.yaml -> a.yaml -> plan.yaml":       {`tasks: [{id: a, plan: a.yaml}]`, "a.yaml", `tasks: [{id: b, plan: ./plan.yaml}]`},

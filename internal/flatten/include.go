@@ -46,8 +46,41 @@ func (file *includedFile) localise(t *plan.Task) {
 	}
 }
 
-// include turns t's "plan" into subtasks.
-func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope) {
+// planFiles holds the plans that a plan includes, at any depth, by path.
+type planFiles map[string]*planFile
+
+type planFile struct {
+	plan   *plan.Plan
+	err    error
+	folder string
+	// outerNames is known once searched is set: see flattener.outerNames.
+	outerNames []string
+	searched   bool
+}
+
+// read adds the files that tasks include. It goes depth first, in the order that the root's Digest depends on.
+func (files planFiles) read(root *plan.Plan, tasks []plan.Task, folder string) {
+	for i := range tasks {
+		tasks[i].Walk(func(t *plan.Task) {
+			if t.Plan == "" || len(files) > plan.MaxIncludes {
+				return
+			}
+			path := under(folder, t.Plan)
+			if files[path] != nil {
+				return
+			}
+			file := &planFile{folder: filepath.Dir(path)}
+			files[path] = file
+			if file.plan, file.err = root.Include(path); file.plan != nil {
+				files.read(root, file.plan.Tasks, file.folder)
+			}
+		})
+	}
+}
+
+// include turns a task's "plan" into subtasks, unless another task already has the same ones.
+func (f *flattener) include(in *includer) {
+	t, s := in.task, in.scope
 	file := &includedFile{outer: s.file, path: under(s.file.folder, t.Plan), home: under(s.file.home, filepath.Dir(t.Plan))}
 	file.folder = filepath.Dir(file.path)
 	p := f.load(t, file)
@@ -65,7 +98,7 @@ func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope)
 	})
 	from.Dir, from.Secrets = "", fields.Union(t.Secrets, p.Secrets)
 	from.EnvInputs = fields.Union(t.EnvInputs, p.EnvInputs)
-	f.bindParams(&from, p, given, file, s)
+	f.bindParams(&from, p, in.written.Params, file, s)
 	env := maps.Clone(file.given.InTask(&plan.Task{Env: p.Env}).Env)
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		_, own := from.Params[name]
@@ -74,7 +107,10 @@ func (f *flattener) include(t *plan.Task, given map[string]plan.Param, s *scope)
 	})
 	from.Env = maputil.Overlay(maputil.Overlay(env, t.Env), map[string]string(file.given))
 	from.Dotenv = fields.Union(t.Dotenv, fields.Anchor(file.given.InTask(&plan.Task{Dotenv: p.Dotenv}).Dotenv, file.home))
-	f.share(&from, p, file)
+	if f.join(in, &from, p, file) {
+		return
+	}
+	f.adopt(&from, p, file)
 	for _, glob := range p.Protected {
 		f.flat.Protected = fields.Union(f.flat.Protected, []string{filepath.ToSlash(filepath.Join(file.home, glob))})
 	}
@@ -102,26 +138,25 @@ func (f *flattener) load(t *plan.Task, file *includedFile) *plan.Plan {
 			return nil
 		}
 	}
-	f.includes++
-	if f.includes > plan.MaxIncludes {
+	if len(f.queue) > plan.MaxIncludes || len(f.files) > plan.MaxIncludes {
 		f.limit(t.At("plan"), "the plan has more than %d includes", plan.MaxIncludes)
 		return nil
 	}
-	if p, known := f.loaded[file.path]; known {
-		return p
-	}
-	p, err := f.flat.Include(file.path)
-	problems, _ := errors.AsType[plan.Diagnostics](err)
+	p := f.files[file.path].plan
+	problems, _ := errors.AsType[plan.Diagnostics](f.files[file.path].err)
 	switch {
+	case f.reported[file.path]:
 	case p == nil && len(problems) == 1 && problems[0].Line == 0:
 		f.fail(problems[0].Code, t.At("plan"), "task %q includes %s", t.ID, problems[0])
 	case p != nil && len(p.Tasks) == 0:
 		f.fail("invalid_plan", t.At("plan"), "task %q includes %s, which has no tasks", t.ID, file.path)
-		p = nil
 	default:
 		f.flat.Problems = append(f.flat.Problems, problems...)
 	}
-	f.loaded[file.path] = p
+	f.reported[file.path] = true
+	if p == nil || len(p.Tasks) == 0 {
+		return nil
+	}
 	return p
 }
 
@@ -169,8 +204,8 @@ func (file *includedFile) open(params map[string]plan.Param) map[string]plan.Par
 	return params
 }
 
-// share adds the included plan's pools and tools to the flat plan. A pool is shared by name, at its smallest size.
-func (f *flattener) share(from *plan.Task, p *plan.Plan, file *includedFile) {
+// adopt adds the included plan's pools and tools to the flat plan. A pool is shared by name, at its smallest size.
+func (f *flattener) adopt(from *plan.Task, p *plan.Plan, file *includedFile) {
 	for name, size := range p.Pools {
 		if known, ok := f.flat.Pools[name]; !ok || size < known {
 			f.flat.Pools = maputil.Overlay(f.flat.Pools, map[string]int{name: size})
@@ -196,7 +231,17 @@ func (f *flattener) keepTargets(t *plan.Task, p *plan.Plan, inner *scope) {
 	for _, target := range p.Targets {
 		if head := inner.ids.Head(target); head != "" {
 			targets[inner.prefix+head] = true
-		} else {
+			continue
+		}
+		first, _, _ := strings.Cut(target, "/")
+		first, _, _ = strings.Cut(first, "[")
+		matched := false
+		for id := range inner.ids {
+			if IsPattern(first) && Matches(first, id) {
+				targets[inner.prefix+id], matched = true, true
+			}
+		}
+		if !matched {
 			f.fail("missing_dependency", p.At("targets", target), "the target %q is not a task%s", target, spell.Suggest(target, slices.Sorted(maps.Keys(inner.ids))))
 		}
 	}

@@ -1,7 +1,6 @@
 package flatten
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
-	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/plan"
 )
 
@@ -87,7 +85,9 @@ func splitList(text string) ([]string, error) {
 }
 
 // combinations returns one copy of t for each combination of m. A repeated combination counts once.
-func combinations(t *plan.Task, m *plan.Matrix) []plan.Task {
+// isSample says that m's values are made up, and so are not to be put in the ids that t names.
+func combinations(t *plan.Task, m *plan.Matrix, isSample bool) []plan.Task {
+	matches := !isSample && hasOpenIDs(t)
 	template := *t
 	template.Matrix = nil
 	var tasks []plan.Task
@@ -104,10 +104,10 @@ func combinations(t *plan.Task, m *plan.Matrix) []plan.Task {
 			continue
 		}
 		seen[identity] = true
-		for i, part := range parts { // an id is shown and stored as it is
-			parts[i] = cmp.Or(secret.WithoutPasswords(part), part)
+		for i, part := range parts {
+			parts[i] = keyPart(part)
 		}
-		key := strings.Map(printable, strings.Join(parts, ","))
+		key := strings.Join(parts, ",")
 		if keys[key]++; keys[key] > 1 {
 			key += fmt.Sprintf("#%d", keys[key])
 		}
@@ -115,17 +115,13 @@ func combinations(t *plan.Task, m *plan.Matrix) []plan.Task {
 		task.Walk(func(nested *plan.Task) {
 			*nested = *nested.With(func(o *plan.Origin) { o.Matrix = maputil.Overlay(o.Matrix, chosen) })
 		})
+		if matches {
+			fillIDs(&task, chosen)
+		}
 		task.Origin.Key, task.Origin.Idle = key, false
 		tasks = append(tasks, task)
 	}
 	return tasks
-}
-
-func printable(r rune) rune {
-	if r < ' ' || r == 0x7f {
-		return ' '
-	}
-	return r
 }
 
 func excludes(m *plan.Matrix, chosen map[string]string) bool {
@@ -152,6 +148,7 @@ func afterMatrixSources(t *plan.Task) *plan.Task {
 // matrixParent returns the join that replaces t and waits for its combinations.
 func matrixParent(t *plan.Task, members []string) *plan.Task {
 	join, o := matrixFields.Copy(t), t.From()
+	join.Dependencies, join.After = withoutOpenIDs(join.Dependencies), withoutOpenIDs(join.After)
 	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Reads: o.Reads, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}
 	return join
 }

@@ -80,7 +80,7 @@ func MatrixPatch(t *plan.Task, values refs.Values) (*plan.Patch, error) {
 	if err := checkGrowth(sizeOf(&known), linksOf(&known)); err != nil {
 		return nil, fmt.Errorf("the matrix is too large: %w", err)
 	}
-	return replacement(t, plan.CauseMatrix, expandAll(combinations(afterMatrixSources(t), matrix), t.ID)), nil
+	return replacement(t, plan.CauseMatrix, expandAll(combinations(afterMatrixSources(t), matrix, false), t.ID)), nil
 }
 
 func replacement(t *plan.Task, cause plan.Cause, tasks []plan.Task) *plan.Patch {
@@ -95,7 +95,7 @@ func replacement(t *plan.Task, cause plan.Cause, tasks []plan.Task) *plan.Patch 
 // A matrix that is not known yet is shown by one combination of "*".
 func Latent(t *plan.Task) []plan.Task {
 	if t.Matrix != nil {
-		return expandAll(combinations(t, sample(t.Matrix)), t.ID)
+		return expandAll(combinations(t, sample(t.Matrix), true), t.ID)
 	}
 	if t.From().Join == plan.JoinReplaced {
 		return nil

@@ -199,7 +199,9 @@ func (r *planner) addSkipped(skipped map[string]bool, id string) {
 	if def := r.defs[id]; def != nil && !r.staysDone(id) {
 		skipped[id] = true
 		for _, part := range slices.Concat(def.From().Members, def.From().Fixes) {
-			r.addSkipped(skipped, part)
+			if def.From().Same == "" { // the tasks that it shares are still needed by others
+				r.addSkipped(skipped, part)
+			}
 		}
 		if gate := r.defs[def.From().Gate]; gate != nil && gate.From().Owner == id {
 			r.addSkipped(skipped, gate.ID)

@@ -69,6 +69,7 @@ func (h *history) checkAttempt(r result, stdout string) {
 		return
 	}
 	h.checkOrder(r)
+	h.checkStartedOnce(r)
 	h.checkCleanups(r)
 	switch {
 	case r.status != 0:
@@ -101,6 +102,8 @@ func (h *history) checkDeadEnd(r result) {
 	switch {
 	case r.verb() == "undo" && !r.run.hasWorkToUndo() && !r.traced("undo") && !r.run.undone:
 		// There was nothing to undo, and dagrun may point to a run that has something.
+	case r.verb() == "exec" && r.metFlaw() && strings.Contains(r.stderr, "resume with --redo --rerun"):
+		// A repair has outdated a "once" task. The way on is a resume, whatever the exec was given.
 	case r.verb() == "undo":
 		violate("undo stuck", "exit status %d, with no way forward", r.status)
 	case !r.run.unreliable:

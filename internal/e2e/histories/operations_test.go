@@ -45,6 +45,7 @@ var commands = []operation{
 	{"edit during a run", 1, (*history).editDuringRun},
 	{"lose a checked effect", 6, (*history).loseEffect},
 	{"exec against a variable", 2, (*history).execAgainstVariable},
+	{"exec what is affected", 3, (*history).execAffected},
 	{"repair unattended", 2, (*history).repairUnattended},
 	{"repair later", 2, (*history).repairLater},
 	{"repair in vain", 1, (*history).repairInVain},

@@ -94,6 +94,8 @@ type task struct {
 	secretName   string
 	staticMatrix bool
 	list         *task  // gives its run-time matrix
+	counterpart  *task  // the matrix of which each combination needs only its own
+	twin         string // how a second task includes its plan
 	inside       *task  // the resource that holds its product
 	script       string // the words before the path of its script file, if it has one
 	when         string
@@ -190,6 +192,7 @@ func (t *task) features() map[string]bool {
 		"script file": t.script != "", "when": t.when != "", "undo": t.undo != "", "check": t.check, "optional": t.optional,
 		"once": t.once, "pool": t.pooled, "fallback": t.fallback, "inherited secret": t.secretName != "",
 		"unnamed variable": t.unnamed != "", "inside a resource": t.inside != nil,
+		"included twice": t.twin != "", "matching combination": t.counterpart != nil,
 	}
 }
 
@@ -212,6 +215,9 @@ func randomPlan(random *rand.Rand, git bool) *plan {
 		default:
 			p.tasks = g.appendAction(p.tasks, nil)
 		}
+	}
+	if !*version1 {
+		g.addTwins(p)
 	}
 	return p
 }

@@ -157,7 +157,7 @@ func (p *project) shell(script string) {
 func (p *project) commit() {
 	write(p.path(".gitignore"), strings.Join(productFolders, "\n"))
 	p.shell("git init -q --template=; git add -A; " +
-		"git -c user.name=t -c user.email=t@example.com -c maintenance.auto=false commit -qm start")
+		"git -c user.name=t -c user.email=t@example.com -c maintenance.auto=false commit -qm start --allow-empty")
 }
 
 // An event is a line of the probes' trace.

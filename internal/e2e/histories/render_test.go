@@ -70,6 +70,9 @@ func (r rendering) addTasks(tasks []*task) (texts []taskText) {
 			text.Subtasks = r.addTasks(t.children)
 		}
 		texts = append(texts, text)
+		if t.twin != "" {
+			texts = append(texts, t.twinText(text))
+		}
 	}
 	return texts
 }
@@ -78,7 +81,7 @@ func (r rendering) addTasks(tasks []*task) (texts []taskText) {
 func (r rendering) addTask(t *task) taskText {
 	self := t.template()
 	text := taskText{
-		ID: t.id, Dependencies: ids(t.dependencies), After: ids(t.after), Env: map[string]string{},
+		ID: t.id, Dependencies: t.dependencyIDs(), After: ids(t.after), Env: map[string]string{},
 		Group: t.kind == groupKind, Stateless: t.stateless, Cutoff: t.cutoff, Secret: t.secret, Optional: t.optional, Once: t.once,
 	}
 	for _, other := range t.references {

@@ -22,6 +22,8 @@ func (v *View) narrate(p *page, e *scheduler.Event) {
 			p.line(p.paint(bold, "Undoing"), digest.Count(e.Total, "task"))
 		} else if !e.Undo && e.Start != nil && e.Start.Resumed {
 			p.line(p.paint(bold, "Resuming"), "run", shortID(e.Run))
+		} else if !e.Undo && e.Start != nil && e.Start.Affected != nil && e.Total == 0 {
+			p.line(p.paint(bold, "Nothing is affected"), "since", Clean(e.Start.Affected.Since))
 		}
 	case scheduler.PlanStarted:
 		p.line(p.paint(bold, "Planning:"), Clean(e.Text))
