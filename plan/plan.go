@@ -36,6 +36,7 @@ type Plan struct {
 	Env       map[string]string `json:"env,omitempty" help:"Environment of every task."`
 	Dotenv    []string          `json:"dotenv,omitempty" help:"Files of variables for every task. The first file wins, and env and the caller's variables win over all."`
 	EnvInputs []string          `json:"env_inputs,omitempty" help:"Inherited variables that count as inputs of every task. Globs are allowed."`
+	Cache     *bool             `json:"cache,omitzero" help:"The default of cache, for tasks that have sources, and generates or stateless."`
 	Pools     map[string]int    `json:"pools,omitempty" help:"Named limits on how many tasks run at once."`
 	Targets   []string          `json:"targets,omitempty" help:"What a bare exec runs. Default: every task."`
 	Tools     map[string]Tool   `json:"tools,omitempty" help:"Commands that a task or a model may call."`

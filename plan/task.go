@@ -59,6 +59,9 @@ type Task struct {
 	Service     bool `json:"service,omitzero" help:"It keeps running while other tasks need it. It is ready when its check passes, or at once if it has none."`
 	Interactive bool `json:"interactive,omitzero" help:"Owns the terminal while it runs."`
 
+	// Cache is nil if the task takes the default of its parents or its plan. See Plan.Caches.
+	Cache *bool `json:"cache,omitzero" help:"Its only effects are its output and generated files, so a stored result may stand in for running it."`
+
 	// Origin is set by dagrun, and is refused in a plan file. Read it through From.
 	Origin *Origin `json:"origin,omitzero" plan:"internal"`
 	Extra  Extra   `json:",embed"`
@@ -132,6 +135,8 @@ type Origin struct {
 	Gate string `json:"gate,omitzero"`
 	// Home is the folder of the included plan that it came from. Dir is relative to it.
 	Home string `json:"home,omitzero"`
+	// Cache is the "cache" of its nearest parent or included plan that has one.
+	Cache *bool `json:"cache,omitzero"`
 	// Matrix is this task's combination, and Key its name in the owner's output.
 	Matrix map[string]string `json:"matrix,omitempty"`
 	Key    string            `json:"key,omitzero"`

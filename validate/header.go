@@ -30,6 +30,7 @@ func (c *checker) header() {
 	}
 	c.variables(p.Env, p.Params, p.Secrets, p.At)
 	c.envInputs(p.EnvInputs, p.At)
+	c.cacheDefault()
 	for _, name := range maputil.SortedKeys(p.Env) {
 		c.sharedValue(p.Env[name], p.At("env", name), nil)
 		c.unexpanded(&plan.Task{}, fields.Piece{Name: "env", Key: name}, p.Env[name], p.At)

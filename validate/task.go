@@ -132,6 +132,7 @@ func (c *checker) settings(t *plan.Task) {
 		c.invalid(t, "once", `is "once", which must not be repeated, and "stateless", which may be; remove one, here or on its parent`)
 	}
 	c.envInputs(t.EnvInputs, t.At)
+	c.cache(t)
 	if t.Check != nil && strings.TrimSpace(t.Check.Run) == "" {
 		c.invalid(t, "check", `has a "check" with no script to run`)
 	}

@@ -118,6 +118,7 @@ var table = []Field{
 	row("secret", NoText, ToActions|ToMatrix|ToStandIn, Free, "", 0),
 	row("stateless", NoText, ToActions|ToStandIn, Free, "", Eager),
 	row("cutoff", NoText, ToActions|ToStandIn, Never, "", 0),
+	row("cache", NoText, 0, Never, "", 0),
 	row("annotations", NoText, ToNested, Never, "", 0),
 	row("service", NoText, 0, WithShell, "", NeedsHost|ActionOnly),
 	row("interactive", NoText, 0, Never, "", NeedsHost|ActionOnly),

@@ -226,6 +226,9 @@ func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 // Inherit gives t these fields of parent, and parent's include folder, matrix values and authorship.
 func Inherit(t, parent *plan.Task, inherited fields.Set) {
 	inherited.Inherit(t, parent)
+	if cache := cmp.Or(parent.Cache, parent.From().Cache); cache != nil {
+		*t = *t.With(func(o *plan.Origin) { o.Cache = cache })
+	}
 	if from := parent.From(); from.Home != "" || from.Given != nil || from.Matrix != nil || from.Model {
 		*t = *t.With(func(o *plan.Origin) {
 			o.Home, o.Given, o.Matrix, o.Model = from.Home, from.Given, maputil.Overlay(from.Matrix, o.Matrix), o.Model || from.Model

@@ -98,6 +98,9 @@ func (f *flattener) include(in *includer) {
 	})
 	from.Dir, from.Secrets = "", fields.Union(t.Secrets, p.Secrets)
 	from.EnvInputs = fields.Union(t.EnvInputs, p.EnvInputs)
+	if p.Cache != nil && (t.Cache == nil || !*p.Cache) { // a "false" on either side wins
+		from.Cache = p.Cache
+	}
 	f.bindParams(&from, p, in.written.Params, file, s)
 	env := maps.Clone(file.given.InTask(&plan.Task{Env: p.Env}).Env)
 	maps.DeleteFunc(env, func(name, _ string) bool {
