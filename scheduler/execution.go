@@ -230,17 +230,17 @@ func (c *Core) cleaned(out *Outcome) {
 	e.CleanupDue = out.Err != nil && (!deferred || e.Cleanup.Values != 0)
 	c.publish(e)
 	c.reportOn(e, event)
+	c.coverCleanups(e)
 	switch {
-	case out.Err == nil:
-		c.coverCleanups(e)
+	case !e.CleanupDue:
 	case !deferred:
 		c.failCleanup(e, out)
-	case e.CleanupDue:
+	default:
 		e.failedBefore, c.cleanups = true, slices.Insert(c.cleanups, 0, e)
 	}
 }
 
-// coverCleanups drops the cleanups that have failed, and whose work that of a later execution has now done.
+// coverCleanups drops the cleanups that have failed, and for which that of a later execution now stands.
 func (c *Core) coverCleanups(later *execution) {
 	for at := 0; at < len(c.cleanups) && c.cleanups[at].failedBefore; at++ {
 		if e := c.cleanups[at]; later.CleansUp(&e.Execution) {
