@@ -138,7 +138,10 @@ func (c *Core) rest(i int32) bool {
 		c.fail(i, &Outcome{Err: errRemoteService})
 		return true
 	}
-	takesBackAlone := func(next int32) bool { return c.nodes[next].kind != action && takesBack(c.nodes[next].task) }
+	takesBackAlone := func(next int32) (found bool) {
+		c.nodes[next].task.Walk(func(t *plan.Task) { found = found || takesBack(t) && (!t.HasAction() || t.Subtasks != nil) })
+		return found
+	}
 	if c.cfg.KeepServices || slices.Contains(c.services.wanted, i) || c.ownRecovery(n.task) != "" || c.catcher(i) != none ||
 		n.info().err != nil || slices.ContainsFunc(c.behind(i), takesBackAlone) {
 		return false
@@ -159,9 +162,14 @@ func (c *Core) noteSettled(i int32) {
 	s.changed = s.changed || c.nodes[i].task.Service
 }
 
+// toleratesLoss reports whether a node runs even if a service that it needs has failed.
+func (c *Core) toleratesLoss(i int32) bool {
+	return c.nearest(i, func(n *node) bool { return n.task.Always }) != none
+}
+
 // lostService returns the hold of a service that a node needs, and cannot have.
 func (c *Core) lostService(i int32) (h hold) {
-	if c.isAlways(i) { // it goes on without those that it may
+	if c.toleratesLoss(i) { // it goes on without those that it may
 		return c.obstacles(i).blocking
 	}
 	for _, s := range c.needs(i) {
@@ -266,7 +274,7 @@ func (c *Core) describeServices(job *Job) {
 		job.BuiltOn = c.foundations(i)
 	}
 	for _, s := range c.needs(i) {
-		if t := c.nodes[s].task; c.isUp(s) && !t.Optional && !c.isAlways(i) {
+		if t := c.nodes[s].task; c.isUp(s) && !t.Optional && !c.toleratesLoss(i) {
 			job.Services = append(job.Services, t.ID)
 		}
 	}
