@@ -13,7 +13,7 @@ import (
 // report emits an event about a node.
 func (c *Core) report(i int32, e *Event) {
 	if n := &c.nodes[i]; c.emit != nil && !n.hidden() {
-		e.Task = n.task.ID
+		e.Task, e.Service = n.task.ID, n.isService()
 		c.emit(c.counted(*e))
 	}
 }
