@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
@@ -199,11 +198,7 @@ func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 	}
 	if t.Matrix != nil {
 		f.checkMatrix(&t)
-		for _, axis := range t.Matrix.Axes {
-			if environ.IsName(axis.Name) {
-				t.Env = maputil.Overlay(map[string]string{axis.Name: refs.Ref{Root: "matrix", Name: axis.Name}.String()}, t.Env)
-			}
-		}
+		exportMatrix(&t)
 	}
 	Inherit(&t, s.parent, nestedFields)
 
@@ -232,6 +227,7 @@ func Inherit(t, parent *plan.Task, inherited fields.Set) {
 	if from := parent.From(); from.Home != "" || from.Given != nil || from.Matrix != nil || from.Model {
 		*t = *t.With(func(o *plan.Origin) {
 			o.Home, o.Given, o.Matrix, o.Model = from.Home, from.Given, maputil.Overlay(from.Matrix, o.Matrix), o.Model || from.Model
+			o.Confined = o.Confined || from.Confined
 		})
 	}
 }

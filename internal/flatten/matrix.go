@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
@@ -151,4 +152,22 @@ func matrixParent(t *plan.Task, members []string) *plan.Task {
 	join.Dependencies, join.After = withoutOpenIDs(join.Dependencies), withoutOpenIDs(join.After)
 	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Reads: o.Reads, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}
 	return join
+}
+
+// exportMatrix makes each axis a variable. A model's matrix needs no approval, so its axes become variables only for its own
+// scripts, which do: a variable such as BASH_ENV would otherwise run code in a person's tool.
+func exportMatrix(t *plan.Task) {
+	if t.From().Model {
+		hasCode := false
+		t.Walk(func(part *plan.Task) { hasCode = hasCode || fields.Commands(part) != nil })
+		if !hasCode {
+			return
+		}
+		*t = *t.With(func(o *plan.Origin) { o.Confined = true })
+	}
+	for _, axis := range t.Matrix.Axes {
+		if environ.IsName(axis.Name) {
+			t.Env = maputil.Overlay(map[string]string{axis.Name: refs.Ref{Root: "matrix", Name: axis.Name}.String()}, t.Env)
+		}
+	}
 }
