@@ -187,6 +187,9 @@ func (c *Core) describeInputs(i int32, job *Job) {
 	if len(t.Sources) > 0 || c.cfg.Remote || c.cfg.Agent && t.IsStep() {
 		job.Producers = c.producers(i)
 	}
+	if c.caching != nil {
+		c.describeCaching(i, job)
+	}
 	if job.Secrets != nil {
 		job.Hashed = c.fillExcept(i, func(ref refs.Ref) bool {
 			source := c.secretSource(ref)

@@ -49,6 +49,7 @@ type Core struct {
 	cleanups, overdue []*execution
 	// contributions is by node, and nil without Config.Records.
 	contributions []contribution
+	caching       *caching
 
 	// services is nil unless the run has any.
 	services *services
@@ -117,6 +118,7 @@ func NewCore(report *validate.Report, cfg Config, emit func(Event)) (*Core, erro
 	}
 	if cfg.Records {
 		c.contributions = make([]contribution, len(nodes), cap(nodes))
+		c.startCaching(report.Unusual)
 	}
 	if len(cfg.Prior)+len(cfg.Executions) > 0 {
 		c.loadExecutions(g.Order())

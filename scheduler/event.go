@@ -30,7 +30,7 @@ const (
 	TaskStarted   EventType = "task.started"   // Attempt, Slot, Waiting; Reason says why it is not up to date
 	TaskOutput    EventType = "task.output"    // Stream, Text
 	TaskRetrying  EventType = "task.retrying"  // Attempt that failed, Error, Tail, Delay
-	TaskCompleted EventType = "task.completed" // Output or Withheld, Cached, Duration
+	TaskCompleted EventType = "task.completed" // Output or Withheld, Cached, Restored, Saved, Duration
 	TaskReplaced  EventType = "task.replaced"  // its stand-ins succeeded; Output or Withheld
 	TaskFailed    EventType = "task.failed"    // Error, Tail, Duration, Recovery
 	TaskSkipped   EventType = "task.skipped"   // Reason
@@ -102,6 +102,9 @@ type Event struct {
 	Recovery Recovery `json:"recovery,omitzero"`
 	// Cause is the id of the task at the root of a failure.
 	Cause string `json:"cause,omitzero"`
+	// Restored is the cache that a Cached result came from, if it was not up to date. Saved is the time which that spared.
+	Restored CacheOrigin   `json:"restored,omitzero"`
+	Saved    plan.Duration `json:"saved,omitzero"`
 
 	Output string `json:"output,omitzero"`
 	// OutputBytes stands in for Output, in the journal, when that is not UTF-8.

@@ -69,6 +69,7 @@ func (c *Core) settle(i int32, h hold) {
 	n.hold = h
 	if c.cfg.Records && len(n.dependents) > 0 {
 		c.contributions[i] = c.contribute(i)
+		c.noteKeyPart(i)
 	}
 	if c.services != nil {
 		c.noteSettled(i)
@@ -290,8 +291,9 @@ func (c *Core) succeed(i int32, out *Outcome) {
 func (c *Core) complete(i int32, out *Outcome) {
 	n := &c.nodes[i]
 	n.output, n.cached = out.Output, out.Cached
-	if out.Withheld != "" || n.more != nil {
+	if out.Withheld != "" || out.Restored != "" || n.more != nil {
 		info := n.edit()
+		info.fromCache = out.Restored
 		info.withheld, info.err, info.tail, info.trial = out.Withheld, nil, "", nil
 	}
 	if n.kind == action {
@@ -308,7 +310,7 @@ func (c *Core) complete(i int32, out *Outcome) {
 		return
 	}
 	e := Event{Type: eventType, Attempt: int(n.attempts), Duration: out.Took, Cached: out.Cached, Output: out.Output, Withheld: out.Withheld}
-	e.Record, e.Unjudged = n.info().success, out.unjudged
+	e.Record, e.Unjudged, e.Restored, e.Saved = n.info().success, out.unjudged, out.Restored, out.Saved
 	if n.task.Secret {
 		e.Output, e.Withheld = "", WithheldSecret
 	}

@@ -70,6 +70,9 @@ type Job struct {
 	Producers []*plan.Task      `json:"producers,omitempty"`
 	// Hashed, if set, is Task without the values that do not count as inputs.
 	Hashed *plan.Task `json:"hashed,omitzero"`
+	// Cache is set for a task that may be cached. Portable says that the plan has one, so that records need their Portable.
+	Cache    *Caching `json:"cache,omitzero"`
+	Portable bool     `json:"portable,omitzero"`
 	// Volatile says why the task cannot be up to date. Deferred says that its record is saved only after a verdict.
 	Volatile string          `json:"volatile,omitzero"`
 	Deferred bool            `json:"deferred,omitzero"`
@@ -128,6 +131,9 @@ type Outcome struct {
 	Skip   bool   `json:"skip,omitzero"`
 	Cached bool   `json:"cached,omitzero"`
 	Reason string `json:"reason,omitzero"`
+	// Restored is the cache that a Cached result came from, if it was not up to date. Saved is the time which that spared.
+	Restored CacheOrigin   `json:"restored,omitzero"`
+	Saved    plan.Duration `json:"saved,omitzero"`
 	// Yes is the answer to a Question.
 	Yes     bool        `json:"yes,omitzero"`
 	Patch   *plan.Patch `json:"patch,omitzero"`

@@ -174,6 +174,8 @@ type detail struct {
 	mayRepeat        bool
 	// fannedOut is the output of it from which a matrix has been made.
 	fannedOut *string
+	// fromCache is the cache that its result came from, if any.
+	fromCache CacheOrigin
 	// success is what its end rests on, and execution its latest start if it has an undo or a cleanup.
 	success   *record.Success
 	execution *execution

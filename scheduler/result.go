@@ -34,8 +34,9 @@ type TaskResult struct {
 	Withheld Withheld
 	Err      error
 	Attempts int
-	// Cached says that it was up to date.
-	Cached bool
+	// Cached says that it did not have to run: it was up to date, or Restored from a cache.
+	Cached   bool
+	Restored CacheOrigin
 	// Cause is the task whose failure blocked it.
 	Cause string
 }
@@ -101,7 +102,7 @@ func (c *Core) resultOf(i int32) TaskResult {
 	n := &c.nodes[i]
 	result := TaskResult{
 		ID: n.task.ID, Status: n.status, Output: n.output, Withheld: n.info().withheld,
-		Err: n.info().err, Attempts: int(n.attempts), Cached: n.cached,
+		Err: n.info().err, Attempts: int(n.attempts), Cached: n.cached, Restored: n.info().fromCache,
 	}
 	if n.status == plan.Blocked {
 		result.Cause = c.culpritOf(n.hold)

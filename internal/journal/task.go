@@ -15,6 +15,9 @@ type Task struct {
 	Status   plan.Status
 	Attempts []Attempt
 	Cached   bool
+	// Restored and Saved are as in its last event.
+	Restored scheduler.CacheOrigin
+	Saved    plan.Duration
 	// Reason says why it ran, or was skipped or cancelled.
 	Reason, Error, Tail, Cause string
 	Recovery                   scheduler.Recovery
@@ -75,6 +78,7 @@ func (t *Task) apply(e *scheduler.Event, legacy bool) {
 	}
 	t.endAttempt(e)
 	t.Status, t.Ended, t.Cached = status, e.Time, e.Cached
+	t.Restored, t.Saved = e.Restored, e.Saved
 	t.Error, t.Tail, t.Cause, t.Recovery = e.Error, e.Tail, e.Cause, e.Recovery
 	t.Output, t.Withheld, t.Up = e.Output, e.Withheld, e.Service && status == plan.Completed
 	t.Record, t.Unjudged, t.Requested, t.Legacy = e.Record, e.Unjudged, e.Requested, legacy

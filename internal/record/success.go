@@ -49,6 +49,8 @@ type Success struct {
 	Execution Hash
 	// Fingerprint covers its inputs. Files and Output cover its result.
 	Fingerprint, Files, Output Hash
+	// Portable is what the task itself adds to the cache keys of its dependents, or zero if that is not known.
+	Portable Hash
 	// Detail lists the inputs and files one by one, in a form that package fresh knows. It is empty if history has them.
 	Detail string
 	// Failed marks the record of a failure.
@@ -62,6 +64,7 @@ type Success struct {
 const (
 	judgedBit = 1 << iota
 	failedBit
+	portableBit
 	headBytes = 4*8 + 1
 )
 
@@ -78,7 +81,12 @@ func (s *Success) MarshalText() ([]byte, error) {
 	if s.Failed {
 		flags |= failedBit
 	}
-	return base64.RawStdEncoding.AppendEncode(nil, append(append(data, flags), s.Detail...)), nil
+	if s.Portable == 0 {
+		data = append(data, flags)
+	} else {
+		data = binary.LittleEndian.AppendUint64(append(data, flags|portableBit), uint64(s.Portable))
+	}
+	return base64.RawStdEncoding.AppendEncode(nil, append(data, s.Detail...)), nil
 }
 
 // UnmarshalText reads what MarshalText writes.
@@ -90,8 +98,11 @@ func (s *Success) UnmarshalText(text []byte) error {
 	for i, h := range [...]*Hash{&s.Execution, &s.Fingerprint, &s.Files, &s.Output} {
 		*h = Hash(binary.LittleEndian.Uint64(data[8*i:]))
 	}
-	flags := data[headBytes-1]
-	s.Judged, s.Failed, s.Detail = flags&judgedBit != 0, flags&failedBit != 0, string(data[headBytes:])
+	flags, rest := data[headBytes-1], data[headBytes:]
+	if flags&portableBit != 0 && len(rest) >= 8 {
+		s.Portable, rest = Hash(binary.LittleEndian.Uint64(rest)), rest[8:]
+	}
+	s.Judged, s.Failed, s.Detail = flags&judgedBit != 0, flags&failedBit != 0, string(rest)
 	return nil
 }
 
