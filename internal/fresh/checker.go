@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/dagrun/internal/cache"
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/record"
@@ -41,6 +42,13 @@ type Checker struct {
 	rewrites *rewrites
 	quiet    quiet
 	preload  sync.WaitGroup
+	// Cache is nil for a plan that uses none, and is set before the first job. CacheDir is its folder.
+	// Transfers says that this is a cluster's worker, and has a shared cache.
+	Cache     cache.Store
+	CacheDir  string
+	Transfers bool
+	held      heldResults
+	fetching  sync.Mutex
 	// guesses is nil outside a dry run.
 	guesses *guesses
 
@@ -141,6 +149,7 @@ func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
 		return Verdict{Reason: "its output was not kept"}, nil
 	}
 	verdict := Verdict{Fresh: true, Output: last.output, HasOutput: last.hasOutput, Record: new(last.Success)}
+	verdict.Record.Portable = c.portableHash(job, g, &last.state, last.Output)
 	switch {
 	case v.assumed != "":
 		verdict.Reason = "if " + v.assumed + " changes its result"
@@ -211,7 +220,10 @@ func (c *Checker) Describe(job *scheduler.Job) *record.Success {
 }
 
 // Forget drops the records of tasks and of their parts, as when they are undone.
-func (c *Checker) Forget(ids ...string) error { return c.records.forget(ids) }
+func (c *Checker) Forget(ids ...string) error {
+	c.reject(ids)
+	return c.records.forget(ids)
+}
 
 // Flush saves the records that are waiting, so that other runs see them.
 func (c *Checker) Flush() { c.records.flush() }

@@ -25,6 +25,8 @@ type Expected struct {
 	Generated []Generated `json:"generated,omitempty"`
 	// AllowMissing accepts a checkout that has none of a dependency's files, since what is not there cannot be stale.
 	AllowMissing bool `json:"allow_missing,omitzero"`
+	// Fetch, if set, gets the files of a task that made them on another machine.
+	Fetch func(Generated) error `json:"-"`
 }
 
 // Generated is a task that has succeeded, with the record of what it made.
@@ -34,6 +36,8 @@ type Generated struct {
 	Record *record.Success `json:"record"`
 	// Dependency says that the task which is being checked depends on it.
 	Dependency bool `json:"dependency,omitzero"`
+	// Rewritten says that a later task has changed its files, so that those in the shared cache are out of date.
+	Rewritten bool `json:"rewritten,omitzero"`
 }
 
 // Activity is what a run has done in this checkout.
@@ -118,7 +122,7 @@ func (c *Checker) Mismatch(t *plan.Task, want Expected, run Activity) string {
 		if !reads && !made.Dependency {
 			continue
 		}
-		if why := c.notAsMade(made, theirs, want.AllowMissing, run); why != "" {
+		if why := c.notAsMade(made, theirs, want, run); why != "" {
 			return why
 		}
 	}
@@ -171,20 +175,28 @@ func overlap(sources, generates []glob) bool {
 }
 
 // notAsMade says why the files of another task are not the ones that it made, or "".
-func (c *Checker) notAsMade(made Generated, g globs, allowMissing bool, run Activity) string {
+func (c *Checker) notAsMade(made Generated, g globs, want Expected, run Activity) string {
 	files, _, err := c.outputs(g)
 	if err != nil {
 		return err.Error()
 	}
-	success := made.Record
-	if sum := hashFiles(files); sum == success.Files || sum+success.Execution == success.Files || len(files) == 0 && allowMissing {
+	asMade := made.matches(files)
+	if asMade && !made.Rewritten || len(files) == 0 && want.AllowMissing {
 		return ""
 	}
 	at, here := run.Made(made.Task.ID)
-	if !here {
+	if !here || asMade {
 		what := "are not the ones that it made on another worker"
 		if len(files) == 0 {
 			what = "were made on another worker, and are missing"
+		} else if asMade {
+			what = "are out of date"
+		}
+		if want.Fetch != nil {
+			if err = c.obtain(made, g, want.Fetch); err == nil {
+				return ""
+			}
+			what += " (" + err.Error() + ")"
 		}
 		return "the files of " + made.Task.ID + " (" + strings.Join(made.Task.Generates, ", ") + ") " + what
 	}

@@ -39,6 +39,7 @@ const (
 	guardPart               // a "when", "confirm" or "check". Those run anyway, so it counts only in a resume
 	secretPart              // a secret that may be rotated. It does not count in a resume
 	unknownPart             // it holds a value that is not known, and so is taken to be as it was
+	keyPart                 // no input: its name is the key of the result in the cache
 )
 
 var fingerprinted = fields.Where(func(f *fields.Field) bool { return f.Fingerprint != "" })
@@ -177,7 +178,7 @@ func canonical(value any) string {
 func (s *state) fingerprint() record.Hash {
 	var sum record.Hash // a sum, so that the order of the parts does not matter
 	for _, p := range s.parts {
-		if p.kind != guardPart && p.kind != secretPart {
+		if p.kind != guardPart && p.kind != secretPart && p.kind != keyPart {
 			sum += record.Of(p.name).And(p.hash)
 		}
 	}

@@ -38,6 +38,10 @@ type status struct {
 	stamp                             stamp
 	// changed is the time of the last change of any kind, which a program cannot set.
 	changed time.Time
+	// modified, mode and size are as in fs.FileInfo, but a link has no permissions.
+	modified time.Time
+	mode     fs.FileMode
+	size     int64
 }
 
 // settled reports whether any edit from now on must change the stamp. One within the same tick
@@ -163,13 +167,19 @@ func (t *tree) look(c candidate, last file) (_ file, err error) {
 	if f.hash, err = hashFile(t.path(name)); err != nil {
 		return file{}, err
 	}
-	if s.executable {
-		f.hash.Lo = ^f.hash.Lo
-	}
+	f.hash = withMode(f.hash, s)
 	if f.stamp != 0 {
 		t.hashed.Store(name, f)
 	}
 	return f, nil
+}
+
+// withMode makes the hash of a file's content cover its executable bit.
+func withMode(hash xxh3.Uint128, s status) xxh3.Uint128 {
+	if s.executable {
+		hash.Lo = ^hash.Lo
+	}
+	return hash
 }
 
 type hasher struct {

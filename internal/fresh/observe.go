@@ -35,6 +35,7 @@ func (c *Checker) observe(job *scheduler.Job, g globs, known *state) (now state)
 	case len(g.sources) > 0 && len(now.sources) == 0:
 		now.flaw = "no file matches sources"
 	}
+	c.guesses.overlay(c.tree, job, g, &now, known)
 	return now
 }
 

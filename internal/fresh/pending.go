@@ -20,6 +20,13 @@ type Pending struct {
 	began   time.Time
 	// Unmatched are the globs of "generates" for which Commit found no file.
 	Unmatched []string
+
+	// These are for the cache. last is the task's previous success, and after this one. territory is nil unless
+	// Clear has emptied it, all but left. unstorable says why the result is not stored after all.
+	last, after state
+	territory   *territory
+	left        map[string]leftover
+	unstorable  error
 }
 
 // Begin is called just before a task's action. It removes the record of the last success,
@@ -38,7 +45,7 @@ func (c *Checker) Begin(job *scheduler.Job) (*Pending, error) {
 			return nil, &StoreError{err}
 		}
 	}
-	return &Pending{checker: c, job: job, globs: g, before: c.observe(job, g, &last.state), began: time.Now()}, nil
+	return &Pending{checker: c, job: job, globs: g, before: c.observe(job, g, &last.state), last: last.state, began: time.Now()}, nil
 }
 
 // StoreError is a failure to write to the state folder, which is no fault of a task.
@@ -77,6 +84,10 @@ func (p *Pending) Commit(output *string, printed record.Hash) *record.Success {
 	} else if p.Unmatched != nil {
 		after.flaw = cmp.Or(after.flaw, p.Unmatched[0]+" was missing after its last run")
 	}
+	if p.territory != nil {
+		after = after.withKey(c.cacheKey(p.job, p.globs, &after))
+		p.after = after
+	}
 	success := p.record(&after)
 	if t.Cutoff {
 		success.Output = printed
@@ -84,6 +95,7 @@ func (p *Pending) Commit(output *string, printed record.Hash) *record.Success {
 			success.Output = c.salted(printed.String())
 		}
 	}
+	success.Portable = c.portableHash(p.job, p.globs, &after, success.Output)
 	c.rewrites.ran(t, p.globs, p.began)
 	c.rewrites.watch(t.ID, p.globs, &after)
 	if neverFresh(p.job) == "" && t.HasAction() && !p.job.Deferred {
@@ -121,6 +133,7 @@ func (p *Pending) noteChanges(after *state) {
 
 // Save puts in history a success that was held back for a verdict, unless another run has begun the task since.
 func (c *Checker) Save(t *plan.Task, success *record.Success, output *string) {
+	c.judged(success)
 	text, _ := c.records.get(t.ID)
 	if last, ok := decodeStored(text); ok && last.Execution == success.Execution {
 		last.Judged = success.Judged
@@ -166,6 +179,9 @@ func (c *Checker) Assume(job *scheduler.Job, earlier *record.Success) *record.Su
 		}
 		v.now.outputs = last.outputs
 		success.Fingerprint = v.now.fingerprint()
+		if !job.Unfilled {
+			success.Portable = c.portableHash(job, g, &v.now, last.Output)
+		}
 	}
 	c.guesses.made = true
 	if g.generates != nil {

@@ -14,5 +14,7 @@ func stat(full string, keepsLink bool) (status, error) {
 	if err != nil {
 		return status{}, err
 	}
-	return status{folder: info.IsDir(), regular: info.Mode().IsRegular(), link: info.Mode()&os.ModeSymlink != 0}, nil
+	s := status{folder: info.IsDir(), regular: info.Mode().IsRegular(), link: info.Mode()&os.ModeSymlink != 0}
+	s.modified, s.mode, s.size = info.ModTime(), info.Mode(), info.Size()
+	return s, nil
 }

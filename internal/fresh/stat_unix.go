@@ -5,6 +5,7 @@ package fresh
 import (
 	"encoding/binary"
 	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -35,5 +36,24 @@ func stat(full string, keepsLink bool) (status, error) {
 		executable: st.Mode&unix.S_IXUSR != 0,
 		stamp:      stamp(xxh3.Hash(facts)),
 		changed:    time.Unix(st.Ctim.Unix()),
+		modified:   time.Unix(st.Mtim.Unix()),
+		mode:       modeOf(&st),
+		size:       st.Size,
 	}, nil
+}
+
+func modeOf(st *unix.Stat_t) fs.FileMode {
+	mode := fs.FileMode(st.Mode).Perm()
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFLNK:
+		return fs.ModeSymlink
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	}
+	for i, special := range [...]fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid} {
+		if st.Mode&(unix.S_ISVTX<<i) != 0 {
+			mode |= special
+		}
+	}
+	return mode
 }

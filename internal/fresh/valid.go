@@ -159,6 +159,7 @@ type guesses struct {
 	made      bool
 	tasks     []string
 	generates [][]glob
+	restored  []restoredFiles
 }
 
 func (g *guesses) any() bool { return g != nil && g.made }

@@ -1,0 +1,166 @@
+package fresh
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/zeebo/xxh3"
+
+	"example.com/dagrun/internal/cache"
+	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/worktree"
+)
+
+// A file is searched in pieces, which overlap so that no secret or path hides across two.
+const (
+	pieceBytes   = 1 << 20
+	overlapBytes = 64 << 10
+)
+
+// packing makes a result of what stands in a territory.
+type packing struct {
+	*territory
+	result  *cache.Result
+	content io.Writer
+	// projectPaths are the ways to spell the project's folder. bound is nil while the result holds no such path.
+	projectPaths []string
+	bound        *cache.Binding
+	buffer       []byte
+}
+
+func (t *territory) newPacking(result *cache.Result, content io.Writer) *packing {
+	return &packing{territory: t, result: result, content: content, projectPaths: slices.Compact([]string{t.tree.dir, worktree.Resolve(t.tree.dir)})}
+}
+
+// pack adds the files. outputs are those of the task's record, and left what stood there as its action began.
+func (p *packing) pack(outputs []file, left map[string]leftover) error {
+	found, err := p.survey()
+	if err != nil {
+		return err
+	}
+	for _, full := range maputil.SortedKeys(found) {
+		s, name := found[full], p.tree.name(full)
+		entry := cache.File{Name: p.relative(full), Mode: s.mode}
+		recorded, isOutput := findFile(outputs, name)
+		entry.Hash = recorded.hash.Bytes()
+		if s.regular {
+			entry.Size = s.size
+		}
+		before, wasThere := left[full]
+		switch {
+		case s.folder:
+		case !isOutput:
+			err = errors.New(name + " appeared after it had ended")
+		case wasThere && before == leftover{s.stamp, recorded.hash} && s.link:
+			err = errors.New("it did not make the link " + name)
+		case wasThere && before == leftover{s.stamp, recorded.hash}:
+			p.result.Found = append(p.result.Found, entry)
+			continue
+		case s.link:
+			entry.Link, err = os.Readlink(full)
+		default:
+			err = p.copy(full, s, recorded)
+		}
+		if err == nil && !utf8.ValidString(entry.Name+entry.Link) {
+			err = fmt.Errorf("the name %q is not UTF-8", name)
+		}
+		if err == nil {
+			err = p.search(name, []byte(entry.Name+"\n"+entry.Link))
+		}
+		if err != nil {
+			return err
+		}
+		p.result.Files = append(p.result.Files, entry)
+	}
+	if count := len(slices.DeleteFunc(slices.Clone(p.result.Files), func(f cache.File) bool { return f.Mode.IsDir() })); count+len(p.result.Found) != len(outputs) {
+		return errors.New("its files changed after it had ended")
+	}
+	return nil
+}
+
+// copy adds a file to the content, and makes sure that it is the one which was recorded.
+func (p *packing) copy(full string, s status, recorded file) error {
+	in, err := os.Open(full)
+	if err != nil {
+		return p.tree.readError(full, err)
+	}
+	defer in.Close()
+	if size := int(min(s.size+1, pieceBytes)) + overlapBytes; len(p.buffer) < size {
+		p.buffer = make([]byte, size)
+	}
+	var sum xxh3.Hasher
+	var size int64
+	for kept, more := 0, true; more; {
+		n, err := io.ReadFull(in, p.buffer[kept:])
+		if more = err == nil; !more && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return p.tree.readError(full, err)
+		}
+		window := p.buffer[:kept+n]
+		if err := p.search(recorded.name, window); err != nil {
+			return err
+		}
+		if _, err := io.MultiWriter(&sum, p.content).Write(window[kept:]); err != nil {
+			return err
+		}
+		size += int64(n)
+		kept = copy(p.buffer, window[max(len(window)-overlapBytes, 0):])
+	}
+	if size != s.size || withMode(sum.Sum128(), s) != recorded.hash {
+		return errors.New(recorded.name + " changed after it had ended")
+	}
+	return nil
+}
+
+// search refuses a part of the result that holds a secret, and notes the folders whose paths it holds.
+func (p *packing) search(what string, text []byte) error {
+	if !p.Masker.Empty() && p.Masker.Contains(string(text)) {
+		return errors.New(what + " holds a secret")
+	}
+	project, home := p.holdsProject(text), holdsPath(text, p.home)
+	if (project || home) && p.bound == nil {
+		p.bound = &cache.Binding{By: what}
+	}
+	if project || home {
+		p.bound.Project, p.bound.Home = p.bound.Project || project, p.bound.Home || home
+	}
+	return nil
+}
+
+func (p *packing) holdsProject(text []byte) bool {
+	return slices.ContainsFunc(p.projectPaths, func(folder string) bool { return holdsPath(text, folder) })
+}
+
+func holdsPath(text []byte, folder string) bool {
+	return len(folder) > len("/") && bytes.Contains(text, []byte(folder))
+}
+
+// leftover is a file that stood in a territory as the action began. If it is still the same, the action did not write it.
+type leftover struct {
+	stamp stamp
+	hash  xxh3.Uint128
+}
+
+// empty deletes what earlier builds have left in a territory, so that the next result holds nothing of them. It returns what must stay.
+func (t *territory) empty() (map[string]leftover, error) {
+	found, err := t.survey()
+	if err != nil {
+		return nil, err
+	}
+	files := slices.DeleteFunc(maputil.SortedKeys(found), func(full string) bool { return found[full].folder })
+	sources, left := t.sourcesAmong(files), map[string]leftover{}
+	for full := range sources {
+		s := found[full]
+		f, err := t.tree.look(candidate{name: t.tree.name(full), status: &s}, file{})
+		if err != nil {
+			return nil, t.tree.readError(full, err)
+		}
+		left[full] = leftover{s.stamp, f.hash}
+	}
+	// The task may count on the folder that it names being there.
+	return left, t.clear(found, slices.DeleteFunc(files, func(full string) bool { return sources[full] }), t.isNamed)
+}
