@@ -35,6 +35,9 @@ type Options struct {
 	Timeout, Grace time.Duration
 	// DryRun changes nothing, and fills Result.Forecast. Force ignores "up to date".
 	DryRun, Force, UndoOnFailure bool
+	// ShortOutputs keeps an output that no task reads only if it is at most 16 KiB, as the command does, to spare memory and the journal.
+	// By default each is kept whole, up to plan.MaxOutputBytes. The log always has all of it.
+	ShortOutputs bool
 
 	// Dir is where a goal is pursued, and where Resume and Undo look for the state folder. Default: the current folder.
 	Dir string

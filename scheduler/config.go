@@ -29,6 +29,8 @@ type Config struct {
 	Durations map[string]time.Duration `json:"-"`
 	// Prior is what earlier parts of this run have done.
 	Prior map[string]Prior `json:"prior,omitempty"`
+	// Successes counts how often each task has succeeded in them.
+	Successes map[string]int `json:"-"`
 	// Executions are theirs too, oldest first. Repeats says what to do with a success that no longer holds.
 	Executions []*record.Execution `json:"executions,omitempty"`
 	Repeats    Repeats             `json:"repeats,omitzero"`

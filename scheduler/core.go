@@ -45,6 +45,8 @@ type Core struct {
 	// executions are the starts of tasks with an undo or a cleanup, and starts counts every start.
 	executions []*execution
 	starts     int
+	// successes counts those of the tasks that call a program's functions, in this part of the run.
+	successes map[string]int
 	// cleanups are due, dependencies first. overdue are those that a crash left, which come before anything else.
 	cleanups, overdue []*execution
 	// contributions is by node, and nil without Config.Records.

@@ -180,7 +180,7 @@ func (c *Core) startAttempt(job *Job) {
 	}
 	job.Kind, job.Deferred, job.TakesBack = JobAttempt, c.cfg.Monitor && n.task.Expect != "", c.cfg.TakesBack[n.task.ID]
 	if c.cfg.Records || !n.plain {
-		job.Execution = c.executionOf(n)
+		job.Execution, job.Request = c.executionOf(n), c.request(i)
 	}
 	if n.kind == action {
 		n.progress = started

@@ -76,7 +76,7 @@ func (c *Core) newExecution(i int32, id record.Hash) *execution {
 			*o = plan.Origin{Model: o.Model, Confined: o.Confined, Watched: o.Watched, Approved: o.Approved, Cleared: o.Cleared, Args: args}
 		})
 	}
-	e := &execution{Execution: record.Execution{ID: id, Action: record.Of(t.Action())}}
+	e := &execution{Execution: record.Execution{ID: id, Action: record.Of(t.Action()), Request: c.request(i)}}
 	e.Task = takeBack(c.fillExcept(i, c.isSecret))
 	e.filled = takeBack(c.fillExcept(i, func(refs.Ref) bool { return false }))
 	e.Sources = c.sourcesOf(e.Task)
@@ -148,6 +148,7 @@ func (c *Core) noteEnd(i int32, out *Outcome) {
 		return
 	}
 	e.Ended, e.Succeeded, e.Place, e.Output = true, out.Err == nil, cmp.Or(out.Place, e.Place), nil
+	e.Ending = out.Ending
 	if out.Withheld == "" {
 		e.Output = new([]byte(out.Output))
 	}

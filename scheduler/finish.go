@@ -146,7 +146,7 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	case c.interrupted(job, out):
 		c.end(i, plan.Cancelled, &Event{Type: TaskCancelled, Reason: c.whyStopped(), Duration: out.Took})
 		c.settle(i, stopHold)
-	case retry != nil && int(n.attempts) < retry.Attempts && !n.task.Once && c.mayStart(i):
+	case retry != nil && int(n.attempts) < retry.Attempts && !n.task.Once && c.mayStart(i) && !errors.Is(out.Err, ErrPermanent):
 		c.retry(job, out)
 	default:
 		c.fail(i, out)

@@ -298,6 +298,7 @@ func (c *Core) complete(i int32, out *Outcome) {
 	}
 	if n.kind == action {
 		n.progress = max(n.progress, reached)
+		c.countSuccess(n.task)
 	}
 	status, eventType := plan.Completed, TaskCompleted
 	if n.task.From().Join == plan.JoinReplaced {

@@ -60,6 +60,8 @@ type Job struct {
 	// Execution identifies an attempt. TakesBack is the earlier one that a cleanup or a step of an undo is for.
 	Execution record.Hash       `json:"execution,omitzero"`
 	TakesBack *record.Execution `json:"takes_back,omitzero"`
+	// Request identifies the work of an attempt that calls a program's function.
+	Request record.Request `json:"request,omitzero"`
 	// Executions are those that an attempt starts or continues: its task's, then its parents'. With Config.Remote the
 	// driver fills in their Place, and what Config.Capture would, before it calls Finish.
 	Executions []*record.Execution `json:"executions,omitempty"`
@@ -120,6 +122,8 @@ type Outcome struct {
 	Unknown bool `json:"unknown,omitzero"`
 	// Lost is the service that ended by itself, and how.
 	Lost *TaskError `json:"-"`
+	// Ending is how far the action got.
+	Ending record.Ending `json:"ending,omitzero"`
 	// NotRun says that a cleanup could not even be started, and so stays due.
 	NotRun bool `json:"not_run,omitzero"`
 	// Record is what the outcome rests on, and Place is as in record.Execution.

@@ -87,6 +87,9 @@ func (c *Core) toUndo() (list []*execution) {
 			continue
 		}
 		if at, known := previous[e.Task.ID]; known && e.Covers(&list[at].Execution) {
+			if earlier := list[at]; e.Ending == "" && (earlier.Ending == record.CutShort || !earlier.Ended) {
+				e.Ending = record.CutShort // a later failure does not show that the earlier start left nothing
+			}
 			list[at] = e
 		} else {
 			previous[e.Task.ID], list = len(list), append(list, e)

@@ -70,6 +70,9 @@ func (c *Core) output(i int32) (string, error) {
 // joinOutput is the output of a task that stands for others: a JSON object for a matrix, and else its last member's.
 func (c *Core) joinOutput(i int32) (string, Withheld) {
 	origin := c.nodes[i].task.From()
+	if origin.Join == plan.JoinMatrix && origin.List != nil {
+		return c.gather(origin)
+	}
 	members := origin.Members
 	if origin.Join != plan.JoinMatrix {
 		members = members[max(len(members)-1, 0):]

@@ -13,6 +13,7 @@ import (
 // Watch shows a run as the flags ask. It gives run the options with the view, the questions
 // and the signals wired in. next returns the command that continues a run; it may be nil.
 func (f *Flags) Watch(opts dagrun.Options, next term.Continuation, run func(context.Context, dagrun.Options) error) error {
+	opts.ShortOutputs = true // nothing reads the Result
 	mode, _ := f.mode()
 	config := term.Config{Mode: mode, Stdout: f.command.OutOrStdout(), Stderr: f.command.ErrOrStderr(), Reasoning: f.reasoning, Continue: next}
 	if f.json {

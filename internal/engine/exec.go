@@ -61,7 +61,7 @@ func (s *session) isLast(runID string) bool {
 
 // execute runs a valid plan, for the first time or as a resume. describe adds to the record of the start.
 func (s *session) execute(ctx context.Context, report *validate.Report, cfg scheduler.Config, describe func(*scheduler.Start)) (*Result, error) {
-	usesModel := cfg.Replan || cfg.Agent || cfg.Monitor
+	usesModel := cfg.Replan && s.Repair == nil || cfg.Agent || cfg.Monitor
 	cfg.Durations, cfg.Tools = s.history.Durations(s.scope()), toolbox.Describe(report.Plan, s.Tools)
 	core, err := s.newCore(report, cfg)
 	if err != nil {

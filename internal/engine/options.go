@@ -30,6 +30,7 @@ type Options struct {
 	OnFailure                    scheduler.FailureMode
 	Timeout, Grace               time.Duration
 	DryRun, Force, UndoOnFailure bool
+	ShortOutputs                 bool
 	Dir                          string
 	StateDir                     string
 	Environ                      []string
@@ -56,6 +57,9 @@ type Options struct {
 	Kill                         <-chan struct{}
 	Logger                       *slog.Logger
 
+	// Program is set for a plan that was built by Go code. Repair, if set, proposes repairs in place of a model.
+	Program Program
+	Repair  func(context.Context, *scheduler.Incident) (*plan.Patch, error)
 	// Connect and StartServer are nil in a program that links no model client and no MCP client.
 	Connect     func(ModelSetup) (Model, error)
 	StartServer toolbox.StartServer

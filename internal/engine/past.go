@@ -100,7 +100,11 @@ func (s *session) awaitProcesses(ctx context.Context) error {
 // unseal restores the secrets that the record lacks, from the environment, the options and the plan file.
 func (s *session) unseal(run *journal.Run) (*past, error) {
 	past := &past{run: run, plan: run.Current()}
-	if s.file != "" {
+	if s.Program != nil {
+		if err := s.recallProgram(past); err != nil {
+			return nil, err
+		}
+	} else if s.file != "" {
 		if _, past.fileErr = os.Stat(s.file); past.fileErr == nil {
 			var loaded *plan.Plan
 			if loaded, past.fileErr = plan.Load(s.file); past.fileErr == nil {
@@ -132,7 +136,7 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 		restored, missing := s.masker.Unseal(text)
 		sealed = sealed || restored != text
 		for _, label := range missing {
-			lacking[redact.HowToGive(label)] = true
+			lacking[redact.HowToGive(label, s.Program != nil)] = true
 		}
 		return restored
 	}
@@ -145,10 +149,17 @@ func (s *session) unseal(run *journal.Run) (*past, error) {
 	if len(lacking) > 0 {
 		return nil, usage("the run used a secret that was not stored; %s", strings.Join(slices.Sorted(maps.Keys(lacking)), ", and "))
 	}
-	if sealed && past.fileErr == nil && past.current != nil && past.current.Digest() == run.Start.Digest {
+	if sealed && past.fileErr == nil && past.current != nil && digestOf(past.current, s.dir).whole == run.Start.Digest {
 		if name := redact.Outdated(&s.masker, fromFile(run, past.current), past.current); name != "" {
 			return nil, usage("the plan's own text holds the value that the secret %s had in the run, and that value was not stored; give the old value, or start a new run", name)
 		}
+	}
+	if s.Program != nil {
+		var err error
+		if past.start.Params, err = s.Program.Recall(past.start.Params); err != nil {
+			return nil, &UsageError{err}
+		}
+		s.Params = past.start.Params
 	}
 	for name, value := range s.Params {
 		if recorded, ok := past.start.Params[name]; (!ok || recorded != value) && !s.Reload {
@@ -184,6 +195,6 @@ func (p *past) config(s *session) scheduler.Config {
 	cfg.Targets, cfg.Parallel, cfg.Params, cfg.Args = p.start.Targets, p.start.Parallel, p.start.Params, p.start.Args
 	cfg.Concurrency, cfg.Schedule = cmp.Or(cfg.Concurrency, p.start.Concurrency), cmp.Or(cfg.Schedule, p.start.Schedule)
 	cfg.Affected = p.start.Affected
-	s.Concurrency, cfg.Executions = cfg.Concurrency, p.executions
+	s.Concurrency, cfg.Executions, cfg.Successes = cfg.Concurrency, p.executions, p.run.Successes
 	return cfg
 }

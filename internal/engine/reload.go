@@ -20,6 +20,9 @@ type digest struct {
 }
 
 func digestOf(p *plan.Plan, dir string) digest {
+	if p.Extra[ProgramMark] != nil {
+		return digest{whole: digestOfBuilt(p)}
+	}
 	d := digest{whole: p.Digest()}
 	if names := p.Files(); len(names) > 1 {
 		d.files = map[string]string{}
@@ -40,6 +43,9 @@ func (p *past) planToResume(opts *Options) (*plan.Plan, digest, error) {
 		now = digestOf(p.current, p.plan.Dir)
 	}
 	switch gone := p.plan.File == "" || errors.Is(p.fileErr, fs.ErrNotExist); {
+	case opts.Program != nil && now.whole != then.whole:
+	case opts.Program != nil:
+		return recorded, then, nil
 	case gone && opts.Reload:
 		return nil, then, usage("the run has no plan file to reload")
 	case gone, p.fileErr == nil && now.whole == then.whole && (!opts.Reload || len(opts.Params) == 0):

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -40,7 +41,7 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 	case run.Status == plan.Completed && len(opts.Rerun) == 0:
 		return nil, s.nothingToResume(which)
 	}
-	if err := s.checkUnapproved(run); err != nil {
+	if err := cmp.Or(s.checkProgram(past), s.checkUnapproved(run)); err != nil {
 		return nil, err
 	}
 	redone, err := s.checkNewer(run, false)
@@ -55,6 +56,9 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 	result, err := r.survey()
 	if err != nil {
 		return result, err
+	}
+	if err := r.checkValues(); err != nil {
+		return nil, err
 	}
 	if s.DryRun {
 		for _, id := range r.unjudged() {
@@ -100,7 +104,8 @@ func (r *resumption) survey() (result *Result, err error) {
 			return nil, &UsageError{err}
 		}
 		r.report, r.config = r.validate(r.plan), r.past.config(r.session)
-		r.config.Prior, r.config.Include, r.config.KeepOutputs = r.state.Prior, r.state.Include, r.plan.Extra[goalMark] != nil
+		r.config.Prior, r.config.Include = r.state.Prior, r.state.Include
+		r.config.KeepOutputs = r.config.KeepOutputs || r.plan.Extra[goalMark] != nil
 		r.found = r.newDryRun(r.state.Prior)
 		cfg := r.config
 		cfg.DryRun, cfg.Tools, cfg.HoldsSecret = true, toolbox.Describe(r.report.Plan, r.Tools), r.masker.Contains

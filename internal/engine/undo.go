@@ -110,6 +110,9 @@ func (s *session) waiveCleanups(run *journal.Run, task string) (found bool) {
 }
 
 func (s *session) undo(ctx context.Context, forward *scheduler.Core, reversal *scheduler.Reversal, steps []string) (*Result, error) {
+	if err := s.checkCalls(reversal, steps); err != nil {
+		return nil, err
+	}
 	core, err := reversal.NewCore(s.emit)
 	if err != nil {
 		return nil, err

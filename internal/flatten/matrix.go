@@ -3,6 +3,7 @@ package flatten
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -12,6 +13,7 @@ import (
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/internal/value"
 	"example.com/dagrun/plan"
 )
 
@@ -46,14 +48,18 @@ func sample(m *plan.Matrix) *plan.Matrix {
 	return &sample
 }
 
-func resolve(m *plan.Matrix, values refs.Values) (*plan.Matrix, error) {
+func resolve(t *plan.Task, values refs.Values) (*plan.Matrix, error) {
+	m, split := t.Matrix, splitList
+	if list := t.From().List; list != nil {
+		split = func(text string) ([]string, error) { return value.Split(text, list.TextItems) }
+	}
 	filled, err := fields.FillMatrix(m, values)
 	if err != nil {
 		return nil, err
 	}
 	for i, axis := range m.Axes {
 		if resolved := &filled.Axes[i]; axis.From != "" {
-			if resolved.Values, err = splitList(resolved.From); err != nil {
+			if resolved.Values, err = split(resolved.From); err != nil {
 				return nil, fmt.Errorf("matrix.%s: %w", axis.Name, err)
 			}
 			resolved.From = ""
@@ -96,9 +102,13 @@ func combinations(t *plan.Task, m *plan.Matrix, isSample bool) []plan.Task {
 	seen, keys := make(map[string]bool, count), make(map[string]int, count)
 	for n := range count {
 		chosen, parts := make(map[string]string, len(m.Axes)), make([]string, len(m.Axes))
+		position := n
 		for i, axis := range slices.Backward(m.Axes) {
 			parts[i], n = axis.Values[n%len(axis.Values)], n/len(axis.Values)
 			chosen[axis.Name] = parts[i]
+		}
+		if t.From().List != nil {
+			parts = []string{strconv.Itoa(position)}
 		}
 		identity := strings.Join(parts, "\x00")
 		if seen[identity] || excludes(m, chosen) {
@@ -151,6 +161,7 @@ func matrixParent(t *plan.Task, members []string) *plan.Task {
 	join, o := matrixFields.Copy(t), t.From()
 	join.Dependencies, join.After = withoutOpenIDs(join.Dependencies), withoutOpenIDs(join.After)
 	join.Origin = &plan.Origin{Join: plan.JoinMatrix, Members: members, Reads: o.Reads, Model: o.Model, Owner: o.Owner, Gate: o.Gate, Key: o.Key, Idle: o.Idle}
+	join.Origin.List = o.List
 	return join
 }
 

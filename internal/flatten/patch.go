@@ -71,7 +71,7 @@ func RoundPatch(t *plan.Task) *plan.Patch {
 
 // MatrixPatch fans out a flat task whose matrix refers to values of the run.
 func MatrixPatch(t *plan.Task, values refs.Values) (*plan.Patch, error) {
-	matrix, err := resolve(t.Matrix, values)
+	matrix, err := resolve(t, values)
 	if err != nil {
 		return nil, err
 	}

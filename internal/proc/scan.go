@@ -10,6 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/shebang"
 	"example.com/dagrun/plan"
 )
@@ -40,6 +41,11 @@ const (
 
 // Scan returns what a command uses. It runs nothing. Only scripts below root are read.
 func Scan(c *Command, root string) Uses {
+	if call := plan.CallIn(c.Run.Script); call != nil && call.OutputAs != "" {
+		return Uses{Variables: []string{record.OutputVariable}}
+	} else if call != nil {
+		return Uses{}
+	}
 	s := scanner{env: c.Env, root: root}
 	shell := c.Shell
 	if words := shebang.Words(c.Run.Script); len(words) > 0 {

@@ -94,8 +94,11 @@ const (
 func DotenvLabel(name, file string) string { return dotenvSource + name + " in " + file }
 
 // HowToGive says how to supply again the secret that has this label.
-func HowToGive(label string) string {
-	if name, ok := strings.CutPrefix(label, paramSource); ok {
+// In a Go program's graph, a parameter is an input.
+func HowToGive(label string, inGraph bool) string {
+	if name, ok := strings.CutPrefix(label, paramSource); ok && inGraph {
+		return "give the input " + name + " again"
+	} else if ok {
 		return "give " + option.Params.With(name+"=VALUE") + " again"
 	}
 	if place, ok := strings.CutPrefix(label, dotenvSource); ok {

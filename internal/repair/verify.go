@@ -10,6 +10,7 @@ import (
 
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/excerpt"
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/sandbox"
@@ -206,6 +207,8 @@ func (in *Investigation) whyNotTried(e policy.Ended, patch *plan.Patch) string {
 		return fmt.Sprintf("needs the service %q, which the sandbox cannot reach", e.Service)
 	case t.Interactive:
 		return `is "interactive"`
+	case plan.IsCall(t.When) || plan.IsCall(fields.CheckOf(t)):
+		return "calls a tool, which no sandbox confines"
 	case t.HasAction() && t.Run.IsZero():
 		return "runs no command of its own"
 	case hasRefs(t), !isBelow(in.layout().root, in.dirOf(t)):

@@ -8,6 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"example.com/dagrun/internal/excerpt"
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -23,8 +24,10 @@ const (
 // capture takes what one job prints, in bounded memory. Writing to it is writing
 // the task's output; stdout and stderr are only shown.
 type capture struct {
-	r              *Runner
-	task           *plan.Task
+	r    *Runner
+	task *plan.Task
+	// job is set for an attempt, an undo and a cleanup.
+	job            *scheduler.Job
 	stdout, stderr stream
 
 	kept     []byte
@@ -78,7 +81,7 @@ func (c *capture) Write(data []byte) (int, error) {
 	if c.all != nil {
 		_, _ = c.all.Write(data)
 	}
-	if c.task.Secret {
+	if c.task.Secret || c.task.Tool == invocation.Program {
 		return len(data), nil
 	}
 	return c.stdout.Write(data)

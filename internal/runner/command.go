@@ -71,6 +71,9 @@ func fitsVariable(value string) bool {
 // script runs one of a task's scripts other than its action. output is the task's own, or nil.
 func (r *Runner) script(ctx context.Context, t *plan.Task, script string, output *string, capture *capture) error {
 	r.Fresh.Disturb()
+	if call := plan.CallIn(script); call != nil {
+		return r.hook(ctx, t, call, output, capture)
+	}
 	command := r.command(t, plan.Command{Script: script}, capture)
 	// One that no process can be given is an error only for a script that names it.
 	if output != nil && (fitsVariable(*output) || slices.Contains(r.uses(t, script).Variables, record.OutputVariable)) {

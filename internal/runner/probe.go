@@ -43,10 +43,12 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 func (r *Runner) askWhen(ctx context.Context, t *plan.Task, out *scheduler.Outcome) {
 	capture := r.capture(t, false)
 	ctx, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
-	err := finish(r.script(ctx, t, t.When, nil, capture))
+	err := finish(r.condition(ctx, t, capture))
 	out.Tail = capture.close()
 	if exit, ok := errors.AsType[*proc.ExitError](err); ok && exit.Code == 1 {
 		out.Skip = true
+	} else if errors.Is(err, errFalse) {
+		out.Skip, out.Reason = true, err.Error()
 	} else if err != nil {
 		out.Err = fmt.Errorf(`"when" broke, and so is neither true nor false: %w`, err)
 	}

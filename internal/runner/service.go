@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/timing"
+	"example.com/dagrun/internal/toolbox"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -184,9 +186,7 @@ func (r *Runner) awaitReady(ctx context.Context, v *service, t *plan.Task) (prin
 	// The first pause lets a service whose port is taken end, before its check passes on the other server.
 	for pause := readyPoll; timing.Sleep(ctx, pause) == nil; pause = cmp.Or(time.Duration(t.Check.Every), readyPoll) {
 		var poll pollOutput
-		command := r.command(t, plan.Command{Script: t.Check.Run}, &capture{})
-		command.Stdout, command.Stderr = &poll, &poll
-		failure := r.start(ctx, command)
+		failure := r.pollService(ctx, t, &poll)
 		if failure == nil && v.ended.Err() == nil {
 			return nil, finish(nil)
 		} else if ctx.Err() == nil {
@@ -198,6 +198,15 @@ func (r *Runner) awaitReady(ctx context.Context, v *service, t *plan.Task) (prin
 		return printed, fmt.Errorf("%w; its check failed: %w", stopped, err)
 	}
 	return nil, stopped
+}
+
+func (r *Runner) pollService(ctx context.Context, t *plan.Task, printed io.Writer) error {
+	if call := plan.CallIn(t.Check.Run); call != nil {
+		return r.Tools.Call(ctx, toolbox.Call{Name: call.Tool, Args: call.Args, Dir: r.dirOf(t), Stdout: printed, Stderr: printed})
+	}
+	command := r.command(t, plan.Command{Script: t.Check.Run}, &capture{})
+	command.Stdout, command.Stderr = printed, printed
+	return r.start(ctx, command)
 }
 
 // pollOutput keeps the whole lines at the start of what is written to it. Half a line could hold half a secret.

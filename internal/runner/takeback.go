@@ -58,6 +58,8 @@ func (r *Runner) Capture(e *record.Execution) {
 	}
 
 	e.Undo, e.Cleanup = r.targetOf(t, undo, variables), r.targetOf(t, cleanup, variables)
+	addCall(&e.Undo, t.Undo, e)
+	addCall(&e.Cleanup, t.Cleanup, e)
 
 	err := r.Store.SaveValues(r.RunID, e.ID, variables)
 	r.executions.mu.Lock()
@@ -110,6 +112,10 @@ func (r *Runner) takeBack(ctx context.Context, job *scheduler.Job, step journal.
 		script = e.Task.Cleanup
 	}
 	if r.Store.ReadValues(r.RunID, e.ID).Done[step] { // the disk was too full for the journal to say so
+		return
+	}
+	if plan.IsCall(script) {
+		r.takeBackByCall(ctx, job, step, script, out)
 		return
 	}
 	then, t, err := r.asItWas(ctx, e, r.uses(e.Task, script).Variables, job.Task.ID)

@@ -18,6 +18,7 @@ import (
 	"example.com/dagrun/internal/argschema"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/plan"
@@ -150,7 +151,10 @@ func (b *Box) Call(ctx context.Context, call Call) (err error) {
 	if !known {
 		return b.unknown(call.Name)
 	}
-	if call.Args, err = argschema.Prepare(e.spec.Parameters, call.Args); err != nil {
+	if call.Name != invocation.Program {
+		call.Args, err = argschema.Prepare(e.spec.Parameters, call.Args)
+	}
+	if err != nil {
 		return fmt.Errorf("wrong arguments for tool %s: %w", call.Name, err)
 	}
 	if ctx.Err() != nil {
