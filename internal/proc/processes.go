@@ -80,7 +80,12 @@ func (p *Processes) Run(ctx context.Context, c Command) error {
 	defer l.removeScript()
 	return p.limiter.run(ctx, c.isServer(),
 		func() error { return p.start(l) },
-		func() error { return p.wait(ctx, l) })
+		func() error {
+			if c.Started != nil {
+				c.Started()
+			}
+			return p.wait(ctx, l)
+		})
 }
 
 // launch is the state of one call of Run.

@@ -41,6 +41,10 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 		r.takeBack(ctx, job, journal.Undo, out)
 		return
 	}
+	if t.Service && t.HasAction() {
+		r.serve(ctx, job, out)
+		return
+	}
 	pending, err := r.Fresh.Begin(job)
 	if out.Err = err; err != nil {
 		return
@@ -109,13 +113,13 @@ func (r *Runner) readsOwnOutput(t *plan.Task) bool {
 
 // check runs a task's check, again and again if it is polled.
 func (r *Runner) check(ctx context.Context, t *plan.Task, output *string, capture *capture) error {
-	limit := t.Check.Timeout
-	if t.Check.Every > 0 && t.Timeout == 0 {
+	limit, every := t.Check.Timeout, pollInterval(t)
+	if every > 0 && t.Timeout == 0 {
 		limit = cmp.Or(limit, defaultPollTime)
 	}
 	ctx, finish := timing.WithTimeout(ctx, limit)
 	err := r.script(ctx, t, t.Check.Run, output, capture)
-	for err != nil && t.Check.Every > 0 && timing.Sleep(ctx, time.Duration(t.Check.Every)) == nil {
+	for err != nil && every > 0 && timing.Sleep(ctx, every) == nil {
 		err = r.script(ctx, t, t.Check.Run, output, capture)
 	}
 	if err = finish(err); err != nil {

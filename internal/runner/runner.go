@@ -193,11 +193,7 @@ func (r *Runner) do(ctx context.Context, job *scheduler.Job, out *scheduler.Outc
 	case scheduler.JobProbe:
 		r.probe(ctx, job, out)
 	case scheduler.JobAttempt:
-		if job.Task.Service && job.Task.HasAction() {
-			r.serve(ctx, job, out)
-		} else {
-			r.attempt(ctx, job, out)
-		}
+		r.attempt(ctx, job, out)
 	case scheduler.JobCleanup:
 		endWatch := r.watch(job.Task)
 		r.takeBack(ctx, job, journal.Cleanup, out)

@@ -33,9 +33,6 @@ var errNotForeground = errors.New("exit status 0; a service must stay in the for
 // serve is the attempt of a service. It ends when the service is ready, and leaves it running.
 func (r *Runner) serve(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
-	if out.Err = cmp.Or(r.admit(t), r.Ready(false)); out.Err != nil {
-		return
-	}
 	success, inputs, err := r.Fresh.Service(job)
 	if out.Err = err; err != nil {
 		return
@@ -53,7 +50,7 @@ func (r *Runner) serve(ctx context.Context, job *scheduler.Job, out *scheduler.O
 	r.startService(ctx, v, t, job.Secrets, out)
 	endWatch(out)
 	if success.Failed = out.Err != nil; success.Failed {
-		r.Services.stop(v)
+		r.Services.stop(v) // it may be ready, and a repair's task that changed what it may not
 	}
 }
 
@@ -88,7 +85,9 @@ func (r *Runner) serviceUses(t *plan.Task) []string {
 
 // startService starts a service in place of any other of its id, and waits until it is ready. One that is not has been stopped.
 func (r *Runner) startService(ctx context.Context, v *service, t *plan.Task, secrets []string, out *scheduler.Outcome) {
-	r.Services.Stop(t.ID)
+	if r.Services.owner != nil { // within a run, the scheduler has seen to this
+		r.Services.Stop(t.ID)
+	}
 	began := time.Now()
 	r.launch(v, t, secrets)
 	printed, err := r.awaitReady(ctx, v, t)
@@ -128,11 +127,13 @@ func (r *Runner) launch(v *service, t *plan.Task, secrets []string) {
 	life, v.cancel = context.WithCancel(context.Background())
 	v.ended, end = context.WithCancel(context.Background())
 	v.died, die = context.WithCancel(context.Background())
-	v.finished = make(chan struct{})
+	v.started, v.finished = make(chan bool, 1), make(chan struct{})
+	command.Started = func() { v.started <- true }
 	services.add(v)
 	go func() {
 		defer close(v.finished)
 		err := start(life, command)
+		close(v.started)
 		v.tail = capture.close()
 		if !errors.Is(err, context.Canceled) {
 			err = fmt.Errorf("the service ended early: %w", cmp.Or(redact.Error(r.Masker, err), errNotForeground))
@@ -174,8 +175,20 @@ func (r *Runner) cleanUpAfter(v *service, t *plan.Task) {
 	r.Services.tell(finished)
 }
 
+// pollInterval is how often a task's check is tried, or 0 for once. That of a service is always polled, also after its fallback.
+func pollInterval(t *plan.Task) time.Duration {
+	if t.Service && t.Check.Every == 0 {
+		return readyPoll
+	}
+	return time.Duration(t.Check.Every)
+}
+
 // awaitReady polls the check of a service. printed is what the last poll printed; the others would only fill the log.
 func (r *Runner) awaitReady(ctx context.Context, v *service, t *plan.Task) (printed []byte, err error) {
+	if !<-v.started {
+		<-v.ended.Done()
+		return nil, context.Canceled // unless v.lost says more
+	}
 	if t.Check == nil {
 		return nil, context.Cause(ctx)
 	}
@@ -184,7 +197,7 @@ func (r *Runner) awaitReady(ctx context.Context, v *service, t *plan.Task) (prin
 	defer context.AfterFunc(v.ended, cancel)()
 	ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, policy.TimeLimit(t), defaultPollTime))
 	// The first pause lets a service whose port is taken end, before its check passes on the other server.
-	for pause := readyPoll; timing.Sleep(ctx, pause) == nil; pause = cmp.Or(time.Duration(t.Check.Every), readyPoll) {
+	for pause := readyPoll; timing.Sleep(ctx, pause) == nil; pause = pollInterval(t) {
 		var poll pollOutput
 		failure := r.pollService(ctx, t, &poll)
 		if failure == nil && v.ended.Err() == nil {

@@ -53,7 +53,9 @@ type service struct {
 	processes *proc.Processes
 	cleanUp   func()
 
-	cancel context.CancelFunc
+	// started yields true once there is a process, and is closed when there is none.
+	started chan bool
+	cancel  context.CancelFunc
 	// ended is done once the process has gone. died is done before that if it ended by itself, and lost then says how.
 	ended, died context.Context
 	lost        *scheduler.TaskError
