@@ -41,10 +41,15 @@ func (c *checker) links(tasks []plan.Task, outer func(id string) *plan.Task) (da
 			c.duplicate(t, find(t.ID))
 		}
 	}
+	hasService := false
 	for i := range tasks {
 		if t := &tasks[i]; t.Matrix != nil || len(t.Fallback) > 0 {
 			c.checkLatent(t, find)
 		}
+		hasService = hasService || tasks[i].Service
+	}
+	if hasService {
+		c.serviceOutputs(tasks, find)
 	}
 
 	var stuck []int32

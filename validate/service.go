@@ -1,6 +1,10 @@
 package validate
 
-import "example.com/dagrun/plan"
+import (
+	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/refs"
+	"example.com/dagrun/plan"
+)
 
 // service rejects the fields that contradict a task which keeps running.
 func (c *checker) service(t *plan.Task) {
@@ -25,5 +29,18 @@ func (c *checker) service(t *plan.Task) {
 		if f.set {
 			c.invalid(t, f.name, `is a "service", so it cannot have %q, here or from a parent: %s`, f.name, f.because)
 		}
+	}
+}
+
+// serviceOutputs rejects references to the output of a service, which never ends.
+func (c *checker) serviceOutputs(tasks []plan.Task, find func(id string) *plan.Task) {
+	for i := range tasks {
+		t := &tasks[i]
+		fields.EachRef(t, func(field fields.Piece, ref refs.Ref) {
+			if source := find(ref.Name); ref.IsOutput() && source != nil && source.Service {
+				c.fail("invalid_reference", t.At(field.Name, field.Key),
+					"task %q reads the output of %q, but a service gives no output; choose the value in a task that both depend on", t.ID, ref.Name)
+			}
+		})
 	}
 }
