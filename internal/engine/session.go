@@ -122,7 +122,7 @@ func (s *session) begin(ctx context.Context, p *plan.Plan, params, env map[strin
 	cfg := runner.Config{
 		RunID: s.id, Plan: p, ToolsFile: s.toolsFile, Dir: s.dir, Scope: s.scope(), Environ: s.Environ, Env: env, Dotenv: s.dotenv, Fresh: s.fresh, Rerun: s.Rerun,
 		Store: s.store, History: s.history, Masker: &s.masker, Grace: s.Grace, Services: s.Services,
-		Funcs: s.Tools, Do: s.Do, StartServer: s.StartServer, Model: s.model, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
+		Funcs: s.Tools, Do: s.Do, Repair: s.Repair, StartServer: s.StartServer, Model: s.model, Concurrency: s.Concurrency, Force: s.Force, Learn: !s.NoLearn,
 		Editable: slices.Concat(p.Editable, s.AllowEdit), Network: s.AllowNetwork,
 		Emit: s.emit, Ready: s.ready, AcquireTerminal: s.Terminal, TerminalOutput: s.TerminalOutput,
 	}
@@ -153,6 +153,7 @@ func (s *session) openChecker(p *plan.Plan, params map[string]string) {
 func (s *session) config() scheduler.Config {
 	cfg := s.Config()
 	cfg.Variable, cfg.KeepServices = s.variable, s.Services != nil
+	cfg.KeepOutputs = !s.ShortOutputs
 	cfg.Records, cfg.Seed, cfg.Locks = true, record.Of(runid.New()), true
 	return cfg
 }

@@ -50,6 +50,7 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 		return
 	}
 	capture := r.capture(t, job.Keep || r.readsOwnOutput(t))
+	capture.job = job
 	if saved.readsOutput {
 		capture.saveFor(job.Execution)
 	}
@@ -86,6 +87,7 @@ func (r *Runner) actAndCheck(ctx context.Context, job *scheduler.Job, capture *c
 	bounded, finish := timing.WithTimeout(ctx, policy.TimeLimit(t))
 	if t.HasAction() {
 		err = r.act(bounded, job, capture)
+		out.Ending = endingOf(bounded, err)
 		if marked && outcomeKnown(bounded, err) {
 			defer r.Store.ClearUnknown(r.Scope, t.ID)
 		}
@@ -119,7 +121,7 @@ func (r *Runner) check(ctx context.Context, t *plan.Task, output *string, captur
 	}
 	ctx, finish := timing.WithTimeout(ctx, limit)
 	err := r.script(ctx, t, t.Check.Run, output, capture)
-	for err != nil && every > 0 && timing.Sleep(ctx, every) == nil {
+	for err != nil && every > 0 && !errors.Is(err, scheduler.ErrPermanent) && timing.Sleep(ctx, every) == nil {
 		err = r.script(ctx, t, t.Check.Run, output, capture)
 	}
 	if err = finish(err); err != nil {
@@ -151,7 +153,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	}
 	defer leave()
 	if t.Tool != "" {
-		return r.call(ctx, t, t.Tool, t.Args, capture, &capture.stderr)
+		return r.invoke(ctx, t, t.Tool, t.Args, capture, capture)
 	}
 	command := r.command(t, t.Run, capture)
 	command.Args, command.Stdout = t.From().Args, capture

@@ -43,6 +43,9 @@ func (r *Runner) failureOf(incident *scheduler.Incident) history.Failure {
 // repair asks the model, with what history knows of the same failure.
 func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*plan.Patch, error) {
 	r.early.forget()
+	if r.Repair != nil {
+		return r.Repair(ctx, incident)
+	}
 	if incident.Cause != plan.CauseRepair {
 		return r.Model.Investigate(ctx, incident, nil, &workshop.Workshop{})
 	} else if !r.Learn {

@@ -61,6 +61,8 @@ type Config struct {
 	StartServer toolbox.StartServer
 	// Do, if set, does the tasks that have only a description.
 	Do scheduler.Func
+	// Repair, if set, is asked for repairs in place of Model.
+	Repair func(context.Context, *scheduler.Incident) (*plan.Patch, error)
 	// Model is nil unless one has been asked for.
 	Model Model
 	// Concurrency bounds tasks and the tool calls of model steps together.
