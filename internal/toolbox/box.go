@@ -73,7 +73,7 @@ type Box struct {
 	config  Config
 	tools   map[string]entry
 	servers []Server
-	web     *web
+	closers []func()
 }
 
 type entry struct {
@@ -206,8 +206,8 @@ func (b *Box) Close() error {
 		}
 	}
 	stopping.Wait()
-	if b.web != nil {
-		b.web.client.CloseIdleConnections()
+	for _, release := range b.closers {
+		release()
 	}
 	return nil
 }

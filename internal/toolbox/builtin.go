@@ -23,6 +23,18 @@ var errTooLarge = errors.New("the most that a built-in tool reads at once; use a
 // taskDir is the context key of Call.Dir.
 type taskDir struct{}
 
+// Builtin is a built-in tool that another package has made for one Box. Close may be nil.
+type Builtin struct {
+	Func    tool.Func
+	Timeout time.Duration
+	Close   func()
+}
+
+var registered = map[string]func(*plan.Plan) Builtin{}
+
+// Register adds a built-in tool. Call it from an init function.
+func Register(name string, open func(*plan.Plan) Builtin) { registered[name] = open }
+
 func (b *Box) addBuiltin(name string) error {
 	files := folder{
 		dir: b.config.Dir, stateDir: b.config.StateDir, code: b.config.codeFiles(),
@@ -41,14 +53,15 @@ func (b *Box) addBuiltin(name string) error {
 		f = tool.New(name, "List the files in a folder and below it, one path a line.", files.list).ReadOnly()
 	case "search":
 		f = tool.New(name, "Find the lines of text files that match a regular expression, as PATH:LINE:TEXT.", files.search).ReadOnly()
-	case "http":
-		b.web = newWeb(b.config.Plan.Hosts)
-		f = tool.New(name, "Make an HTTP request and return the reply's body. Hosts allowed: "+b.web.hostList()+".", b.web.request)
-		timeout = time.Minute
-	case "calculate":
-		f = tool.New(name, "Work out an arithmetic expression and return the number.", calculate).ReadOnly()
 	default:
-		return fmt.Errorf("there is no built-in tool %q; validate the plan to see their names", name)
+		if registered[name] == nil {
+			return fmt.Errorf("there is no built-in tool %q; validate the plan to see their names", name)
+		}
+		builtin := registered[name](b.config.Plan)
+		f, timeout = builtin.Func, builtin.Timeout
+		if builtin.Close != nil {
+			b.closers = append(b.closers, builtin.Close)
+		}
 	}
 	_, spec, err := f.Describe()
 	if err != nil {
@@ -60,8 +73,8 @@ func (b *Box) addBuiltin(name string) error {
 	}})
 }
 
-// readContent refuses what is too large, because part of a file would pass for the whole.
-func readContent(r io.Reader, what string) ([]byte, error) {
+// ReadContent refuses what is too large, because part of a file would pass for the whole.
+func ReadContent(r io.Reader, what string) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r, maxContentBytes+1))
 	if len(content) > maxContentBytes {
 		return nil, fmt.Errorf("%s is larger than %s, %w", what, humanize.IBytes(maxContentBytes), errTooLarge)

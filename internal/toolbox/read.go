@@ -63,7 +63,7 @@ func openRegular(root *os.Root, path string) (*os.File, error) {
 }
 
 func readText(file io.Reader, name string) (string, error) {
-	content, err := readContent(file, name)
+	content, err := ReadContent(file, name)
 	if err == nil {
 		err = checkText(content, name)
 	}

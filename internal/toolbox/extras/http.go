@@ -1,4 +1,4 @@
-package toolbox
+package extras
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/dagrun/internal/toolbox"
 )
 
 const maxRedirects = 10
@@ -98,7 +100,7 @@ func (w *web) request(ctx context.Context, args httpArgs) (string, error) {
 		return "", err
 	}
 	defer reply.Body.Close()
-	body, err := readContent(reply.Body, "the reply")
+	body, err := toolbox.ReadContent(reply.Body, "the reply")
 	if err != nil {
 		return "", err
 	}
