@@ -57,6 +57,13 @@ const (
 	Notice          EventType = "notice"          // Text
 )
 
+// The types of event that "dagrun watch" adds between its runs.
+const (
+	WatchWaiting EventType = "watch.waiting" // Text
+	WatchChanged EventType = "watch.changed" // Text names the files
+	WatchFailed  EventType = "watch.failed"  // Error, for which nothing could run
+)
+
 // CleanupStillDue is the Reason of a cleanup that was killed, or never started. A resume runs it.
 const CleanupStillDue = "still due"
 
@@ -167,6 +174,8 @@ type Start struct {
 	// Scope names the plan in the state folder, wherever that is moved. Parent is the run whose task started this one.
 	Scope  string `json:"scope,omitzero"`
 	Parent string `json:"parent,omitzero"`
+	// Watch says that "dagrun watch" started it.
+	Watch bool `json:"watch,omitzero"`
 	// Selected lists the tasks of the run. Nil means every task of the plan.
 	Selected    []string `json:"selected,omitzero"`
 	Parallel    bool     `json:"parallel,omitzero"`

@@ -47,7 +47,7 @@ func Root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run a plan:", []*cobra.Command{execCommand(), validateCommand(), resumeCommand(), undoCommand()}},
+		{"Run a plan:", []*cobra.Command{execCommand(), watchCommand(), validateCommand(), resumeCommand(), undoCommand()}},
 		{"Work with a model:", []*cobra.Command{runCommand(), applyCommand(), planCommand(), decomposeCommand(), toolsCommand(), statsCommand()}},
 		{"Look:", []*cobra.Command{listCommand(), graphCommand(), runsCommand(), showCommand(), logsCommand(), reportCommand()}},
 	}

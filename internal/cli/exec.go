@@ -149,7 +149,7 @@ func recordedCommand(flags *Flags, do func(context.Context, engine.Which, engine
 // run shows a local run, or the forecast of a dry one.
 func (f *Flags) run(opts dagrun.Options, file *PlanFile, do func(context.Context, dagrun.Options) (*dagrun.Result, error)) error {
 	var result *dagrun.Result
-	err := f.Watch(opts, f.continuation(file), func(ctx context.Context, opts dagrun.Options) (err error) {
+	err := f.Show(opts, f.continuation(file), func(ctx context.Context, opts dagrun.Options) (err error) {
 		result, err = do(ctx, opts)
 		return err
 	})

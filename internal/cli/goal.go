@@ -154,7 +154,7 @@ func modelCommand(command *cobra.Command, write func(context.Context, dagrun.Opt
 		var p *plan.Plan
 		asYAML, stdout := false, command.OutOrStdout()
 		command.SetOut(command.ErrOrStderr()) // progress must not mix with the plan
-		err = flags.Watch(opts, nil, func(ctx context.Context, opts dagrun.Options) (err error) {
+		err = flags.Show(opts, nil, func(ctx context.Context, opts dagrun.Options) (err error) {
 			p, asYAML, err = write(ctx, opts, args)
 			return err
 		})

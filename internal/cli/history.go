@@ -56,6 +56,9 @@ func printRuns(out table, entries []journal.Entry) error {
 		if e.File != "" {
 			what = strings.Join(append([]string{filepath.Base(e.File)}, e.Targets...), " ")
 		}
+		if e.Watch {
+			what = "watch: " + what
+		}
 		took := max(plan.Duration(cmp.Or(e.Ended, time.Now()).Sub(e.Began))-e.Paused, 0)
 		out.row(journal.Short(e.ID), e.Began.Local().Format(timeLayout), string(e.Status), took.String(), fmt.Sprintf("%d/%d", e.Done, e.Total), shorten(what))
 	}

@@ -85,7 +85,7 @@ func (f *Flags) writeProjectStarter(path, next string) error {
 	}
 	opts.Dir = filepath.Dir(path)
 	var p *plan.Plan
-	err = f.Watch(opts, nil, func(ctx context.Context, opts dagrun.Options) (err error) {
+	err = f.Show(opts, nil, func(ctx context.Context, opts dagrun.Options) (err error) {
 		p, err = agent.Starter(ctx, agent.From(opts))
 		return err
 	})

@@ -30,7 +30,7 @@ func Exec(ctx context.Context, p *plan.Plan, opts Options) (result *Result, err 
 	defer func() {
 		// A resume of the run that left a "once" task unknown is a way on, and stays open.
 		unknown, _ := errors.AsType[*runner.UnknownOutcome](err)
-		if result == nil && (unknown == nil || !s.isLast(unknown.RunID)) {
+		if result == nil && s.Watch == nil && (unknown == nil || !s.isLast(unknown.RunID)) {
 			s.NoteRefused(s.file)
 		}
 	}()
@@ -44,7 +44,11 @@ func Exec(ctx context.Context, p *plan.Plan, opts Options) (result *Result, err 
 	if err != nil {
 		return nil, err
 	}
+	if s.Watch != nil && s.Watch.Only != nil {
+		cfg.Affected = &scheduler.Affected{Tasks: s.Watch.Only}
+	}
 	result, err = s.execute(ctx, report, cfg, func(start *scheduler.Start) {
+		start.Watch = s.Watch != nil
 		digest := digestOf(report.Plan, s.dir)
 		start.Digest, start.Files = digest.whole, digest.files
 	})
@@ -196,6 +200,9 @@ func (s *session) drive(ctx context.Context, core *scheduler.Core) {
 		}()
 	}
 	scheduler.Drive(ctx, core, func(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
+		if s.Watch != nil && (job.Kind == scheduler.JobProbe || job.Kind == scheduler.JobAttempt) {
+			defer s.Watch.Observe(job)(out)
+		}
 		if job.Kind == scheduler.JobAsk {
 			out.Yes, out.Err = s.ask(ctx, *job.Question)
 		} else {

@@ -65,6 +65,8 @@ type Options struct {
 	StartServer toolbox.StartServer
 	// Services, if set, keeps services running from one run to the next.
 	Services *runner.Services
+	// Watch, if set, makes an Exec one run of a watch.
+	Watch *Watch
 }
 
 // Options that choose work which a function may not do.

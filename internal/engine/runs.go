@@ -149,7 +149,7 @@ func (s *session) checkNewer(run *journal.Run, undoing bool) (redone map[string]
 			continue
 		}
 		for _, id := range overlap(run, other, undoing) {
-			if !s.DespiteNewer {
+			if !s.DespiteNewer && (!e.Watch || undoing) { // a watch does nothing that a person would mind having done again
 				return nil, usage("run %s has since done %q, so this older run could overwrite its work; give %s to go on anyway",
 					journal.Short(e.ID), id, option.DespiteNewer)
 			}

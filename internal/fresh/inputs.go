@@ -19,6 +19,8 @@ type Inputs struct {
 	globs globs
 	// Files are the scripts and programs that its commands name, and its dotenv files. A link stands beside what it leads to.
 	Files []string
+	// Dotenv are the dotenv files among them.
+	Dotenv []string
 	// links are those that Walk has followed. outputLinks lead to the roots of "generates".
 	links, outputLinks []alias
 }
@@ -33,17 +35,15 @@ func (c *Checker) InputsOf(t *plan.Task) (*Inputs, error) {
 		return nil, err
 	}
 	in := &Inputs{tree: c.tree, globs: g}
-	add := func(file string) {
-		file = filepath.ToSlash(file)
-		in.Files = fields.Union(in.Files, slices.Compact([]string{path.Join(Physical(path.Dir(file)), path.Base(file)), Physical(file)}))
-	}
+	add := func(file string) { in.Files = fields.Union(in.Files, Names(filepath.ToSlash(file))) }
 	c.EachScript(t, add)
 	if tool, declared := c.Tools[t.Tool]; declared {
 		c.EachScript(&plan.Task{Dir: cmp.Or(tool.Dir, t.Dir), Env: t.Env, Run: tool.Run}, add)
 	}
 	for _, file := range t.Dotenv {
-		add(resolve(c.tree.dir, filepath.ToSlash(fields.Unanchor(file))))
+		in.Dotenv = fields.Union(in.Dotenv, Names(resolve(c.tree.dir, filepath.ToSlash(fields.Unanchor(file)))))
 	}
+	in.Files = fields.Union(in.Files, in.Dotenv)
 	for _, list := range g.generates {
 		for _, p := range list.patterns {
 			in.outputLinks = withAlias(in.outputLinks, alias{Physical(p.root), p.root})
@@ -59,6 +59,11 @@ func Physical(full string) string {
 		return path.Join(Physical(path.Dir(full)), path.Base(full))
 	}
 	return cmp.Or(filepath.ToSlash(resolved), full)
+}
+
+// Names returns where a file is and, if it is a link, where that leads.
+func Names(file string) []string {
+	return slices.Compact([]string{path.Join(Physical(path.Dir(file)), path.Base(file)), Physical(file)})
 }
 
 func withAlias(aliases []alias, a alias) []alias {
@@ -146,7 +151,12 @@ func anyName(aliases []alias, physical string, test func(logical string) bool) b
 
 // Reads reports whether a file is one of the task's inputs.
 func (in *Inputs) Reads(file string) bool {
-	return slices.Contains(in.Files, file) || anyName(in.links, file, func(name string) bool { return selects(in.globs.sources, name) })
+	return slices.Contains(in.Files, file) || in.IsSource(file)
+}
+
+// IsSource reports whether the task's sources take in a file.
+func (in *Inputs) IsSource(file string) bool {
+	return anyName(in.links, file, func(name string) bool { return selects(in.globs.sources, name) })
 }
 
 // ReadsBelow reports whether an input can lie below a path, as when a folder, a link or a submodule comes or goes as a whole.
@@ -178,4 +188,11 @@ func (p pattern) leadsThrough(folder string) bool {
 // Generates reports whether a file is one of the task's outputs.
 func (in *Inputs) Generates(file string) bool {
 	return anyName(in.outputLinks, file, func(name string) bool { return selects(in.globs.generates, name) })
+}
+
+// GeneratesBelow reports whether an output can lie below a path.
+func (in *Inputs) GeneratesBelow(folder string) bool {
+	return anyName(in.outputLinks, folder, func(name string) bool {
+		return slices.ContainsFunc(in.globs.generates, func(g glob) bool { return !g.excludes && g.any(pattern.leadsThrough, name) })
+	})
 }

@@ -24,6 +24,7 @@ type tally struct {
 	File    string        `json:"file,omitzero"`
 	Scope   string        `json:"scope,omitzero"`
 	Parent  string        `json:"parent,omitzero"`
+	Watch   bool          `json:"watch,omitzero"`
 	Targets []string      `json:"targets,omitempty"`
 	Done    int           `json:"done"`
 	Total   int           `json:"total"`
@@ -40,7 +41,7 @@ func tallyOf(run *Run, bytes int64) tally {
 
 func (t *tally) describe(start *scheduler.Start, p *plan.Plan) {
 	t.Goal, t.File, t.Targets = start.Goal, start.File, start.Targets
-	t.Scope, t.Parent = start.Scope, start.Parent
+	t.Scope, t.Parent, t.Watch = start.Scope, start.Parent, start.Watch
 	if t.Goal == "" && p != nil {
 		t.Goal = p.Goal
 	}

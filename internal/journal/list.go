@@ -33,8 +33,10 @@ type Entry struct {
 	Goal   string        `json:"goal,omitzero"`
 	File   string        `json:"file,omitzero"`
 	// Scope names its plan, as Store.Scope does. Parent is the run whose task started it.
-	Scope   string   `json:"-"`
-	Parent  string   `json:"parent,omitzero"`
+	Scope  string `json:"-"`
+	Parent string `json:"parent,omitzero"`
+	// Watch says that a watch started it, and no person has resumed it.
+	Watch   bool     `json:"watch,omitzero"`
 	Targets []string `json:"targets,omitempty"`
 	Done    int      `json:"done"`
 	Total   int      `json:"total"`
@@ -57,11 +59,11 @@ func (s Store) List(limit int) ([]Entry, error) {
 // and returns them. It passes over a run that is alive, and returns as due those that still have a cleanup to run.
 func (s Store) Prune(sel Selector, keep int, olderThan time.Duration, dryRun bool) (pruned, due []Entry, err error) {
 	entries, err := s.Runs(sel)
-	seen := map[bool]int{} // nested runs are counted apart, so that they do not push out those that a person started
+	seen := map[bool]int{} // nested runs and a watch's are counted apart, so that they do not push out those that a person started
 	for e := range entries {
-		nested := e.Parent != ""
-		seen[nested]++
-		if seen[nested] <= keep || olderThan > 0 && time.Since(e.Ended) < olderThan || s.Alive(e.ID) {
+		automatic := e.Parent != "" || e.Watch
+		seen[automatic]++
+		if seen[automatic] <= keep || olderThan > 0 && time.Since(e.Ended) < olderThan || s.Alive(e.ID) {
 			continue
 		}
 		if s.owesCleanup(e) {
@@ -131,7 +133,7 @@ func (s Store) entry(runID string) (e Entry, exists bool) {
 		t.Last = t.Began
 	}
 	e = Entry{ID: runID, Began: t.Began, Ended: t.Last, Paused: t.Paused, Goal: t.Goal, File: t.File, Targets: t.Targets, Done: t.Done, Total: t.Total}
-	e.Scope, e.Parent = s.scopeOf(&t), t.Parent
+	e.Scope, e.Parent, e.Watch = s.scopeOf(&t), t.Parent, t.Watch
 	e.Status = Outcome(t.Status, t.Undo, alive)
 	if alive {
 		e.Ended = time.Time{}

@@ -51,7 +51,7 @@ func (s Store) Runs(sel Selector) (iter.Seq[Entry], error) {
 	if sel.File != "" {
 		match = func(e Entry) bool { return e.Scope == s.Scope(sel.Dir, sel.File) }
 	} else if scope := s.Scope(sel.Dir, sel.Default); sel.Default != "" {
-		if _, ran := first(entries, func(e Entry) bool { return e.Scope == scope }); ran {
+		if _, ran := first(entries, func(e Entry) bool { return e.Scope == scope && !e.Watch }); ran {
 			match = func(e Entry) bool { return e.Scope == scope || e.Scope == here }
 		}
 	}
@@ -72,7 +72,7 @@ func (s Store) Last(sel Selector) (Entry, error) {
 		return Entry{}, err
 	}
 	for _, parent := range slices.Compact([]string{sel.Parent, ""}) {
-		if e, found := first(runs, func(e Entry) bool { return e.Parent == parent }); found {
+		if e, found := first(runs, func(e Entry) bool { return e.Parent == parent && !e.Watch }); found {
 			return e, nil
 		}
 	}

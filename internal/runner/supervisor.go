@@ -173,10 +173,16 @@ func (s *Services) tell(e scheduler.Event) {
 	}
 }
 
+// maxIdleLog keeps a service that runs for days from filling the state folder.
+const maxIdleLog = 16 << 20
+
 // appendTo adds to a log, if its run has not been pruned. The owner has the text in any case.
 func appendTo(log, text string) {
 	_ = os.Mkdir(filepath.Dir(log), 0o700)
 	if file, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err == nil {
+		if info, err := file.Stat(); err == nil && info.Size() > maxIdleLog && file.Truncate(0) == nil {
+			text = "[earlier output was dropped]\n" + text
+		}
 		_, _ = file.WriteString(text)
 		_ = file.Close()
 	}

@@ -46,7 +46,7 @@ If this process is killed or its terminal closes, the run goes on.`,
 				if detach {
 					return submit(command, c, p, opts)
 				}
-				return flags.Watch(opts.Options, nil, func(ctx context.Context, watched dagrun.Options) error {
+				return flags.Show(opts.Options, nil, func(ctx context.Context, watched dagrun.Options) error {
 					opts.Options = watched
 					return execute(ctx, c, p, opts)
 				})
@@ -125,7 +125,7 @@ func attachCommand(server *connection) *cobra.Command {
 				return err
 			}
 			return server.with(command.Context(), nil, func(c *cluster.Cluster) error {
-				return flags.Watch(opts, nil, func(ctx context.Context, opts dagrun.Options) error {
+				return flags.Show(opts, nil, func(ctx context.Context, opts dagrun.Options) error {
 					_, err := c.Follow(ctx, args[0], opts)
 					return err
 				})
