@@ -35,6 +35,9 @@ func takesBack(t *plan.Task) bool { return t.Undo != "" || t.Cleanup != "" || t.
 func (c *Core) loadExecutions(order []int32) {
 	for _, earlier := range c.cfg.Executions {
 		c.addExecution(&execution{Execution: *earlier})
+		if earlier.Task.Service && c.services == nil { // it may have left the plan
+			c.services = newServices(c)
+		}
 	}
 	for _, i := range order {
 		n := &c.nodes[i]
@@ -79,7 +82,7 @@ func (c *Core) newExecution(i int32, id record.Hash) *execution {
 	e := &execution{Execution: record.Execution{ID: id, Action: record.Of(t.Action()), Request: c.request(i)}}
 	e.Task = takeBack(c.fillExcept(i, c.isSecret))
 	e.filled = takeBack(c.fillExcept(i, func(refs.Ref) bool { return false }))
-	e.Sources = c.sourcesOf(e.Task)
+	e.Sources, e.BuiltOn = c.sourcesOf(e.Task), c.foundations(i)
 	return e
 }
 
@@ -114,7 +117,7 @@ func (c *Core) noteStart(i int32, id record.Hash) {
 			c.begun(c.newExecution(part, c.nextExecution()))
 		case moved: // a parent is undone before its parts
 			c.starts++
-			e.order = c.starts
+			e.order, e.BuiltOn = c.starts, c.foundations(part)
 			c.publish(e)
 		}
 		moved = true

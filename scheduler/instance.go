@@ -16,7 +16,6 @@ type instance struct {
 	// node is none for one that was revived: started as it once was, for a cleanup or an undo. overdue says for an overdue cleanup.
 	node    int32
 	overdue bool
-	builtOn []string
 	// users are nodes behind it that may not have settled, as of a graph of that size. pinned says that it is kept until the run ends.
 	users  []int32
 	size   int
@@ -35,8 +34,8 @@ type instances struct {
 	// list has each after those that it is built on.
 	list []*instance
 	jobs []Job
-	// graph is the core whose executions are taken back: this one, or the one that it is the undo of.
-	graph *Core
+	// forward is the core whose executions are taken back: this one, or the one that it is the undo of.
+	forward *Core
 	// held are cleanups and undos that have been made and not handed out. reviving says that a service is starting for the first.
 	held     []Job
 	reviving bool
@@ -84,7 +83,7 @@ func (c *Core) nextWithServices(job *Job) bool {
 func (c *Core) becameReady(job *Job, out *Outcome) {
 	info := c.nodes[job.node].edit()
 	info.success = cmp.Or(out.Record, &record.Success{Execution: job.Execution})
-	c.adopt(&instance{execution: info.execution, node: job.node, builtOn: job.BuiltOn})
+	c.adopt(&instance{execution: info.execution, node: job.node})
 }
 
 // adopt takes on the process of a service that is ready.
@@ -98,7 +97,7 @@ func (c *Core) adopt(x *instance) {
 // retire has an instance stopped, after those that are built on it. Until it has gone, it counts as a job that is out.
 func (c *Core) retire(x *instance, outdated bool) {
 	for _, other := range c.services.list {
-		if !other.retired && (other == x || slices.Contains(other.builtOn, x.Task.ID)) {
+		if !other.retired && (other == x || slices.Contains(other.BuiltOn, x.Task.ID)) {
 			other.retired, other.outdated = true, outdated
 			c.out++
 		}
@@ -106,7 +105,7 @@ func (c *Core) retire(x *instance, outdated bool) {
 }
 
 func (s *instances) bears(x *instance) bool {
-	return slices.ContainsFunc(s.list, func(other *instance) bool { return !other.gone && slices.Contains(other.builtOn, x.Task.ID) })
+	return slices.ContainsFunc(s.list, func(other *instance) bool { return !other.gone && slices.Contains(other.BuiltOn, x.Task.ID) })
 }
 
 func (c *Core) issueStops() {
@@ -152,7 +151,7 @@ func (c *Core) isNeeded(x *instance) bool {
 	if len(x.users) > 0 && x.size == len(c.nodes) || x.pinned || !done(x.node) {
 		return true
 	}
-	if slices.ContainsFunc(c.services.list, func(other *instance) bool { return slices.Contains(other.builtOn, x.Task.ID) }) {
+	if slices.ContainsFunc(c.services.list, func(other *instance) bool { return slices.Contains(other.BuiltOn, x.Task.ID) }) {
 		return true
 	}
 	behind := c.behind(x.node) // patches and repairs may have added to them
@@ -179,27 +178,24 @@ func (c *Core) endServices() {
 }
 
 // servicesOf returns the executions of the services that an execution was built on, each after those that it needs.
+// Each is the last start before it, or else the first after it, since a parent's execution may begin before those of its parts.
 func (c *Core) servicesOf(taken *record.Execution) (list []*execution) {
-	i, known := c.lookup(taken.Task.ID)
-	if !known || taken.Task.Service {
+	if taken.Task.Service || taken.BuiltOn == nil {
 		return nil
 	}
-	needed := map[string]*execution{}
-	for _, at := range c.before(i) {
-		if t := c.nodes[at].task; t.Service {
-			needed[t.ID] = nil
-		}
-	}
-	// It is the last start before the execution. A parent's execution may begin before that of a service among its parts.
 	earlier := true
 	for _, e := range c.executions {
 		earlier = earlier && e.ID != taken.ID
-		if chosen, isNeeded := needed[e.Task.ID]; isNeeded && e.Task.Service && e.Succeeded && (earlier || chosen == nil) {
-			needed[e.Task.ID] = e
-			list = append(slices.DeleteFunc(list, func(other *execution) bool { return other == chosen }), e)
+		if !e.Task.Service || !e.Succeeded || !slices.Contains(taken.BuiltOn, e.Task.ID) {
+			continue
+		}
+		if at := slices.IndexFunc(list, func(other *execution) bool { return other.Task.ID == e.Task.ID }); at < 0 {
+			list = append(list, e)
+		} else if earlier {
+			list[at] = e
 		}
 	}
-	slices.SortStableFunc(list, func(a, b *execution) int { return len(c.before(c.at(a.Task.ID))) - len(c.before(c.at(b.Task.ID))) })
+	slices.SortStableFunc(list, func(a, b *execution) int { return len(a.BuiltOn) - len(b.BuiltOn) })
 	return list
 }
 
@@ -229,7 +225,7 @@ func (c *Core) advanceHeld() {
 func (c *Core) prepare(job *Job) (ready bool, err error) {
 	s, id := c.services, job.TakesBack.Task.ID
 	for _, x := range s.list {
-		if x.Task.ID != id && !slices.Contains(x.builtOn, id) {
+		if x.Task.ID != id && !slices.Contains(x.BuiltOn, id) {
 			continue
 		}
 		if c.cfg.KeepServices && !x.retired && x.node != none {
@@ -241,7 +237,7 @@ func (c *Core) prepare(job *Job) (ready bool, err error) {
 		return false, nil
 	}
 	var using []string
-	for _, e := range s.graph.servicesOf(job.TakesBack) {
+	for _, e := range s.forward.servicesOf(job.TakesBack) {
 		switch x, failure := s.find(e.Task.ID), s.unavailable[e]; {
 		case x != nil && x.execution == e:
 			using = append(using, e.Task.ID)
@@ -253,10 +249,10 @@ func (c *Core) prepare(job *Job) (ready bool, err error) {
 			c.retire(x, false)
 			return false, nil
 		default:
-			x = &instance{execution: e, node: none, overdue: len(c.overdue) > 0, builtOn: s.graph.foundations(s.graph.at(e.Task.ID))}
+			x = &instance{execution: e, node: none, overdue: len(c.overdue) > 0}
 			s.reviving = true
 			s.jobs = append(s.jobs, Job{
-				Kind: JobRevive, Task: e.Task, Revives: e.takeBack(), BuiltOn: x.builtOn, StopsAt: job.StopsAt, Grace: job.Grace, instance: x,
+				Kind: JobRevive, Task: e.Task, Revives: e.takeBack(), BuiltOn: x.BuiltOn, StopsAt: job.StopsAt, Grace: job.Grace, instance: x,
 			})
 			return false, nil
 		}

@@ -49,9 +49,9 @@ func (n *node) canServe() bool {
 		(n.status == plan.Pending || n.status == plan.Skipped || n.status == plan.Completed)
 }
 
-// newServices returns the state for a run, or for the undo of graph.
-func newServices(graph *Core) *services {
-	return &services{passes: map[int32][]int32{}, instances: instances{graph: graph, unavailable: map[*execution]error{}}}
+// newServices returns the state for a run, or for the undo of forward.
+func newServices(forward *Core) *services {
+	return &services{passes: map[int32][]int32{}, instances: instances{forward: forward, unavailable: map[*execution]error{}}}
 }
 
 func (c *Core) enrollService(i int32) {
@@ -114,9 +114,12 @@ func (c *Core) behind(i int32) []int32 {
 
 // isWanted reports whether a service is a target: named, or what a named group or parent stands for, if no task there uses it.
 func (c *Core) isWanted(i int32) bool {
-	if len(c.cfg.Targets)+len(c.plan.Targets) == 0 { // every task counts as a target then
+	switch {
+	case len(c.cfg.Targets)+len(c.plan.Targets) == 0: // every task counts as a target then
 		return false
-	} else if c.nodes[i].target {
+	case c.cfg.Affected != nil: // that narrows a parent to its parts, which nobody named
+		return slices.Contains(c.cfg.Targets, c.nodes[i].task.ID)
+	case c.nodes[i].target:
 		return true
 	}
 	named := false
@@ -271,7 +274,7 @@ func (c *Core) describeServices(job *Job) {
 	if n := &c.nodes[i]; !n.runsScript() {
 		return
 	} else if n.isService() && job.Kind == JobAttempt {
-		job.BuiltOn = c.foundations(i)
+		job.BuiltOn = n.info().execution.BuiltOn
 	}
 	for _, s := range c.needs(i) {
 		if t := c.nodes[s].task; c.isUp(s) && !t.Optional && !c.toleratesLoss(i) {
@@ -280,10 +283,13 @@ func (c *Core) describeServices(job *Job) {
 	}
 }
 
-// foundations returns the ids of the tasks that a service must not outlive: services, and those with an undo or a cleanup.
+// foundations returns what record.Execution.BuiltOn holds for a node.
 func (c *Core) foundations(i int32) (ids []string) {
+	if c.services == nil {
+		return nil
+	}
 	for _, at := range c.before(i) {
-		if t := c.nodes[at].task; takesBack(t) {
+		if t := c.nodes[at].task; t.Service || c.nodes[i].isService() && takesBack(t) {
 			ids = append(ids, t.ID)
 		}
 	}

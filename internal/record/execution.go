@@ -11,7 +11,7 @@ import (
 // OutputVariable gives a task's own output to its "check", "undo" and "cleanup".
 const OutputVariable = "DAGRUN_OUTPUT"
 
-// Execution is one start of a task that has an "undo" or a "cleanup", with the values that those must use.
+// Execution is one start of a service, or of a task that has an "undo" or a "cleanup", with the values that those must use.
 type Execution struct {
 	ID Hash `json:"id"`
 	// Task has the values of that moment filled in, the plan's env and the parameters included.
@@ -25,6 +25,9 @@ type Execution struct {
 	Targets
 	Request Request `json:"request,omitzero"`
 	Ending  Ending  `json:"ending,omitzero"`
+
+	// BuiltOn are the ids of the services that it needs. For a service, they are also those of the tasks before it that can be taken back.
+	BuiltOn []string `json:"built_on,omitempty"`
 
 	// Output is what it printed, even if it failed. It is nil if that is not known, or was not stored.
 	Output *[]byte `json:"output_base64,omitzero"`
