@@ -115,7 +115,7 @@ func TestOpenRefuses(t *testing.T) {
 		Plan: &plan.Plan{Builtins: []string{"calculate", "shell"}},
 		Funcs: []tool.Func{
 			{},
-			tool.New("calculate", "", calculate),
+			tool.NewRaw("calculate", plan.Tool{}, func(context.Context, plan.Args) (string, error) { return "", nil }),
 			tool.New("word", "", func(context.Context, string) (string, error) { return "", nil }),
 			tool.New("channel", "", func(context.Context, struct{ C chan int }) (string, error) { return "", nil }),
 		},
