@@ -324,7 +324,7 @@ func TestAServiceRestartsOnlyAfterAGoodRebuild(t *testing.T) {
 	wait := func() { r.until(func(e scheduler.Event) bool { return e.Type == scheduler.WatchWaiting }) }
 	wait()
 	db, web := pid("db"), pid("web")
-	for _, edit := range [][2]string{{"tests", "1"}, {"src", "broken"}, {"plan.yaml", "tasks: ["}, {"plan.yaml", text}} {
+	for _, edit := range [][2]string{{"tests", "1"}, {"src", "bad"}, {"plan.yaml", "tasks: ["}, {"plan.yaml", text}} {
 		r.write(edit[0], edit[1])
 		wait()
 		must.Equal(t, isUp(db) && isUp(web), true)
