@@ -33,8 +33,10 @@ type Options struct {
 	OnFailure   scheduler.FailureMode
 	// Timeout limits the whole run. Grace is the time that a stopped process has before it is killed.
 	Timeout, Grace time.Duration
-	// DryRun changes nothing, and fills Result.Forecast. Force ignores "up to date".
+	// DryRun changes nothing, and fills Result.Forecast. Force ignores "up to date" and what the cache holds.
 	DryRun, Force, UndoOnFailure bool
+	// CacheWrite uploads results to the shared cache, $DAGRUN_CACHE_URL, which is otherwise only read.
+	CacheWrite bool
 	// ShortOutputs keeps an output that no task reads only if it is at most 16 KiB, as the command does, to spare memory and the journal.
 	// By default each is kept whole, up to plan.MaxOutputBytes. The log always has all of it.
 	ShortOutputs bool

@@ -199,22 +199,28 @@ func (f *Flags) repeated() (words []string) {
 }
 
 func (f *Flags) printForecast(forecast []dagrun.Forecast) error {
-	table, runs := newTable(f.command.OutOrStdout()), 0
+	table, runs, restores := newTable(f.command.OutOrStdout()), 0, 0
 	for _, task := range forecast {
 		verdict := "skip"
 		if task.Runs {
 			verdict, runs = "run", runs+1
+		} else if task.Restores {
+			verdict, restores = "restore", restores+1
 		}
 		if !f.json {
 			forecastRows(table, verdict, task)
 		} else if err := printJSON(f.command.OutOrStdout(), map[string]any{
 			"type": "task.forecast", "time": time.Now(), "run": "", "task": task.Task, "runs": task.Runs, "action": task.Action, "reason": task.Reason,
-			"scripts": task.Scripts, "values": task.Values,
+			"restores": task.Restores, "scripts": task.Scripts, "values": task.Values,
 		}); err != nil {
 			return err
 		}
 	}
 	err := table.flush()
-	fmt.Fprintf(f.command.ErrOrStderr(), "Dry run: %d of %s would run. Nothing was changed.\n", runs, digest.Count(len(forecast), "task"))
+	tally := fmt.Sprintf("%d of %s would run", runs, digest.Count(len(forecast), "task"))
+	if restores > 0 {
+		tally += fmt.Sprintf(", and %d would be restored", restores)
+	}
+	fmt.Fprintf(f.command.ErrOrStderr(), "Dry run: %s. Nothing was changed.\n", tally)
 	return err
 }

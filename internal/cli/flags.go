@@ -99,7 +99,8 @@ func (f *Flags) AddRun(command *cobra.Command) {
 	flags, o := f.on(command), &f.options
 	flags.BoolVarP(&f.keepGoing, "keep-going", "k", false, "after a failure, run all that does not depend on it")
 	flags.BoolVar(&f.failFast, "fail-fast", false, "after a failure, stop the running tasks too")
-	flags.BoolVar(&o.Force, "force", false, "run tasks that are up to date too")
+	flags.BoolVar(&o.Force, "force", false, "run tasks that are up to date or in the cache too")
+	flags.BoolVar(&o.CacheWrite, "cache-write", false, "upload results to the shared cache, which is otherwise only read")
 	flags.BoolVar(&o.UndoOnFailure, "undo-on-failure", false, "if the run fails, run the undo of every task that started")
 	flags.Var(duration{&o.Timeout}, "timeout", "limit on the whole run")
 	f.AddView(command)

@@ -68,17 +68,21 @@ func printRuns(out table, entries []journal.Entry) error {
 func pruneCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "prune",
-		Short:   "Delete the journals and logs of old runs",
+		Short:   "Delete the journals and logs of old runs, or empty the cache",
 		Long:    "Delete the journals and logs of old runs, which can then be neither resumed nor undone.\nOnly the runs of this plan are looked at. One that is alive, or has a cleanup to run, is never deleted.",
-		Example: "  dagrun prune --keep 5\n  dagrun prune --older-than 30d --dry-run",
+		Example: "  dagrun prune --keep 5\n  dagrun prune --older-than 30d --dry-run\n  dagrun prune --cache",
 	}
 	var olderThan time.Duration
 	keep := command.Flags().Int("keep", 20, "keep the latest `N` runs (0 when only --older-than is given)")
 	command.Flags().Var(duration{&olderThan}, "older-than", "delete only runs that ended this long ago")
 	dryRun := command.Flags().BoolP("dry-run", "n", false, "list them, and delete nothing")
+	cache := command.Flags().Bool("cache", false, "empty the local cache, which all checkouts share, and delete no run")
 	command.Flags().BoolP("yes", "y", false, "")
 	_ = command.Flags().MarkHidden("yes") // it asks nothing, but scripts pass this out of habit
 	return folderCommand(command, func(runs *records) error {
+		if *cache {
+			return pruneCache(command, *dryRun)
+		}
 		if *keep < 0 {
 			return Usage("--keep is %d; it cannot be negative", *keep)
 		}

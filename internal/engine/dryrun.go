@@ -2,8 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/resume"
@@ -17,9 +15,9 @@ type Forecast struct {
 	Task string
 	// Action is what it would do, with the values that are known filled in.
 	Action string
-	// Runs is false for a task that is up to date.
-	Runs   bool
-	Reason string
+	// Runs is false for a task that is up to date, or is sure to be restored. Restores says that its result is in the cache.
+	Runs, Restores bool
+	Reason         string
 	// Scripts are all that would run for it, in full.
 	Scripts []Script
 	// Values are those that an undo would act on, by the names of their variables.
@@ -141,6 +139,7 @@ func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
 		d.why[t.ID] = err.Error()
 	case !verdict.Fresh:
 		d.why[t.ID] = cmp.Or(d.why[t.ID], verdict.Reason)
+		d.restore(job, out)
 	default:
 		// With a reason, it is up to date only if the guesses before it come true.
 		d.note(t, verdict.Reason != "", cmp.Or(verdict.Reason, "up to date"))
@@ -162,7 +161,7 @@ func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
 
 func (d *dryRun) note(t *plan.Task, runs bool, reasons ...string) {
 	if d.DryRun {
-		reason := strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
+		reason := fresh.JoinReasons(reasons...)
 		d.rows[t.ID] = len(d.forecast)
 		d.forecast = append(d.forecast, Forecast{
 			Task: t.ID, Action: d.masker.Mask(cmp.Or(t.Action(), t.Description)), Runs: runs, Reason: d.masker.Mask(reason),

@@ -71,6 +71,9 @@ func (s *session) execute(ctx context.Context, report *validate.Report, cfg sche
 	if err != nil {
 		return nil, err
 	}
+	if err := s.openCache(core, report.Plan); err != nil {
+		return nil, err
+	}
 	if s.DryRun {
 		s.openChecker(report.Plan, core.Params())
 		s.fresh.Preload()
@@ -214,6 +217,7 @@ func (s *session) drive(ctx context.Context, core *scheduler.Core) {
 // finish closes a run that has been driven to its end.
 func (s *session) finish(ctx context.Context, core *scheduler.Core, p *plan.Plan) (*Result, error) {
 	s.runner.EndEarly()
+	s.runner.FinishCaching(ctx)
 	outcome, err := core.Result()
 	result, finished := &Result{Result: outcome, RunID: s.id, Plan: p}, core.Finished()
 	if s.UndoOnFailure && outcome.Status == plan.Failed {

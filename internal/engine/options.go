@@ -30,6 +30,7 @@ type Options struct {
 	OnFailure                    scheduler.FailureMode
 	Timeout, Grace               time.Duration
 	DryRun, Force, UndoOnFailure bool
+	CacheWrite                   bool
 	ShortOutputs                 bool
 	Dir                          string
 	StateDir                     string

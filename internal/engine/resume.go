@@ -114,6 +114,11 @@ func (r *resumption) survey() (result *Result, err error) {
 			return nil, err
 		}
 		r.openChecker(r.report.Plan, core.Params())
+		if r.DryRun {
+			if err := r.openCache(core, r.report.Plan); err != nil {
+				return nil, err
+			}
+		}
 		r.recall(core)
 		if result, err = r.found.run(core, r.report.Plan); err != nil {
 			return nil, err

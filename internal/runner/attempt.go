@@ -56,6 +56,9 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	}
 	began := time.Now()
 	endWatch := r.watch(t)
+	if pending.Clear() {
+		capture.log = &actionLog{began: time.Now()}
+	}
 	r.actAndCheck(ctx, job, capture, out)
 	endWatch(out)
 	out.Took, out.Tail = plan.Duration(time.Since(began)), capture.close()
@@ -69,6 +72,7 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	default:
 		out.Record = pending.Commit(&out.Output, capture.hash())
 	}
+	r.store(ctx, job, pending, capture.log, out)
 	for _, glob := range pending.Unmatched {
 		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: fmt.Sprintf("it succeeded, but no file matches generates %q", glob)})
 	}

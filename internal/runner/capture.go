@@ -37,6 +37,8 @@ type capture struct {
 	// all hashes the whole output of a task with "cutoff". saveAs is the execution whose undo needs it even after a crash.
 	all    *xxh3.Hasher
 	saveAs record.Hash
+	// log is nil unless the result is for the cache.
+	log *actionLog
 }
 
 // stream shows one of a job's two streams, masked and in whole lines.
@@ -105,6 +107,7 @@ func (s *stream) show(text []byte) {
 	if c.saveAs != 0 && s == &c.stdout && c.withheld == "" {
 		c.r.Store.AddOutput(c.r.RunID, c.saveAs, text)
 	}
+	c.log.add(text, s == &c.stderr)
 	shown := string(text)
 	c.r.Emit(scheduler.Event{Type: scheduler.TaskOutput, Task: c.task.ID, Stream: s.name, Text: shown})
 	c.excerpt.AddText(shown, s == &c.stderr)
@@ -135,6 +138,7 @@ func (c *capture) output(failure error) (string, scheduler.Withheld) {
 	c.stdout.flush()
 	c.stderr.flush()
 	c.saveAs = 0
+	c.log.end()
 	return output, c.withheld
 }
 

@@ -54,26 +54,35 @@ func (r *Runner) askWhen(ctx context.Context, t *plan.Task, out *scheduler.Outco
 	}
 }
 
+// passesCheck runs the check, if any, of a task that does not run itself. What that prints is shown.
+func (r *Runner) passesCheck(ctx context.Context, t *plan.Task, output *string) bool {
+	if t.Check == nil {
+		return true
+	}
+	capture := r.capture(t, false)
+	defer capture.close()
+	ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, policy.TimeLimit(t)))
+	return finish(r.check(ctx, t, output, capture)) == nil
+}
+
 func (r *Runner) checkFresh(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
 	verdict, err := r.Fresh.Check(job)
 	out.Reason, out.Err = verdict.Reason, err
 	if !verdict.Fresh {
+		r.restore(ctx, job, out)
 		return
 	}
-	if t.Check != nil {
-		var output *string
-		if verdict.HasOutput {
-			output = &verdict.Output
-		}
-		capture := r.capture(t, false)
-		ctx, finish := timing.WithTimeout(ctx, cmp.Or(t.Check.Timeout, policy.TimeLimit(t)))
-		err := finish(r.check(ctx, t, output, capture))
-		capture.close()
-		if err != nil {
-			out.Reason = "it was up to date, but its check failed"
-			return
-		}
+	var output *string
+	if verdict.HasOutput {
+		output = &verdict.Output
+	}
+	if !r.passesCheck(ctx, t, output) {
+		out.Reason = "it was up to date, but its check failed"
+		return
+	}
+	if job.Cache != nil {
+		r.Fresh.Offer(ctx, t, verdict.Record)
 	}
 	out.Cached, out.Output, out.Record = true, verdict.Output, verdict.Record
 	if !verdict.HasOutput {
