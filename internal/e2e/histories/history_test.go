@@ -241,7 +241,7 @@ func (h *history) observe(r *result) {
 	events := h.newEvents()
 	var summary []string
 	for _, e := range events {
-		if e.verb != "wrote" && e.verb != "done" {
+		if e.verb != "wrote" && e.verb != "done" && e.verb != "served" {
 			summary = append(summary, strings.TrimSpace(e.verb+" "+e.name+" "+e.detail))
 		}
 	}
@@ -273,7 +273,7 @@ func (h *history) apply(r *run, e event) {
 		delete(h.crashed, e.name)
 		delete(h.permitted, i.planID())
 	case "wrote":
-		if i.cleanup || i.inside != nil {
+		if i.cleanup || i.inside != nil && !i.inside.service {
 			r.temporary[e.detail] = true
 		} else if i.undo != "" {
 			r.undoable[e.detail] = true

@@ -53,6 +53,7 @@ func (h *history) checkAttempt(r result, stdout string) {
 		h.cover("secret masked")
 	}
 	h.checkSources(r)
+	h.checkService(r)
 	if strings.Contains(r.stderr, "by the model, verified") {
 		h.cover("repair verified") // never, with no sandbox
 	}

@@ -189,6 +189,7 @@ func demandCoverage(t *testing.T, coverage map[string]int) {
 		"files checked after exec": 150, "files checked after resume": 50, "skip checked": 80, "secret masked": 80,
 		"undo checked": 10, "cleanup checked": 80, "cleanup checked after resume": 15, "fallback taken": 3,
 		"kill": 30, "kill in a once task": 3, "runs overlapped": 10,
+		"service used in exec": 50, "service used in resume": 10,
 		"resume --redo": 8, "resume --reload": 8, "resume --rerun": 8, "resume --despite-newer": 5,
 		"files checked after a repair": 4, "saved proposal applied": 4, "repair undone": 2, "unaffected task left out": 2,
 	}

@@ -284,7 +284,7 @@ func (h *history) randomTargets(d dice) []*task {
 	if !d.chance("targets", 25) {
 		return nil
 	}
-	return []*task{pick(d, "target", h.plan.present())}
+	return []*task{pick(d, "target", filter(h.plan.present(), func(t *task) bool { return !t.service }))}
 }
 
 // points lists where the scripts of a run can be held or failed.
@@ -295,6 +295,7 @@ func (h *history) points(targets []*task, holding bool) (points []string) {
 		for phase, possible := range map[string]bool{
 			"start": i.hasAction(), "end": i.hasAction() && canBreakLate,
 			"check": i.check && !holding, "cleanup": i.cleanupStyle != "",
+			"service": !holding && i.folder != "" && !i.optional && !i.service && i.services() != nil,
 		} {
 			if possible {
 				points = append(points, i.String()+"."+phase)

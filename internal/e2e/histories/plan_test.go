@@ -23,7 +23,7 @@ type kind struct {
 	weight int
 	folder string // empty if it only prints
 
-	sources, generates, stateless, cutoff, secret, cleanup bool
+	sources, generates, stateless, cutoff, secret, cleanup, service bool
 }
 
 // kinds covers every way in which a dependency can contribute to a fingerprint.
@@ -161,7 +161,7 @@ func (t *task) needs() []*task {
 
 // temporary reports whether a cleanup removes t's product.
 func (t *task) temporary() bool {
-	return t.cleanup || t.inside != nil || t.parent != nil && t.parent.cleanupStyle != ""
+	return t.cleanup || t.service && !t.stateless || t.inside != nil || t.parent != nil && t.parent.cleanupStyle != ""
 }
 
 // offers lists the tasks whose products a dependent of t may read without making the plan untruthful.
@@ -192,6 +192,7 @@ func (t *task) features() map[string]bool {
 		"script file": t.script != "", "when": t.when != "", "undo": t.undo != "", "check": t.check, "optional": t.optional,
 		"once": t.once, "pool": t.pooled, "fallback": t.fallback, "inherited secret": t.secretName != "",
 		"unnamed variable": t.unnamed != "", "inside a resource": t.inside != nil,
+		"service": t.service, "inside a service": t.inside != nil && t.inside.service,
 		"included twice": t.twin != "", "matching combination": t.counterpart != nil,
 	}
 }
@@ -218,6 +219,7 @@ func randomPlan(random *rand.Rand, git bool) *plan {
 	}
 	if !*version1 {
 		g.addTwins(p)
+		g.addServices(p)
 	}
 	return p
 }

@@ -34,6 +34,8 @@ type taskText struct {
 	Secret       bool              `yaml:"secret,omitempty"`
 	Optional     bool              `yaml:"optional,omitempty"`
 	Once         bool              `yaml:"once,omitempty"`
+	Service      bool              `yaml:"service,omitempty"`
+	Timeout      string            `yaml:"timeout,omitempty"`
 	Pool         string            `yaml:"pool,omitempty"`
 	When         string            `yaml:"when,omitempty"`
 	Run          string            `yaml:"run,omitempty"`
@@ -121,6 +123,9 @@ func (r rendering) addTask(t *task) taskText {
 	if t.hasAction() {
 		text.Run = r.addScript(t, t.script, "run", t.action())
 	}
+	if t.service {
+		t.serviceText(&text)
+	}
 	if t.fallback {
 		text.Fallback = []taskText{{ID: t.id + fallbackSuffix, Generates: text.Generates, Run: t.fallbackAction()}}
 	}
@@ -163,7 +168,7 @@ func (r rendering) addRetraction(t *task, phase, style string) string {
 			words = append(words, instance{child, "*"}.product(), instance{task: child}.product())
 		}
 	}
-	var commands []string
+	commands := t.usingServices(phase)
 	for _, secret := range t.secretWords() {
 		commands = append(commands, "authorize "+secret)
 	}
@@ -182,7 +187,7 @@ func (t *task) action() string {
 	case t.secret:
 		return begin + "; issue key; finish"
 	}
-	commands := []string{begin}
+	commands := append([]string{begin}, t.usingServices("run")...)
 	if t.source != "" {
 		commands = append(commands, "mix_files "+t.path(t.sourcePattern()))
 	}

@@ -108,6 +108,34 @@ retract() {
 	rm -f "${@:3}"
 }
 
+# serve [PRODUCT] keeps a service up for its run. What was built inside its product is gone when it starts, and when it stops.
+serve() {
+	up=$control/up.$name.$DAGRUN_RUN_ID product=${1-}
+	if [[ $product ]]; then rm -f "$product"+*; fi
+	trap 'rm -f "$up" ${product:+"$product" "$product"+*}; exit' TERM
+	sleep 600 &
+	echo $$ >"$up"
+	wait
+}
+
+is_up() { [[ -s $control/up.$1.$DAGRUN_RUN_ID ]]; }
+
+# use_service NAME PHASE SERVICE notes whether a service is up for a script. If the test asks, it makes the service die.
+use_service() {
+	local up=$control/up.$3.$DAGRUN_RUN_ID pid
+	if ! is_up "$3"; then
+		trace unserved "$1" "$2:$3"
+	elif [[ $2 == run && -e $control/fail.$1.service ]]; then
+		trace fail "$1" service
+		read -r pid <"$up"
+		rm "$up"
+		kill -KILL "$pid"
+		sleep 600
+	else
+		trace served "$1"
+	fi
+}
+
 # A repair's sandbox has a home of its own. What runs there leaves no trace, and can fail only on a flaw in a source.
 if [[ $HOME != "${control%/*}/home" ]]; then
 	trace() { :; }
