@@ -82,7 +82,7 @@ func (a *author) project() *workshop.Workshop {
 		return nil
 	}
 	call := func(ctx context.Context, tool string, args plan.Args) (result string, err error) {
-		err = a.Announce("", tool, args, func() (err error) {
+		err = workshop.Announce(a.Emit, "", tool, args, func() (err error) {
 			result, err = a.reader.Call(ctx, "", tool, args)
 			return err
 		})

@@ -164,18 +164,14 @@ func (in *Investigation) open(ctx context.Context) error {
 	return in.err
 }
 
-// call makes one of the model's tool calls, as a pair of events.
-func (in *Investigation) call(ctx context.Context, name string, args plan.Args) (string, error) {
+// call makes one of the model's tool calls.
+func (in *Investigation) call(ctx context.Context, name string, args plan.Args) (result string, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	id, began := in.failed.Task.ID, time.Now()
-	in.emit(scheduler.Event{Type: scheduler.ToolStarted, Task: id, Tool: name, Args: args})
-	result, err := in.callIn(ctx, ".", name, args)
-	finished := scheduler.Event{Type: scheduler.ToolFinished, Task: id, Tool: name, Duration: plan.Duration(time.Since(began))}
-	if err != nil {
-		finished.Error = err.Error()
-	}
-	in.emit(finished)
+	err = workshop.Announce(in.emit, in.failed.Task.ID, name, args, func() (err error) {
+		result, err = in.callIn(ctx, ".", name, args)
+		return err
+	})
 	return result, err
 }
 

@@ -186,7 +186,7 @@ func (r *Runner) acquireTerminal(ctx context.Context, command *proc.Command) (gi
 
 // call makes one tool call for a task.
 func (r *Runner) call(ctx context.Context, t *plan.Task, name string, args plan.Args, stdout, stderr io.Writer) error {
-	return r.Announce(t.ID, name, args, func() error {
+	return workshop.Announce(r.Emit, t.ID, name, args, func() error {
 		env := policy.ToolEnv(t, r.environ(t), r.Masker.Contains)
 		return r.Tools.Call(ctx, toolbox.Call{Name: name, Args: args, Dir: r.dirOf(t), Env: env, Stdout: stdout, Stderr: stderr})
 	})

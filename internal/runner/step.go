@@ -54,7 +54,7 @@ func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
 			return "", err
 		}
 		defer leave()
-		err = r.Announce(t.ID, name, args, func() (err error) {
+		err = workshop.Announce(r.Emit, t.ID, name, args, func() (err error) {
 			if _, reads := readingTools[name]; reads {
 				result, err = reader.Call(ctx, r.dirOf(t), name, args)
 			} else {
@@ -123,3 +123,8 @@ func (b *boundedBuffer) Write(data []byte) (int, error) {
 }
 
 func (b *boundedBuffer) String() string { return b.data.String() }
+
+// NewReader lets a model read the project. It may see the ignored files that producers generate.
+func (r *Runner) NewReader(producers []*plan.Task) *reading.Reader {
+	return reading.New(r.Project.Visible(r.Dir, producers))
+}

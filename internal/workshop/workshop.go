@@ -4,8 +4,10 @@ package workshop
 import (
 	"context"
 	"errors"
+	"time"
 
 	"example.com/dagrun/plan"
+	"example.com/dagrun/scheduler"
 )
 
 // Workshop is a model's way into a project: for a repair, a disposable copy. Every field is optional.
@@ -25,3 +27,16 @@ type Evidence struct{ Title, Text string }
 
 // ErrStop halts the run when the error of a tool call or a step wraps it. A call's other errors go back to the model.
 var ErrStop = errors.New("the step was stopped")
+
+// Announce makes a tool call as a pair of events. task is empty for the planner's calls.
+func Announce(emit func(scheduler.Event), task, tool string, args plan.Args, call func() error) error {
+	emit(scheduler.Event{Type: scheduler.ToolStarted, Task: task, Tool: tool, Args: args})
+	began := time.Now()
+	err := call()
+	finished := scheduler.Event{Type: scheduler.ToolFinished, Task: task, Tool: tool, Duration: plan.Duration(time.Since(began))}
+	if err != nil {
+		finished.Error = err.Error()
+	}
+	emit(finished)
+	return err
+}

@@ -49,9 +49,13 @@ func (v *View) narrate(p *page, e *scheduler.Event) {
 		p.narrateChange(e, id)
 	case scheduler.RepairFailed:
 		p.line(p.mark(plan.Failed), id, "not repaired:", Clean(e.Reason))
+	case scheduler.ToolStarted:
+		if e.Task == "" { // the planner's, whose results leave the machine
+			p.line(p.mark(plan.Pending), Clean(e.Tool), p.paint(dim, fit(Clean(e.Args.String()), 200)))
+		}
 	case scheduler.ToolFinished:
 		// A task that is one tool call has a line of its own.
-		if t := v.current().Task(e.Task); t == nil || t.Def.Tool == "" {
+		if t := v.current().Task(e.Task); (t == nil || t.Def.Tool == "") && (e.Task != "" || e.Error != "") {
 			p.line(p.mark(plan.Pending), id, "called", Clean(e.Tool), p.paint(dim, e.Duration.String()), p.paint(yellow, Clean(e.Error)))
 		}
 	case scheduler.TaskInvalid:
