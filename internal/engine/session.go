@@ -145,6 +145,7 @@ func (s *session) openChecker(p *plan.Plan, params map[string]string) {
 		s.fresh = fresh.New(fresh.Config{
 			DB: s.history, Store: s.store, Scope: s.scope(), Dir: s.dir, Environ: s.Environ, Masker: &s.masker,
 			EnvInputs: s.envInputs(p), Secrets: p.Secrets, Tools: s.toolsOf(p, params), ReadOnly: s.DryRun,
+			Untouched: cmp.Or(s.Watch, &Watch{}).Untouched,
 		})
 	}
 }

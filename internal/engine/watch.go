@@ -8,6 +8,7 @@ import (
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -19,6 +20,8 @@ type Watch struct {
 	Only []string
 	// Observe is called before each probe and attempt, and the function that it returns afterwards. Jobs run concurrently.
 	Observe func(*scheduler.Job) func(*scheduler.Outcome)
+	// Untouched is as in fresh.Config.
+	Untouched func(task string, execution record.Hash) bool
 }
 
 // Survey is what an Exec would work on.

@@ -30,6 +30,8 @@ type Config struct {
 	// EnvInputs, Secrets and Tools are the plan's own.
 	EnvInputs, Secrets []string
 	Tools              map[string]plan.Tool
+	// Untouched, if set, spares Check a look at a task's sources: it reports that they have been watched since that execution saw them.
+	Untouched func(task string, execution record.Hash) bool
 	// ReadOnly creates no file.
 	ReadOnly bool
 }
@@ -141,6 +143,7 @@ func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
 	case !known:
 		return Verdict{Reason: "its last run did not succeed, or was undone"}, nil
 	}
+	g.untouched = c.Untouched != nil && c.Untouched(id, last.Execution)
 	v := comparison{Checker: c, job: job, last: last.state}
 	switch reason := v.compare(g); {
 	case reason != "":

@@ -196,3 +196,10 @@ func (in *Inputs) GeneratesBelow(folder string) bool {
 		return slices.ContainsFunc(in.globs.generates, func(g glob) bool { return !g.excludes && g.any(pattern.leadsThrough, name) })
 	})
 }
+
+// Follows reports whether Walk went through a link that was at this path.
+func (in *Inputs) Follows(link string) bool {
+	return slices.ContainsFunc(in.links, func(a alias) bool {
+		return path.Base(a.logical) == path.Base(link) && Names(a.logical)[0] == link
+	})
+}

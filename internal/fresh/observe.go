@@ -8,7 +8,11 @@ import (
 )
 
 // globs are the patterns of a task.
-type globs struct{ sources, generates []glob }
+type globs struct {
+	sources, generates []glob
+	// untouched says that the sources are known to be as they were.
+	untouched bool
+}
 
 func (c *Checker) globsOf(t *plan.Task) (g globs, err error) {
 	if len(t.Sources)+len(t.Generates) == 0 {
@@ -25,7 +29,10 @@ func (c *Checker) globsOf(t *plan.Task) (g globs, err error) {
 func (c *Checker) observe(job *scheduler.Job, g globs, known *state) (now state) {
 	var err error
 	if now.parts, err = c.partsOf(job); err == nil && len(g.sources) > 0 {
-		if now.sources, err = c.tree.files(g.sources, known.sources); err == nil {
+		if now.sources = known.sources; !g.untouched {
+			now.sources, err = c.tree.files(g.sources, known.sources)
+		}
+		if err == nil {
 			now.produced, err = c.produced(job, g, now.sources, known.produced)
 		}
 	}

@@ -22,10 +22,9 @@ func (c *Checker) SourcesChanged(t *plan.Task, end *record.Success) bool {
 		return true
 	}
 	now, err := c.tree.files(g.sources, last.sources)
-	// These records are from the task's start, before it wrote anything.
-	isEarly := end.Failed || t.Service
 	for change := range changes(last.sources, now) {
-		if !isEarly || !selects(g.generates, c.tree.path(change.name)) {
+		// The record of a failure is from before the task wrote anything.
+		if !end.Failed || !selects(g.generates, c.tree.path(change.name)) {
 			return true
 		}
 	}

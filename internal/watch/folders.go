@@ -22,6 +22,9 @@ const (
 	longestBurst = 200 * time.Millisecond
 )
 
+// everything is the path that counts as replaced when events have been lost.
+const everything = "/"
+
 // change is what has happened to a path since it was last judged.
 type change struct {
 	// replaced says that it came or went, and not only changed in place.
@@ -33,7 +36,7 @@ type change struct {
 // folders collects the changes in a set of folders. It is safe for concurrent use.
 type folders struct {
 	notifier *fsnotify.Watcher
-	// root is the plan's folder. It stands for every file when events have been lost. Nothing in state counts.
+	// root is the plan's folder. Nothing in state counts.
 	root, state string
 	// arrived has a value after an event. ended is closed when no more can come.
 	arrived, ended chan struct{}
@@ -97,7 +100,7 @@ func (f *folders) collect() {
 			if !open {
 				return
 			}
-			f.note(f.root, true)
+			f.note(everything, true)
 		}
 	}
 }
@@ -198,7 +201,7 @@ func (f *folders) addLocked(folder string) error {
 func (f *folders) drop(folder string) bool {
 	f.watching.Lock()
 	defer f.watching.Unlock()
-	if !f.watched[folder] {
+	if !f.watched[folder] && folder != everything {
 		return false
 	}
 	for path := range f.watched {

@@ -52,7 +52,7 @@ func (w *watcher) followTasks() (sourceless []string) {
 	}
 	for id, f := range earlier { // so that a service among them stays up until a run says otherwise
 		if f.added && w.followers[id] == nil && w.followers[f.owner] != nil {
-			w.followers[id] = f
+			w.follow(f.task, f.owner).added = true
 		}
 	}
 	return sourceless
@@ -82,18 +82,16 @@ func (w *watcher) follow(t *plan.Task, owner string) *follower {
 	}
 	f := &follower{task: t, owner: owner, inputs: inputs, stamps: map[string]string{}}
 	w.followers[t.ID] = f
-	w.watchInputs(f, func(string) {})
+	w.watchInputs(f)
 	return f
 }
 
-// watchInputs watches every folder in which an input of a task can change, and visits its sources.
-func (w *watcher) watchInputs(f *follower, visit func(file string)) {
+// watchInputs watches every folder in which an input of a task can change.
+func (w *watcher) watchInputs(f *follower) {
 	w.watchScripts(f)
 	f.inputs.Walk(func(path string, isFolder bool) {
 		if isFolder {
 			w.watchFolder(path)
-		} else {
-			visit(path)
 		}
 	})
 }
@@ -130,6 +128,7 @@ func (w *watcher) observe(job *scheduler.Job) func(*scheduler.Outcome) {
 		}
 	}
 	f.task, f.sourceless, f.seen, f.ran = t, isSourceless(t), true, f.ran || job.Kind == scheduler.JobAttempt
+	w.disturbed = w.disturbed || f.ran && !t.Service
 	if f.sourceless && w.project == nil {
 		w.followProject()
 	}
@@ -141,6 +140,16 @@ func (w *watcher) observe(job *scheduler.Job) func(*scheduler.Outcome) {
 		defer w.mu.Unlock()
 		f.end = out.Record
 	}
+}
+
+// untouched reports whether nothing has happened to a task's sources since an execution saw them, so that the packages before the
+// one that was edited cost no time. A change that has yet to be judged is not lost: it starts the next run.
+func (w *watcher) untouched(id string, execution record.Hash) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f := w.followers[id]
+	_, isDue := slices.BinarySearch(w.only, f.owner)
+	return !w.disturbed && !isDue && f.end != nil && f.end.Execution == execution
 }
 
 // stampOf changes whenever a file does. A program can be too large to hash before each job.

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
@@ -23,7 +22,7 @@ func (w *watcher) judge(changes map[string]change) (causes map[string]bool, relo
 		if !c.replaced {
 			continue
 		}
-		wasFolder := w.folders.drop(path)
+		wasFolder := w.folders.drop(path) || w.isFollowedLink(path)
 		if info, err := os.Lstat(path); wasFolder || err == nil && (info.IsDir() || info.Mode()&fs.ModeSymlink != 0) {
 			moved = append(moved, path)
 		}
@@ -32,8 +31,7 @@ func (w *watcher) judge(changes map[string]change) (causes map[string]bool, relo
 	reload = len(causes) > 0
 	if w.survey != nil {
 		j := judgement{watcher: w, changes: changes, causes: causes, checked: map[*follower]bool{}}
-		j.checker, j.closeChecker = w.checker()
-		defer j.closeChecker()
+		defer j.close()
 		j.enter(moved)
 		j.judgeFiles()
 	}
@@ -41,6 +39,15 @@ func (w *watcher) judge(changes map[string]change) (causes map[string]bool, relo
 		w.tell(scheduler.Notice, "each run changes "+w.list(looping)+`, so that no longer starts the next; list it in "generates", or leave it out of "sources"`)
 	}
 	return causes, reload
+}
+
+func (w *watcher) isFollowedLink(path string) bool {
+	for _, f := range w.followers {
+		if f.inputs.Follows(path) {
+			return true
+		}
+	}
+	return false
 }
 
 // isEditorFile reports whether a name is that of an editor's swap, lock or backup file.
@@ -52,64 +59,64 @@ func isEditorFile(path string) bool {
 	})
 }
 
-// checker returns a function that gives the validity check, on history as it is now. Most changes do not need it.
-func (w *watcher) checker() (get func() *fresh.Checker, closeIt func()) {
-	var db *history.DB
-	get = sync.OnceValue(func() *fresh.Checker {
-		db = history.Open(w.store.Dir, history.Options{ReadOnly: true, Warn: func(string) {}}) // the runs have warned
-		scope := w.store.Scope(w.dir, filepath.Join(w.dir, filepath.Base(w.File)))
-		return fresh.New(fresh.Config{DB: db, Store: w.store, Scope: scope, Dir: w.dir, ReadOnly: true})
-	})
-	return get, func() {
-		if db != nil {
-			db.Close()
-		}
-	}
-}
-
 // judgement is one call of judge.
 type judgement struct {
 	*watcher
-	changes      map[string]change
-	causes       map[string]bool
-	checker      func() *fresh.Checker
-	closeChecker func()
+	changes map[string]change
+	causes  map[string]bool
+	// checker is nil until it is needed, which it is not for an ordinary save.
+	checker *fresh.Checker
 	// checked says, of each task that was asked about, whether its sources differ from those that it saw.
 	checked map[*follower]bool
 }
 
+func (j *judgement) close() {
+	if j.checker != nil {
+		j.checker.DB.Close()
+	}
+}
+
 // enter watches the folders and links that have come. The files in them, and in those that have gone, count as changed.
 func (j *judgement) enter(moved []string) {
-	for _, folder := range moved {
-		c := j.changes[folder]
-		for _, f := range j.followers {
-			if !f.inputs.ReadsBelow(folder) {
-				continue
-			}
-			j.watchInputs(f, func(string) {})
+	for _, f := range j.followers {
+		concerning := slices.DeleteFunc(slices.Clone(moved), func(folder string) bool { return !f.inputs.ReadsBelow(folder) })
+		if len(concerning) > 0 {
+			j.watchInputs(f)
+		}
+		for _, folder := range concerning {
 			for _, file := range f.inputs.Files {
-				if isWithin(folder, file) {
-					j.changes[file] = c
+				if isWithin(folder, file) && f.stamps[file] != stampOf(file) {
+					j.changes[file] = j.changes[folder]
 				}
 			}
-			if (c.idle || !j.isOutputFolder(folder)) && len(f.task.Sources) > 0 && j.sourcesChanged(f) {
-				j.due[f.owner], j.causes[folder] = true, true
+			if len(f.task.Sources) > 0 && j.sourcesChanged(f) {
+				j.due[f.owner] = true
+				if j.changes[folder].idle || !j.isOutputFolder(folder) { // as for a file
+					j.causes[folder] = true
+				}
 			}
 		}
-		if j.project != nil && isWithin(j.root, folder) {
-			for _, file := range j.project.rescan(folder, j.watchFolder) {
-				if _, known := j.changes[file]; !known {
-					j.changes[file] = c
-				}
+	}
+	for _, folder := range moved {
+		c := j.changes[folder]
+		if isWithin(folder, j.root) {
+			folder = j.root
+		}
+		if j.project == nil || !isWithin(j.root, folder) {
+			continue
+		}
+		for _, file := range j.project.rescan(folder, j.watchFolder) {
+			if _, known := j.changes[file]; !known {
+				j.changes[file] = c
 			}
 		}
 	}
 }
 
-// isOutputFolder reports whether a task of the last run generates what is in a folder.
+// isOutputFolder reports whether a task of the last run generates what is in a folder, and reads none of it.
 func (j *judgement) isOutputFolder(folder string) bool {
 	for _, f := range j.followers {
-		if f.ran && !f.task.Service && f.inputs.GeneratesBelow(folder) && !f.inputs.ReadsBelow(folder) {
+		if f.ran && f.inputs.GeneratesBelow(folder) && !f.inputs.ReadsBelow(folder) {
 			return true
 		}
 	}
@@ -117,8 +124,12 @@ func (j *judgement) isOutputFolder(folder string) bool {
 }
 
 func (j *judgement) sourcesChanged(f *follower) bool {
+	if j.checker == nil {
+		db := history.Open(j.store.Dir, history.Options{ReadOnly: true, Warn: func(string) {}}) // the runs have warned
+		j.checker = fresh.New(fresh.Config{DB: db, Store: j.store, Scope: j.store.Scope(j.dir, j.file), Dir: j.dir, ReadOnly: true})
+	}
 	if _, asked := j.checked[f]; !asked {
-		j.checked[f] = j.checker().SourcesChanged(f.task, f.end)
+		j.checked[f] = j.checker.SourcesChanged(f.task, f.end)
 	}
 	return j.checked[f]
 }
@@ -130,12 +141,12 @@ func (j *judgement) judgeFiles() {
 		generated, edited, written := false, false, false
 		for _, f := range j.followers {
 			reads, generates := f.inputs.Reads(path) || c.replaced && j.lacksScript(f, path), f.inputs.Generates(path)
-			if reads && (!generates || !f.task.Service) {
+			if reads {
 				readers = append(readers, f)
 			}
 			// A file that a task both reads and writes, as a formatter does, is a person's too.
-			generated, edited = generated || generates, edited || generates && reads && !f.task.Service
-			written = written || generates && f.ran && !f.task.Service
+			generated, edited = generated || generates, edited || generates && reads
+			written = written || generates && f.ran
 		}
 		for _, f := range readers {
 			if j.outdates(f, path, c) {

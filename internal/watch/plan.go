@@ -87,7 +87,8 @@ func (w *watcher) changedSetup(changes map[string]change) map[string]bool {
 	changed := map[string]bool{}
 	for file, content := range w.setup {
 		_, touched := changes[file]
-		for folder := filepath.Dir(file); !touched && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+		for folder := file; !touched && folder != filepath.Dir(folder); {
+			folder = filepath.Dir(folder)
 			touched = changes[folder].replaced
 		}
 		if touched {

@@ -39,14 +39,14 @@ type Config struct {
 	Kill <-chan struct{}
 }
 
-// watcher is the state of one watch. While a run lasts, only observe touches it, under mu.
+// watcher is the state of one watch. While a run lasts, only its jobs touch it, under mu.
 type watcher struct {
 	Config
-	// dir is the plan's folder as a run knows it, and root the same with its links followed.
-	dir, root string
-	store     journal.Store
-	folders   *folders
-	services  *runner.Services
+	// file is the plan's, and dir its folder, as a run knows them. root is dir with its links followed.
+	file, dir, root string
+	store           journal.Store
+	folders         *folders
+	services        *runner.Services
 
 	// setup has the content of the files that the plan was made from. survey is nil while they are invalid.
 	setup  map[string]uint64
@@ -55,6 +55,9 @@ type watcher struct {
 	mu        sync.Mutex
 	followers map[string]*follower
 	project   *project
+	// only are the tasks that the run is for, sorted. disturbed says that any source may have changed since the run was planned.
+	only      []string
+	disturbed bool
 	// blind is why some folder is not watched.
 	blind error
 
@@ -69,9 +72,10 @@ type watcher struct {
 // Run watches until ctx ends, and returns its cause. It returns sooner if the plan cannot be watched as it was asked for.
 func Run(ctx context.Context, cfg Config) (err error) {
 	w := &watcher{Config: cfg, followers: map[string]*follower{}, due: map[string]bool{}, loops: newLoops()}
-	if w.dir, err = filepath.Abs(filepath.Dir(cfg.File)); err != nil {
+	if w.file, err = filepath.Abs(cfg.File); err != nil {
 		return err
 	}
+	w.dir = filepath.Dir(w.file)
 	w.root, w.store = fresh.Physical(w.dir), journal.Store{Dir: cfg.Options.StateFolder(w.dir)}
 	if w.folders, err = openFolders(w.root, fresh.Physical(w.store.Dir)); err != nil {
 		return err
@@ -138,10 +142,11 @@ func (w *watcher) run(ctx context.Context) {
 		}
 	}
 	opts := w.Options
-	opts.Services, opts.Watch = w.services, &engine.Watch{Observe: w.observe}
+	opts.Services, opts.Watch = w.services, &engine.Watch{Observe: w.observe, Untouched: w.untouched}
 	if !w.all {
 		opts.Watch.Only = w.withDependents(w.due)
 	}
+	w.only, w.disturbed = opts.Watch.Only, w.all
 	for _, f := range w.followers {
 		f.seen, f.ran = false, false
 	}
@@ -192,7 +197,7 @@ func (w *watcher) tidyInBackground() (tidy, stop func()) {
 	var worker sync.WaitGroup
 	worker.Go(func() {
 		for range wanted {
-			if err := w.store.PruneWatched(journal.Selector{Dir: w.dir, File: filepath.Join(w.dir, filepath.Base(w.File))}, keptRuns); err != nil {
+			if err := w.store.PruneWatched(journal.Selector{Dir: w.dir, File: w.file}, keptRuns); err != nil {
 				w.tell(scheduler.Notice, "cannot delete an old run: "+err.Error())
 			}
 		}
@@ -214,7 +219,9 @@ func (w *watcher) tell(kind scheduler.EventType, text string) {
 func (w *watcher) list(paths map[string]bool) string {
 	names := maputil.SortedKeys(paths)
 	for i, path := range names {
-		if rel, err := filepath.Rel(w.root, path); err == nil {
+		if path == everything {
+			names[i] = "many files"
+		} else if rel, err := filepath.Rel(w.root, path); err == nil {
 			names[i] = rel
 		}
 	}

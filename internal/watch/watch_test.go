@@ -186,6 +186,8 @@ func TestFoldersThatComeAndGoAreFollowed(t *testing.T) {
 	r.expect("/ app lib")
 	r.write("spare/z/y/b.txt", "3")
 	r.expect("/ app lib")
+	r.sh("rm lib/link")
+	r.expect("/ app lib")
 }
 
 func TestAnEditDuringARunIsNotLost(t *testing.T) {
@@ -369,6 +371,22 @@ func TestItsRunsArePrunedAndLeaveAPersonsAlone(t *testing.T) {
 	opts := r.options()
 	opts.Yes = true
 	must.Equal(t, must.Get(engine.Undo(t.Context(), engine.Which{}, opts)).RunID, failed.RunID)
+}
+
+// A task that nothing has touched is taken on trust, but not if another run has done it since, nor for what it generates.
+func TestOtherRunsAndLostOutputsAreNoticed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "plan.yaml", `{params: {P: a}, tasks: [{id: lib, sources: lib, generates: out, run: "echo $P >out"},
+  {id: app, dependencies: lib, sources: app, run: "true"}]}`, "lib", "", "app", "").watch()
+	r.expect("/ app lib")
+	r.sh("rm out")
+	r.write("app", "1")
+	r.expect("/ app lib")
+	other := r.options("lib")
+	other.Params = map[string]string{"P": "b"}
+	must.Get(engine.Exec(t.Context(), must.Get(plan.Load(r.path("plan.yaml"))), other))
+	r.write("app", "2")
+	r.expect("/ app lib")
 }
 
 func TestALimitSaysWhatToRaise(t *testing.T) {
