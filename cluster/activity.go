@@ -97,7 +97,7 @@ func (a *assignment) perform(ctx context.Context) error {
 		defer unlock()
 	}
 	if a.Expected != nil {
-		if why := local.Fresh.Mismatch(job.Task, unarmourExpected(a.Expected), a.timeline(a.Setup.Run)); why != "" {
+		if why := a.mismatch(ctx, local); why != "" {
 			return a.refuse(ctx, why)
 		}
 	}
@@ -106,7 +106,9 @@ func (a *assignment) perform(ctx context.Context) error {
 			return err
 		}
 	}
+	rewritten := a.watchFiles(local)
 	a.work(ctx, local)
+	a.reply.Result.Rewrote = rewritten()
 	if planner != nil {
 		a.reply.Result.Usage = planner.Usage()
 		if spent, ok := errors.AsType[*llm.BudgetError](a.out.Err); ok {

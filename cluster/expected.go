@@ -65,6 +65,7 @@ type generator struct {
 
 // trackFiles notes the files that a job has made, or has found up to date.
 func (l *ledger) trackFiles(job *openJob, r *result) {
+	l.trackRewrites(r)
 	t, out := job.Task, &r.Outcome
 	if len(t.Generates) == 0 || job.Kind != scheduler.JobAttempt && !out.Cached {
 		return

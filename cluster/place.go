@@ -108,7 +108,7 @@ func (d *driver) checkRefusedByAll(job *openJob) {
 	default:
 		d.end(job, scheduler.Outcome{Halt: true, Err: fmt.Errorf(
 			`no worker has the files that task %q needs: it was refused by %s; give the workers the submitter's checkout, `+
-				`and a shared disk for the files that tasks generate`, job.Task.ID, job.refusal)})
+				`and a shared disk or a shared cache for the files that tasks generate`, job.Task.ID, job.refusal)})
 	}
 }
 

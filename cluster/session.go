@@ -72,11 +72,11 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 			RunID: run.Run, Plan: header, Dir: w.Dir, Scope: scope, Environ: w.Environ, Env: fields.RewriteMap(run.Env, unarmour),
 			Store: w.store, History: w.history, Masker: &s.masker, Grace: w.Grace, Funcs: w.Tools, Force: run.Force,
 			StartServer: mcpclient.Start,
-			Fresh: fresh.New(fresh.Config{
+			Fresh: w.withCache(fresh.New(fresh.Config{
 				DB: w.history, Store: w.store, Scope: scope, Dir: w.Dir, Environ: w.Environ, Masker: &s.masker,
 				EnvInputs: header.EnvInputs, Secrets: header.Secrets,
 				Tools: fields.ToolsWithParams(header.Tools, fields.RewriteMap(run.Params, unarmour)),
-			}),
+			}), run.CacheWrite),
 			// Temporal recorded the job's start before it handed the job over.
 			Ready: func(bool) error { return nil },
 		})
@@ -102,6 +102,7 @@ func (w *worker) closeSessions(hasEnded func(sessionKey) bool) {
 			continue
 		}
 		if r, err := s.open(); err == nil {
+			r.Fresh.FinishCaching(w.abandoned)
 			if err := r.Close(); err != nil {
 				w.Logger.Warn("cannot close a run", "run", key.run, "error", redact.Error(&s.masker, err))
 			}

@@ -122,7 +122,7 @@ func prepare(p *plan.Plan, opts *Options, key string) (*submission, []string, er
 	cfg.Params, cfg.Args = fields.RewriteMap(cfg.Params, armour), fields.RewriteList(cfg.Args, armour)
 	cfg.Records, cfg.Locks, cfg.Remote, cfg.Seed = true, true, true, record.Of(runid.New())
 	s := &submission{
-		Setup: setupOf(report.Plan, core, opts.Force), Plan: report.Plan, Config: cfg, Model: opts.model(),
+		Setup: setupOf(report.Plan, core, opts), Plan: report.Plan, Config: cfg, Model: opts.model(),
 		Unattended: opts.Unattended, Yes: opts.Yes, YesTo: opts.YesTo, Timeout: plan.Duration(opts.Timeout),
 		Rerun: opts.Rerun, Inherited: nested.From(environ.OrInherited(opts.Environ)).Locks,
 		LostAfter: plan.Duration(cmp.Or(opts.LostAfter, DefaultLostAfter)), SegmentEvents: cmp.Or(opts.SegmentEvents, defaultSegmentEvents),
@@ -182,9 +182,10 @@ func (o *Options) model() *model {
 	}
 }
 
-func setupOf(p *plan.Plan, core *scheduler.Core, force bool) setup {
+func setupOf(p *plan.Plan, core *scheduler.Core, opts *Options) setup {
 	s := setup{
-		Run: runid.New(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour), Force: force,
+		Run: runid.New(), Params: fields.RewriteMap(core.Params(), armour), Env: fields.RewriteMap(core.Env(), armour),
+		Force: opts.Force, CacheWrite: opts.CacheWrite,
 		Header: &plan.Plan{
 			Secrets: p.Secrets, EnvInputs: p.EnvInputs, Pools: p.Pools, Tools: p.Tools, Builtins: p.Builtins, Hosts: p.Hosts, MCP: p.MCP,
 		},

@@ -73,8 +73,9 @@ type setup struct {
 	Params map[string]string `json:"params,omitempty"`
 	Env    map[string]string `json:"env,omitempty"`
 	// Declared names the secrets of all tasks.
-	Declared []string `json:"declared,omitempty"`
-	Force    bool     `json:"force,omitzero"`
+	Declared   []string `json:"declared,omitempty"`
+	Force      bool     `json:"force,omitzero"`
+	CacheWrite bool     `json:"cache_write,omitzero"`
 }
 
 // model is the submitter's part of the model's settings. The server and the key are the worker's.
@@ -117,6 +118,13 @@ func rewriteJob(job scheduler.Job, edit func(string) string) scheduler.Job {
 	for i, e := range job.Executions {
 		job.Executions[i] = e.Rewrite(edit)
 	}
+	if job.Cache != nil {
+		job.Cache = new(*job.Cache)
+		job.Cache.Rivals = slices.Clone(job.Cache.Rivals)
+		for i, t := range job.Cache.Rivals {
+			job.Cache.Rivals[i] = fields.RewriteTask(t, edit)
+		}
+	}
 	if job.Hashed != nil {
 		job.Hashed = fields.RewriteTask(job.Hashed, edit)
 	}
@@ -155,6 +163,8 @@ type result struct {
 	// Captured has an item for each of the job's Executions. CutShort says that a "once" task was stopped before it ended.
 	Captured []record.Targets `json:"captured,omitempty"`
 	CutShort bool             `json:"cut_short,omitzero"`
+	// Rewrote names the earlier tasks whose generated files it changed.
+	Rewrote []string `json:"rewrote,omitempty"`
 }
 
 func (r *result) setOutcome(out scheduler.Outcome) {

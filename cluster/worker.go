@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"example.com/dagrun/internal/cache"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/history"
@@ -40,6 +41,8 @@ type WorkerOptions struct {
 	Environ       []string
 	Grace         time.Duration
 	Tools         []tool.Func
+	// CacheWrite uploads the results of every run to the shared cache, from which the other workers take generated files.
+	CacheWrite bool
 	// Abandon, when closed, stops the running tasks. They count as lost.
 	Abandon <-chan struct{}
 	Logger  *slog.Logger
@@ -55,6 +58,7 @@ type worker struct {
 	id      string
 	store   journal.Store
 	history *history.DB
+	cache   cache.Config
 	// slots limits the jobs of all queues together. The SDK limits each queue on its own.
 	slots *semaphore.Weighted
 	// abandoned is cancelled when the running tasks must stop.
@@ -148,6 +152,9 @@ func (c *Cluster) newWorker(opts WorkerOptions) (_ *worker, err error) {
 	w.Environ = slices.DeleteFunc(slices.Clone(environ.OrInherited(w.Environ)), func(entry string) bool {
 		return strings.HasPrefix(entry, KeyVariable+"=")
 	})
+	if w.cache, err = cache.Configure(w.Environ, w.CacheWrite); err != nil {
+		return nil, usage("%w", err)
+	}
 	host, _ := os.Hostname()
 	w.Name, w.Slots = cmp.Or(w.Name, fmt.Sprintf("%d@%s", os.Getpid(), host)), cmp.Or(w.Slots, scheduler.DefaultConcurrency())
 	w.slots, w.Logger = semaphore.NewWeighted(int64(w.Slots)), cmp.Or(w.Logger, slog.New(slog.DiscardHandler))

@@ -24,7 +24,7 @@ type Store interface {
 	Get(ctx context.Context, key Key) *Result
 	// Local is Get without the shared cache, and gives a result whose content is gone too.
 	Local(key Key) *Result
-	// Open returns the verified content of a result from Get, or nil. From then on the result counts as recently used.
+	// Open returns the verified content of a result from Get, or nil. What came from the shared cache is then kept locally.
 	Open(ctx context.Context, result *Result) io.ReadCloser
 	// Draft starts the content of a new result, or returns nil. Nobody sees it before Put.
 	Draft() *Draft
@@ -58,6 +58,9 @@ type store struct {
 func (s *store) Get(ctx context.Context, key Key) *Result {
 	local := s.Local(key)
 	if local != nil && (local.Rejected || local.Size == 0 || s.disk.has(local.Content.contentName())) {
+		if !s.readOnly {
+			s.disk.touch(key.resultName())
+		}
 		return local
 	}
 	if s.server == nil {
@@ -84,12 +87,8 @@ func (s *store) damaged(name string) {
 
 func (s *store) Open(ctx context.Context, result *Result) io.ReadCloser {
 	content := s.openContent(ctx, result)
-	switch {
-	case content == nil:
-	case result.Shared:
+	if content != nil && result.Shared {
 		s.Put(result, nil)
-	case !s.readOnly:
-		s.disk.touch(result.Key.resultName())
 	}
 	return content
 }

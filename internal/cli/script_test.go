@@ -71,6 +71,7 @@ func TestScripts(t *testing.T) {
 			}
 			env.Setenv("PATH", env.Getenv("PATH")+string(os.PathListSeparator)+tools)
 			env.Setenv("HOME", filepath.Join(env.WorkDir, ".home"))
+			env.Setenv("DAGRUN_CACHE_DIR", filepath.Join(env.WorkDir, ".home", "cache"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return os.Mkdir(env.Getenv("HOME"), 0o700)
 		},

@@ -59,7 +59,7 @@ func (p *project) edit(old, with string) {
 
 func (p *project) watched(opts dagrun.Options) dagrun.Options {
 	p.events = nil
-	opts.Dir, opts.Environ = p.dir, slices.Concat(os.Environ(), []string{"DAGRUN_STATE_DIR="}, opts.Environ)
+	opts.Dir, opts.Environ = p.dir, slices.Concat(os.Environ(), []string{"DAGRUN_STATE_DIR=", "DAGRUN_CACHE_URL=", "DAGRUN_CACHE_DIR=" + p.t.TempDir()}, opts.Environ)
 	also := opts.OnEvent
 	opts.OnEvent = func(e scheduler.Event) {
 		if p.events = append(p.events, e); also != nil {

@@ -29,7 +29,7 @@ func (s *session) openCache(core *scheduler.Core, p *plan.Plan) error {
 // restore answers the probe of a task that is not up to date from the cache, if the result is there.
 func (d *dryRun) restore(job *scheduler.Job, out *scheduler.Outcome) {
 	t := job.Task
-	if job.Cache == nil || job.Cache.Barred != "" || d.fresh.Cache == nil {
+	if job.Cache == nil || job.Cache.Barred != "" || !d.DryRun {
 		return
 	}
 	hit, why := d.fresh.Lookup(context.Background(), job)

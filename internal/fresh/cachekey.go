@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,19 +21,20 @@ const keyFormat = "dagrun cache 1 " + runtime.GOOS + "/" + runtime.GOARCH
 // cacheKey returns the key of a task that has these inputs. Its dependencies count as the core says, and not as in a fingerprint.
 func (c *Checker) cacheKey(job *scheduler.Job, g globs, s *state) cache.Key {
 	text := appendWords(appendText(appendText(nil, keyFormat), job.Task.ID), uint64(job.Cache.Upstream))
-	return sha256.Sum256(c.appendFiles(c.appendOwnInputs(text, g, s), s.produced))
+	return sha256.Sum256(c.appendFiles(c.appendOwnInputs(text, job.Task, g, s), s.produced))
 }
 
 // appendOwnInputs encodes the inputs of a task that are not its dependencies, in a way that is the same in every checkout.
-func (c *Checker) appendOwnInputs(text []byte, g globs, s *state) []byte {
+func (c *Checker) appendOwnInputs(text []byte, t *plan.Task, g globs, s *state) []byte {
 	parts := slices.DeleteFunc(slices.Clone(s.parts), func(p part) bool {
 		if p.kind != programPart {
 			return p.kind != definitionPart
 		}
 		// These count as files, or as its result. Whether they are named here depends on whether they exist yet.
-		_, isSource := findFile(s.sources, p.name)
-		_, isProduced := findFile(s.produced, p.name)
-		return isSource || isProduced || !strings.HasPrefix(p.name, "the ") && selects(g.generates, c.tree.path(p.name))
+		name := c.fileOf(t, p)
+		_, isSource := findFile(s.sources, name)
+		_, isProduced := findFile(s.produced, name)
+		return isSource || isProduced || name != "" && selects(g.generates, c.tree.path(name))
 	})
 	slices.SortFunc(parts, func(a, b part) int { return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.hash, b.hash)) })
 	text = binary.AppendUvarint(text, uint64(len(parts)))
@@ -40,6 +42,24 @@ func (c *Checker) appendOwnInputs(text []byte, g globs, s *state) []byte {
 		text = appendWords(appendText(text, p.name), uint64(p.hash))
 	}
 	return c.appendFiles(text, s.sources)
+}
+
+// fileOf returns the name of the file that a program's part stands for, or "" if that is not plain.
+func (c *Checker) fileOf(t *plan.Task, p part) (name string) {
+	word, outside := strings.CutPrefix(p.name, "the program ")
+	if !outside {
+		return p.name
+	}
+	for _, program := range c.Uses(t, t.Run).Programs {
+		if cmp.Or(program.Word, filepath.Base(program.Path)) != word {
+			continue
+		}
+		if name != "" {
+			return ""
+		}
+		name = filepath.ToSlash(program.Path)
+	}
+	return name
 }
 
 func (c *Checker) appendFiles(text []byte, files []file) []byte {
@@ -65,7 +85,7 @@ func (c *Checker) portableHash(job *scheduler.Job, g globs, s *state, printed re
 	case t.Cutoff:
 		text = appendWords(text, uint64(printed))
 	case len(t.Sources) > 0:
-		text = c.appendOwnInputs(text, g, s)
+		text = c.appendOwnInputs(text, job.Task, g, s)
 	}
 	if !t.Cutoff && len(t.Generates) == 0 { // no file shows whether what it left behind holds a secret's old value
 		for _, p := range s.parts {

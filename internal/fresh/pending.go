@@ -27,6 +27,7 @@ type Pending struct {
 	territory   *territory
 	left        map[string]leftover
 	unstorable  error
+	release     func()
 }
 
 // Begin is called just before a task's action. It removes the record of the last success,
@@ -84,10 +85,7 @@ func (p *Pending) Commit(output *string, printed record.Hash) *record.Success {
 	} else if p.Unmatched != nil {
 		after.flaw = cmp.Or(after.flaw, p.Unmatched[0]+" was missing after its last run")
 	}
-	if p.territory != nil {
-		after = after.withKey(c.cacheKey(p.job, p.globs, &after))
-		p.after = after
-	}
+	p.noteKey(&after)
 	success := p.record(&after)
 	if t.Cutoff {
 		success.Output = printed

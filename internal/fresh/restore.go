@@ -121,6 +121,16 @@ func (h *Hit) Origin() scheduler.CacheOrigin {
 	return scheduler.LocalCache
 }
 
+var errContended = errors.New("another run is doing it in this checkout too")
+
+// occupy shows the other runs of this checkout that a task's files are being written.
+func (c *Checker) occupy(job *scheduler.Job) (leave func(), alone bool) {
+	if len(job.Task.Generates) == 0 {
+		return func() {}, true
+	}
+	return c.Store.Occupy(c.Scope + " " + job.Task.ID)
+}
+
 func notCached(err error) string { return fmt.Sprint("not cached, since ", err) }
 
 func notRestored(err error) string { return fmt.Sprint("not restored, since ", err) }
@@ -132,6 +142,11 @@ func (c *Checker) Restore(ctx context.Context, hit *Hit) (_ *record.Success, why
 		return nil, ""
 	}
 	defer content.Close()
+	leave, alone := c.occupy(hit.job)
+	defer leave()
+	if !alone {
+		return nil, notRestored(errContended)
+	}
 	c.Disturb()
 	job, g, began := hit.job, hit.unpacking.globs, time.Now()
 	if err := c.records.begin(job.Task.ID, begun(job.Execution)); err != nil {
@@ -169,12 +184,12 @@ func (h *Hit) Text() *string {
 }
 
 // Accept saves the record of a restored task, once its check has passed.
-func (c *Checker) Accept(hit *Hit, success *record.Success) {
+func (c *Checker) Accept(ctx context.Context, hit *Hit, success *record.Success) {
 	t := hit.job.Task
 	success.Detail = string(hit.inputs.encode(nil))
 	c.rewrites.watch(t.ID, hit.unpacking.globs, &hit.inputs)
 	if neverFresh(hit.job) == "" {
 		c.save(t.ID, stored{Success: *success, state: hit.inputs}, hit.Text())
 	}
-	c.offer(t, success, hit.Result)
+	c.offerOnce(ctx, t, success, hit.Result)
 }

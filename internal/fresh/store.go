@@ -24,10 +24,15 @@ type Outcome struct {
 }
 
 // Clear readies a task that may be cached for its action: it deletes what earlier builds have left in its "generates".
-// It returns false if the result will not be stored.
+// It returns false if the result will not be stored. Release must follow.
 func (p *Pending) Clear() bool {
 	c := p.checker
 	if p.job.Cache == nil || c.Cache == nil {
+		return false
+	}
+	var alone bool
+	if p.release, alone = c.occupy(p.job); !alone {
+		p.unstorable = errContended
 		return false
 	}
 	t, err := c.territoryOf(p.job, p.globs, &p.before, &p.last)
@@ -38,6 +43,27 @@ func (p *Pending) Clear() bool {
 		p.territory = t
 	}
 	return p.unstorable == nil
+}
+
+// Release ends what Clear began.
+func (p *Pending) Release() {
+	if p.release != nil {
+		p.release()
+	}
+}
+
+// noteKey adds to a success the key that it is to be stored under, unless another run has begun the task meanwhile.
+func (p *Pending) noteKey(after *state) {
+	c := p.checker
+	if p.territory == nil {
+		return
+	}
+	if mark, begunHere := c.records.get(p.job.Task.ID); begunHere && mark != begun(p.job.Execution) && len(p.globs.generates) > 0 {
+		p.unstorable = errContended
+		return
+	}
+	*after = after.withKey(c.cacheKey(p.job, p.globs, after))
+	p.after = *after
 }
 
 // Store puts the result of a success that has been committed in the cache, and returns why it could not, or "".
@@ -157,16 +183,17 @@ func (c *Checker) reject(ids []string) {
 	if c.Cache == nil {
 		return
 	}
-	named := fields.IDSet{}
+	named, unstored := fields.IDSet{}, map[string]bool{}
 	for _, id := range ids {
 		named[id] = true
 	}
 	for _, held := range c.held.take(func(held *heldResult) bool { return named.Covers(held.task.ID) }) {
 		held.draft.Discard()
+		unstored[held.task.ID] = true
 	}
 	c.Flush()
 	for id, text := range c.DB.Fingerprints(c.Scope) {
-		if !named.Covers(id) {
+		if !named.Covers(id) || unstored[id] {
 			continue
 		}
 		last, _ := decodeStored(text)

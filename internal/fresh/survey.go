@@ -138,7 +138,9 @@ func (t *territory) sourcesAmong(files []string) map[string]bool {
 	mixed, sources := t.mixedPatterns(), map[string]bool{}
 	for _, full := range files {
 		name := t.tree.name(full)
-		isScript := slices.ContainsFunc(t.inputs.parts, func(p part) bool { return p.kind == programPart && p.name == name })
+		isScript := slices.ContainsFunc(t.inputs.parts, func(p part) bool {
+			return p.kind == programPart && (p.name == name || p.name == "the program "+path.Base(name))
+		})
 		doubtful := top != "" && !ignored[full] || isScript || mixed.any(pattern.matches, full)
 		if tracked[full] || doubtful && !t.own()[t.relative(full)] {
 			sources[full] = true

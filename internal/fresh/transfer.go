@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/dagrun/internal/cache"
 	"example.com/dagrun/internal/record"
@@ -28,10 +29,14 @@ func (c *Checker) Offer(ctx context.Context, t *plan.Task, success *record.Succe
 	text, _ := c.records.get(t.ID)
 	last, _ := decodeStored(text)
 	result := c.resultOf(&last.state)
-	if result == nil || result.Rejected || hashFiles(c.filesOf(result)) != success.Files {
-		return
+	if result != nil && !result.Rejected && hashFiles(c.filesOf(result)) == success.Files {
+		c.offerOnce(ctx, t, success, result)
 	}
-	if c.Cache.Get(ctx, madeKey(t, success)) == nil {
+}
+
+// offerOnce is offer for files that the shared cache is likely to have.
+func (c *Checker) offerOnce(ctx context.Context, t *plan.Task, success *record.Success, result *cache.Result) {
+	if c.Transfers && len(t.Generates) > 0 && c.Cache.Get(ctx, madeKey(t, success)) == nil {
 		c.offer(t, success, result)
 	}
 }
@@ -88,15 +93,22 @@ func (c *Checker) hasFilesOf(made Generated, g globs) bool {
 	return err == nil && made.matches(files)
 }
 
-// Rewritten returns the tasks whose files are here, but no longer as they made them.
-func (c *Checker) Rewritten(all []Generated) (ids []string) {
-	for _, made := range all {
+// WatchFiles looks at the files of earlier tasks. The function that it returns names those which were as made, and have been changed since.
+func (c *Checker) WatchFiles(all []Generated) (rewritten func() []string) {
+	look := func(made Generated) (there, asMade bool) {
 		g, _ := c.globsOf(made.Task) // it has succeeded with them
-		if files, _, _ := c.outputs(g); len(files) > 0 && !made.matches(files) {
-			ids = append(ids, made.Task.ID)
-		}
+		files, _, _ := c.outputs(g)
+		return len(files) > 0, made.matches(files)
 	}
-	return ids
+	intact := slices.DeleteFunc(slices.Clone(all), func(made Generated) bool { _, asMade := look(made); return !asMade })
+	return func() (ids []string) {
+		for _, made := range intact {
+			if there, asMade := look(made); there && !asMade {
+				ids = append(ids, made.Task.ID)
+			}
+		}
+		return ids
+	}
 }
 
 func (g Generated) matches(files []file) bool {

@@ -16,6 +16,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"example.com/dagrun/internal/cache"
+	"example.com/dagrun/internal/maputil"
 )
 
 // unpacking turns what stands in a territory into a stored result.
@@ -26,8 +27,9 @@ type unpacking struct {
 	// wanted holds the files and folders of the result, by full path. strays are the files that must go.
 	wanted map[string]*cache.File
 	strays []string
-	// known may spare reading a file. outputs are the files of the result, as they are put in place.
+	// known are the task's last outputs here. outputs are the files of the result that are in place, and right their full paths.
 	known, outputs []file
+	right          map[string]bool
 	// real holds the folders that are known to be there. modified is the time that written files get.
 	real     map[string]bool
 	modified time.Time
@@ -35,7 +37,7 @@ type unpacking struct {
 
 // prepare finds what a restore must change, or why it would not give what running the task would. It changes nothing.
 func (t *territory) prepare(result *cache.Result, known []file) (_ *unpacking, err error) {
-	u := &unpacking{territory: t, result: result, known: known, wanted: make(map[string]*cache.File, len(result.Files))}
+	u := &unpacking{territory: t, result: result, known: known, right: map[string]bool{}, wanted: make(map[string]*cache.File, len(result.Files))}
 	if err := u.checkNames(); err != nil {
 		return nil, err
 	}
@@ -44,20 +46,23 @@ func (t *territory) prepare(result *cache.Result, known []file) (_ *unpacking, e
 	}
 	for i, f := range result.Found {
 		full := path.Join(t.tree.dir, f.Name)
-		if !u.isRight(full, &f) {
+		if u.compare(full, &f); !u.right[full] {
 			return nil, fmt.Errorf("the stored result was made beside %s, which differs here", f.Name)
 		}
 		u.wanted[full] = &result.Found[i]
 	}
+	var lost []string
 	for full, s := range u.found {
-		if want := u.wanted[full]; !s.folder && (want == nil || want.Mode.IsDir()) {
-			u.strays = append(u.strays, full)
+		switch want := u.wanted[full]; {
+		case s.folder || u.right[full]:
+		case want == nil || want.Mode.IsDir():
+			u.strays, lost = append(u.strays, full), append(lost, full)
+		case !u.compare(full, want):
+			lost = append(lost, full)
 		}
 	}
-	slices.Sort(u.strays)
-	sources := t.sourcesAmong(u.strays)
-	if i := slices.IndexFunc(u.strays, func(full string) bool { return sources[full] }); i >= 0 {
-		return nil, fmt.Errorf("the stored result lacks %s, which may be a source file", t.tree.name(u.strays[i]))
+	if sources := maputil.SortedKeys(t.sourcesAmong(lost)); len(sources) > 0 {
+		return nil, fmt.Errorf("that would remove or replace %s, which may be a source file", t.tree.name(sources[0]))
 	}
 	return u, nil
 }
@@ -87,20 +92,22 @@ func (u *unpacking) checkNames() error {
 	return nil
 }
 
-// isRight reports whether a file or a link is there as it should be. If so, it is one of the outputs.
-func (u *unpacking) isRight(full string, want *cache.File) bool {
+// compare notes a file or a link as right if it is there as it should be. It reports whether its content is the task's own: now, or last time.
+func (u *unpacking) compare(full string, want *cache.File) (generated bool) {
 	s, there := u.found[full]
-	if !there || s.mode != want.Mode || s.regular && s.size != want.Size {
+	if !there {
 		return false
 	}
 	name := u.tree.name(full)
 	last, _ := findFile(u.known, name)
 	now, err := u.tree.look(candidate{name: name, status: &s}, last)
-	if err != nil || now.hash != hashOf(want) {
+	if err != nil || now.name == "" {
 		return false
 	}
-	u.outputs = append(u.outputs, now)
-	return true
+	if now.hash == hashOf(want) && s.mode == want.Mode {
+		u.right[full], u.outputs = true, append(u.outputs, now)
+	}
+	return now.hash == hashOf(want) || now.hash == last.hash
 }
 
 // unpack puts the result in place. content is that of its regular files.
@@ -133,7 +140,7 @@ func (u *unpacking) place(full string, f *cache.File, content *bufio.Reader) err
 	if f.Mode.IsDir() {
 		return u.makeFolder(full)
 	}
-	if u.isRight(full, f) {
+	if u.right[full] {
 		_, err := content.Discard(int(f.Size))
 		return err
 	}

@@ -56,6 +56,7 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 	}
 	began := time.Now()
 	endWatch := r.watch(t)
+	defer pending.Release()
 	if pending.Clear() {
 		capture.log = &actionLog{began: time.Now()}
 	}

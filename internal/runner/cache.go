@@ -12,6 +12,11 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
+// Replaces reports whether a person has named a cached task to be done again, so that its stored result will not do.
+func Replaces(job *scheduler.Job, rerun []string) bool {
+	return job.Cache != nil && Names(rerun, job.Task.ID)
+}
+
 // restore takes the result of a task that is not up to date from the cache, if it is there.
 func (r *Runner) restore(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	if job.Cache == nil || r.Fresh.Cache == nil || out.Err != nil {
@@ -37,7 +42,7 @@ func (r *Runner) restore(ctx context.Context, job *scheduler.Job, out *scheduler
 		out.Reason = "it was restored, but its check failed"
 		return
 	}
-	r.Fresh.Accept(hit, success)
+	r.Fresh.Accept(ctx, hit, success)
 	r.replay(t, hit.Log)
 	out.Cached, out.Record, out.Reason, out.Saved, out.Restored = true, success, "", plan.Duration(saved), hit.Origin()
 	if output == nil {

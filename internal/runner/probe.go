@@ -35,6 +35,8 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 	case !Tracked(t):
 	case r.Force:
 		out.Reason = ForcedReason()
+	case Replaces(job, r.Rerun):
+		out.Reason = option.Rerun.String() + " names it"
 	default:
 		r.checkFresh(ctx, job, out)
 	}

@@ -39,6 +39,7 @@ The second stops those too, and they run again elsewhere.`,
 	flags.StringSliceVar(&opts.Queues, "queue", nil,
 		"serve the tasks of the queue `NAME`; tasks that name none are on default (default: default)")
 	flags.DurationVar(&opts.Grace, "grace", 0, "time that a stopped task has before it is killed (default: 10s)")
+	flags.BoolVar(&opts.CacheWrite, "cache-write", false, "upload results to the shared cache, from which other workers take generated files")
 	return command
 }
 

@@ -16,6 +16,7 @@ type State string
 const (
 	Completed   State = "completed"
 	UpToDate    State = "up to date"
+	Restored    State = "restored"
 	Repaired    State = "repaired"
 	Skipped     State = "skipped"
 	Running     State = "running"
@@ -28,7 +29,9 @@ const (
 )
 
 // Passed reports whether the task's work is done.
-func (s State) Passed() bool { return s == Completed || s == UpToDate || s == Repaired || s == Up }
+func (s State) Passed() bool {
+	return s == Completed || s == UpToDate || s == Restored || s == Repaired || s == Up
+}
 
 // Words spells a run's status for people: "partly undone".
 func Words(status plan.Status) string { return strings.ReplaceAll(string(status), "_", " ") }
@@ -43,6 +46,8 @@ func (r *Run) State(t *journal.Task) State {
 	switch {
 	case status == plan.Completed && r.isUp(t):
 		return Up
+	case t.Restored != "":
+		return Restored
 	case t.Cached:
 		return UpToDate
 	case status == plan.Replaced, status == plan.Completed && r.repaired[t.Def.ID]:
@@ -74,7 +79,7 @@ func (r *Run) Tally() string {
 		}
 	}
 	var parts []string
-	for _, state := range []State{ran, UpToDate, earlier, Repaired, Skipped, Running, Up, Interrupted, Failed, Cancelled, Blocked, NotStarted} {
+	for _, state := range []State{ran, Restored, UpToDate, earlier, Repaired, Skipped, Running, Up, Interrupted, Failed, Cancelled, Blocked, NotStarted} {
 		if n := counts[state]; n > 0 || state == ran && counts[Repaired] == 0 && r.Status == plan.Completed {
 			parts = append(parts, fmt.Sprintf("%d %s", n, state))
 		}
@@ -97,6 +102,8 @@ func (r *Run) Note(t *journal.Task) string {
 		return t.Reason
 	case r.serviceNote(t) != "":
 		return r.serviceNote(t)
+	case t.Restored != "":
+		return fmt.Sprintf("from the %s cache, which saved %s", t.Restored, t.Saved)
 	case again != "" && t.Status != plan.Skipped:
 		return "done again, because " + again
 	case t.Status == plan.Replaced:

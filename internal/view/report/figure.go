@@ -130,7 +130,7 @@ type tone string
 
 func toneOf(state digest.State) tone {
 	switch state {
-	case digest.Completed, digest.UpToDate:
+	case digest.Completed, digest.UpToDate, digest.Restored:
 		return "good"
 	case digest.Failed:
 		return "bad"

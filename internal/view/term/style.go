@@ -89,7 +89,7 @@ func (s style) mark(status plan.Status) string {
 // stateMarks gives the status whose mark stands for each state of a task.
 var stateMarks = map[digest.State]plan.Status{
 	digest.Completed: plan.Completed, digest.UpToDate: plan.Completed, digest.Repaired: plan.Replaced, digest.Skipped: plan.Skipped,
-	digest.Running: plan.InProgress, digest.Interrupted: plan.Cancelled, digest.Failed: plan.Failed,
+	digest.Restored: plan.Completed, digest.Running: plan.InProgress, digest.Interrupted: plan.Cancelled, digest.Failed: plan.Failed,
 	digest.Cancelled: plan.Cancelled, digest.Blocked: plan.Blocked, digest.Up: plan.InProgress,
 }
 

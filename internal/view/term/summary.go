@@ -32,6 +32,9 @@ func (p *page) overview(whole *digest.Run, detail bool) {
 		if detail && run == whole && timing.Worked > 1 {
 			p.waits(run)
 		}
+		if restores := run.Restores(); restores.Tasks > 0 {
+			p.fact("Restored", restores.Count()+", which saved "+elapsed(restores.Saved))
+		}
 		p.facts("Done again", reasons(run, run.RepeatedBecause))
 		p.facts("Ran because", reasons(run, func(t *journal.Task) string { return whyNotUpToDate(run, t) }))
 		p.repairs(run)
