@@ -8,6 +8,7 @@ import (
 
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/refs"
@@ -99,6 +100,8 @@ func (b *builder) check(n *node) {
 		b.fail(n, "has CheckEvery or CheckTimeout, but no Check")
 	case min(settings.Delay, settings.Timeout, settings.CheckEvery, settings.CheckTimeout) < 0 || min(settings.Attempts, settings.PoolSize) < 0:
 		b.fail(n, "has a negative number in its Settings")
+	case len(settings.Sources) > 0 && !history.Available():
+		b.fail(n, `has Sources, and this program cannot remember them; add import _ "example.com/dagrun/flow/uptodate"`)
 	case settings.PoolSize != 0 && settings.Pool == "":
 		b.fail(n, "has a PoolSize, but no Pool")
 	}

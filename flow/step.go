@@ -36,7 +36,8 @@ type Settings struct {
 	Secret bool
 	// Optional says that its failure neither fails the run nor holds back the tasks that come After it. None may read its value.
 	Optional bool
-	// Sources and Generates are globs of the files that it reads and writes. With Sources, a later run skips it while it is up to date.
+	// Sources and Generates are globs of the files that it reads and writes. With Sources, a later run skips it while it is up to date;
+	// the program must import package flow/uptodate.
 	Sources, Generates []string
 }
 

@@ -8,7 +8,6 @@ import (
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/mcpclient"
-	_ "example.com/dagrun/internal/toolbox/extras" // for the built-in tools that it adds
 	"example.com/dagrun/llm"
 )
 

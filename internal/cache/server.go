@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -22,7 +21,7 @@ type server struct {
 	base     *url.URL
 	token    string
 	writable bool
-	client   *http.Client
+	client   Client
 	problems *problems
 	patience patience
 
@@ -38,25 +37,17 @@ type server struct {
 func newServer(cfg Config, problems *problems) *server {
 	s := &server{base: cfg.URL, token: cfg.Token, writable: cfg.Write, problems: problems, turns: make(chan struct{}, parallelUploads)}
 	s.alive, s.abandon = context.WithCancel(context.Background())
-	s.client = &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: 30 * time.Second},
-		CheckRedirect: func(_ *http.Request, via []*http.Request) error {
-			if via[0].Method == http.MethodPut || len(via) > 5 { // a PUT would go on as a GET, and seem to succeed
-				return http.ErrUseLastResponse
-			}
-			return nil
-		},
-	}
+	s.client = NewClient()
 	return s
 }
 
 // get copies an object to w, up to limit bytes, and reports whether it could.
 func (s *server) get(ctx context.Context, name string, w io.Writer, limit int64) (found bool) {
-	s.request(ctx, http.MethodGet, name, nil, 0, func(response *http.Response, timer *transfer) error {
+	s.request(ctx, "GET", name, nil, 0, func(response *Response, timer *transfer) error {
 		switch response.StatusCode {
-		case http.StatusNotFound:
+		case statusNotFound:
 			return nil
-		case http.StatusOK:
+		case statusOK:
 			_, err := io.Copy(w, timer.watch(io.LimitReader(response.Body, limit)))
 			found = err == nil
 			return timer.readError
@@ -68,7 +59,7 @@ func (s *server) get(ctx context.Context, name string, w io.Writer, limit int64)
 
 // put uploads an object, and reports whether it could. A refusal may be for this object alone, so others are still tried.
 func (s *server) put(ctx context.Context, name string, body io.Reader, size int64) (stored bool) {
-	s.request(ctx, http.MethodPut, name, body, size, func(response *http.Response, _ *transfer) error {
+	s.request(ctx, "PUT", name, body, size, func(response *Response, _ *transfer) error {
 		if stored = response.StatusCode/100 == 2; !stored {
 			s.problems.report(sharedProblem, "cannot upload to the shared cache at %s: %v", s.base.Host, refusal(response))
 		}
@@ -77,16 +68,16 @@ func (s *server) put(ctx context.Context, name string, body io.Reader, size int6
 	return stored
 }
 
-func refusal(response *http.Response) error {
+func refusal(response *Response) error {
 	code := response.StatusCode
-	if code == http.StatusUnauthorized || code == http.StatusForbidden {
-		return fmt.Errorf("it answered %d %s; check %s", code, http.StatusText(code), TokenVariable)
+	if code == statusUnauthorized || code == statusForbidden {
+		return fmt.Errorf("it answered %d %s; check %s", code, response.StatusText, TokenVariable)
 	}
-	return fmt.Errorf("it answered %d %s", code, http.StatusText(code))
+	return fmt.Errorf("it answered %d %s", code, response.StatusText)
 }
 
 // request makes one request, within the patience that is left. An error, also from handle, gives the server up.
-func (s *server) request(ctx context.Context, method, name string, body io.Reader, size int64, handle func(*http.Response, *transfer) error) {
+func (s *server) request(ctx context.Context, method, name string, body io.Reader, size int64, handle func(*Response, *transfer) error) {
 	if s.alive.Err() != nil {
 		return
 	}
@@ -98,11 +89,8 @@ func (s *server) request(ctx context.Context, method, name string, body io.Reade
 	if body != nil {
 		body = timer.watch(body)
 	}
-	request, err := http.NewRequestWithContext(bounded, method, s.base.JoinPath(name).String(), body)
-	if err == nil {
-		request.ContentLength = size
-		err = s.exchange(request, func(response *http.Response) error { return handle(response, timer) })
-	}
+	request := Request{Method: method, URL: s.base.JoinPath(name).String(), Token: s.token, Body: body, Size: size}
+	err := s.client.Exchange(bounded, request, func(response *Response) error { return handle(response, timer) })
 	if err == nil || ctx.Err() != nil {
 		return
 	}
@@ -113,20 +101,6 @@ func (s *server) request(ctx context.Context, method, name string, body io.Reade
 		err = errSlow
 	}
 	s.giveUp(err)
-}
-
-func (s *server) exchange(request *http.Request, handle func(*http.Response) error) error {
-	if s.token != "" {
-		request.Header.Set("Authorization", "Bearer "+s.token)
-	}
-	response, err := s.client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	err = handle(response)
-	_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // an error page that is left unread costs the connection
-	return err
 }
 
 func (s *server) giveUp(cause error) {

@@ -1,5 +1,6 @@
 // Package history stores what outlives a run in one SQLite file: durations, fingerprints, cached plans, and the
 // outcomes of a model's plans and repairs. If the file cannot be used, it warns once and acts as if it were empty.
+// In a program that does not import the driver, modernc.org/sqlite, it does so with no warning.
 package history
 
 import (
@@ -10,17 +11,18 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
-
 	"example.com/dagrun/internal/journal"
 )
 
-const fileName = "history.db"
+const fileName, driver = "history.db", "sqlite"
+
+// Available reports whether this program links the driver.
+func Available() bool { return slices.Contains(sql.Drivers(), driver) }
 
 // Options say how a DB is opened.
 type Options struct {
@@ -61,6 +63,9 @@ func Open(dir string, options Options) *DB {
 		options.Warn = func(string) {}
 	}
 	path, err := filepath.Abs(filepath.Join(dir, fileName))
+	if !Available() {
+		err = errors.ErrUnsupported
+	}
 	return &DB{path: path, options: options, busyTimeout: 5 * time.Second, off: err}
 }
 
@@ -174,7 +179,7 @@ func (db *DB) open(create bool) (err error) {
 	// The rollback journal makes a killed process harmless. Only a power loss needs fsync, and history is not worth the wait.
 	address := url.URL{Scheme: "file", Path: filepath.ToSlash(db.path), OmitHost: true,
 		RawQuery: "mode=" + mode + "&_txlock=immediate&_busy_timeout=" + strconv.FormatInt(db.busyTimeout.Milliseconds(), 10) + "&_synchronous=OFF"}
-	if db.conn, err = sql.Open("sqlite", address.String()); err != nil {
+	if db.conn, err = sql.Open(driver, address.String()); err != nil {
 		return err
 	}
 	db.conn.SetMaxOpenConns(1)
@@ -210,13 +215,21 @@ func (db *DB) replaced() bool {
 	return db.file != nil && (err != nil || !os.SameFile(db.file, now))
 }
 
+// sqliteError is an error of the driver, with one of SQLite's result codes.
+type sqliteError interface {
+	error
+	Code() int
+}
+
+const codeCorrupt, codeNotADatabase = 11, 26
+
 // setAside renames the file if cause says that it is damaged, and reports whether it is out of the way.
 func (db *DB) setAside(cause error) bool {
-	failure, ok := errors.AsType[*sqlite.Error](cause)
+	failure, ok := errors.AsType[sqliteError](cause)
 	if !ok || db.options.ReadOnly {
 		return false
 	}
-	if code := failure.Code() & 0xff; code != sqlite3.SQLITE_CORRUPT && code != sqlite3.SQLITE_NOTADB {
+	if code := failure.Code() & 0xff; code != codeCorrupt && code != codeNotADatabase {
 		return false
 	}
 	aside := db.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000000")

@@ -1,0 +1,3 @@
+package cache_test
+
+import _ "example.com/dagrun/internal/cache/httpclient"

@@ -1,0 +1,3 @@
+package watch_test
+
+import _ "modernc.org/sqlite"
