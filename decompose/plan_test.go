@@ -35,6 +35,7 @@ func TestProblemsGoBackToTheModel(t *testing.T) {
 		`{"tasks":[{"run":"true"}]}`:                       `"id" is missing`,
 		`{"tasks":[{"id":"a","tool":"reboot"}]}`:           `unknown tool "reboot"; the tools are: git.log, restart`,
 		`{"tasks":[{"id":"a","tool":"restart","args":3}]}`: "must be a JSON object",
+		`{"tasks":[{"id":"a","run":"x","confirm":false}]}`: "is no question",
 		`{"tasks":[{"id":"a","cmd":"true"}]}`:              "cmd",
 		`{"tasks":[{"id":"a","prompt":"Think"}]}`:          `has a "prompt"`,
 		`{"tasks":[{"id":"a","description":"Think"}]}`:     "has no action",

@@ -41,6 +41,8 @@ func (b *brief) taskProblem(t *plan.Task) string {
 		return fmt.Sprintf("calls the unknown tool %q; the tools are: %s", t.Tool, strings.Join(b.menu.toolNames(), ", "))
 	case len(t.Subtasks) > b.maxSubtasks:
 		return fmt.Sprintf("has %d subtasks, and the limit is %d", len(t.Subtasks), b.maxSubtasks)
+	case t.Confirm == "true" || t.Confirm == "false":
+		return `has a "confirm" that is no question: write what to ask a person, or leave it out`
 	case b.AcceptSteps:
 	case t.Prompt != "" && !b.menu.steps:
 		return `has a "prompt", which is not allowed here`
