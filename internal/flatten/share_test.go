@@ -82,3 +82,10 @@ func TestEachPackageOfAMonorepoIsBuiltOnce(t *testing.T) {
 		}
 	}
 }
+
+// A stored run is resumed only if the digest of its files, which depends on their order, is the same.
+func TestIncludesAreReadDepthFirst(t *testing.T) {
+	p, _ := flattened(t, `tasks: [{id: a, plan: a.yaml}, {id: b, plan: b.yaml}, {id: c, plan: c.yaml}]`,
+		"a.yaml", `tasks: [{id: c, plan: c.yaml}]`, "b.yaml", `tasks: [{id: x, run: x}]`, "c.yaml", `tasks: [{id: x, run: x}]`)
+	must.Equal(t, strings.Join(p.Files(), " "), "plan.yaml a.yaml c.yaml b.yaml")
+}

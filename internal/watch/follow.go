@@ -139,6 +139,7 @@ func (w *watcher) observe(job *scheduler.Job) func(*scheduler.Outcome) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		f.end = out.Record
+		w.serviceStarted = w.serviceStarted || t.Service && job.Kind == scheduler.JobAttempt && !out.Cached
 	}
 }
 

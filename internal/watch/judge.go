@@ -35,7 +35,7 @@ func (w *watcher) judge(changes map[string]change) (causes map[string]bool, relo
 		j.enter(moved)
 		j.judgeFiles()
 	}
-	if looping := w.loops.cut(causes, changes, len(w.up) > 0); len(looping) > 0 {
+	if looping := w.loops.cut(causes, changes); len(looping) > 0 {
 		w.tell(scheduler.Notice, "each run changes "+w.list(looping)+`, so that no longer starts the next; list it in "generates", or leave it out of "sources"`)
 	}
 	return causes, reload
@@ -189,7 +189,7 @@ func (j *judgement) isBuilt(f *follower, path string) bool {
 		return true
 	}
 	isDotenv := slices.Contains(f.inputs.Dotenv, path)
-	return !isDotenv && f.ran && j.project != nil && (j.project.outputs[path] || j.project.ignored([]string{path})[path])
+	return !isDotenv && f.ran && j.project != nil && (j.project.outputs[path] != 0 || j.project.ignored([]string{path})[path])
 }
 
 // judgeProject makes the tasks with no sources due, if a file that no task generates has changed.
@@ -197,7 +197,7 @@ func (j *judgement) judgeProject(changes map[string]change) {
 	if j.project == nil {
 		return
 	}
-	changed, appeared := j.project.judge(changes, j.causes, len(j.up) > 0)
+	changed, appeared := j.project.judge(changes, j.causes, j.serviceStarted)
 	if len(appeared) > 0 {
 		j.tell(scheduler.Notice, j.list(appeared)+` appeared during the run, and will count as output; "generates" or .gitignore says so for certain`)
 	}

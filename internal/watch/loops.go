@@ -21,13 +21,13 @@ type loops struct {
 func newLoops() loops { return loops{edited: map[string]bool{}, muted: map[string]bool{}} }
 
 // cut removes from causes the files that the runs themselves seem to write, and returns those that it has just found out.
-// Their tasks stay due, for the next run. serving says that a service is up, and may be what writes between runs.
-func (l *loops) cut(causes map[string]bool, changes map[string]change, serving bool) (looping map[string]bool) {
+// Their tasks stay due, for the next run.
+func (l *loops) cut(causes map[string]bool, changes map[string]change) (looping map[string]bool) {
 	looping = map[string]bool{}
 	streaks, anyIdle := map[string]int{}, false
 	for path := range causes {
 		switch idle := changes[path].idle; {
-		case l.muted[path] && (!idle || serving):
+		case l.muted[path] && !idle:
 			delete(causes, path)
 		case idle:
 			delete(l.muted, path)

@@ -15,8 +15,16 @@ type project struct {
 	inGit       bool
 	// files has the content of each, if it has been read. outputs are those that appeared during a run.
 	files   map[string]uint64
-	outputs map[string]bool
+	outputs map[string]writer
 }
+
+// writer is who is taken to write a file that appeared during a run.
+type writer uint8
+
+const (
+	byTask    writer = iota + 1 // a change between runs shows it to be a person's after all
+	byService                   // as a log is, which changes at any time
+)
 
 // followProject starts to follow the project's files, or looks for them again, if any task needs that.
 func (w *watcher) followProject() {
@@ -32,10 +40,10 @@ func (w *watcher) followProject() {
 		top, _ := worktree.Find(w.root)
 		// Where git ignores the whole folder, it says nothing of the files in it.
 		inGit := top != "" && !worktree.Ignored(top, []string{w.root})[w.root]
-		w.project = &project{root: w.root, state: w.folders.state, inGit: inGit, files: map[string]uint64{}, outputs: map[string]bool{}}
+		w.project = &project{root: w.root, state: w.folders.state, inGit: inGit, files: map[string]uint64{}, outputs: map[string]writer{}}
 	}
 	for _, file := range w.project.rescan(w.root, w.watchFolder) {
-		if _, known := w.project.files[file]; !known && !w.project.outputs[file] {
+		if _, known := w.project.files[file]; !known && w.project.outputs[file] == 0 {
 			w.project.files[file] = 0
 		}
 	}
@@ -102,8 +110,8 @@ func (p *project) ignored(paths []string) map[string]bool {
 }
 
 // judge returns the files of the project among some changes, and the new outputs.
-// certain are files that are known to be inputs, and serving says that a service may be what writes between runs.
-func (p *project) judge(changes map[string]change, certain map[string]bool, serving bool) (changed, appeared map[string]bool) {
+// certain are files that are known to be inputs, and serviceStarted says that the run started one.
+func (p *project) judge(changes map[string]change, certain map[string]bool, serviceStarted bool) (changed, appeared map[string]bool) {
 	changed, appeared = map[string]bool{}, map[string]bool{}
 	var unknown []string
 	for path, c := range changes {
@@ -117,7 +125,7 @@ func (p *project) judge(changes map[string]change, certain map[string]bool, serv
 		case known:
 			p.files[path] = contentOf(path)
 			changed[path] = c.idle || was == 0 || was != p.files[path]
-		case !p.outputs[path] || c.idle && !serving:
+		case p.outputs[path] == 0, c.idle && p.outputs[path] == byTask:
 			unknown = append(unknown, path)
 		}
 		if !changed[path] {
@@ -132,8 +140,10 @@ func (p *project) judge(changes map[string]change, certain map[string]bool, serv
 		case changes[path].idle || certain[path] || tracked[path]:
 			delete(p.outputs, path)
 			p.files[path], changed[path] = contentOf(path), true
+		case serviceStarted:
+			p.outputs[path], appeared[path] = byService, true
 		default:
-			p.outputs[path], appeared[path] = true, true
+			p.outputs[path], appeared[path] = byTask, true
 		}
 	}
 	return changed, appeared

@@ -58,6 +58,8 @@ type watcher struct {
 	// only are the tasks that the run is for, sorted. disturbed says that any source may have changed since the run was planned.
 	only      []string
 	disturbed bool
+	// serviceStarted says that the latest run started a service, and did not only take it over.
+	serviceStarted bool
 	// blind is why some folder is not watched.
 	blind error
 
@@ -146,7 +148,7 @@ func (w *watcher) run(ctx context.Context) {
 	if !w.all {
 		opts.Watch.Only = w.withDependents(w.due)
 	}
-	w.only, w.disturbed = opts.Watch.Only, w.all
+	w.only, w.disturbed, w.serviceStarted = opts.Watch.Only, w.all, false
 	for _, f := range w.followers {
 		f.seen, f.ran = false, false
 	}

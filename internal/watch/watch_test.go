@@ -299,6 +299,21 @@ func TestATaskWithNoSourcesFollowsTheProject(t *testing.T) {
 	r.expect("/ test")
 }
 
+func TestANewFileIsAPersonsOnceTheyEditIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "a", "", "plan.yaml", `tasks:
+  - {id: db, service: true, run: "touch db.log; exec sleep 600", check: test -e db.log}
+  - {id: test, dependencies: db, run: "hold;"}`).watch()
+	r.expect("/ db test")
+	r.whileHeld(func() { r.write("a", "1") }, func() { r.write("new", "") })
+	r.expect("")
+	r.write("db.log", "a line")
+	r.write("new", "1")
+	var last scheduler.Event
+	r.until(func(e scheduler.Event) bool { last = e; return e.Type == scheduler.WatchChanged })
+	must.Equal(t, last.Text, "new changed")
+}
+
 func TestARunThatChangesItsOwnInputDoesNotLoop(t *testing.T) {
 	t.Parallel()
 	for _, sources := range []string{"", "sources: '*', "} {
