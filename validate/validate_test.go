@@ -91,6 +91,7 @@ func TestOneProblem(t *testing.T) {
 
 		`{id: a, run: x, fallback: {id: first, run: x}}`:                                                   `duplicate_id: used twice`,
 		`{id: a, run: x, fallback: {id: f, run: x, dependencies: ghost}}`:                                  `missing_dependency: task "f" needs "ghost"`,
+		"{id: a, run: x, fallback: {id: f, run: x, after: b}}\n  - {id: b, run: x, dependencies: a}":       `cycle: a -> b -> a`,
 		`{id: a, run: x, fallback: {id: f, run: x, dependencies: a}}`:                                      `cycle: a -> a`,
 		`{id: a, run: x, fallback: [{id: f, run: x, dependencies: g}, {id: g, run: x, after: f}]}`:         `cycle: f -> g -> f`,
 		"{id: a, run: x, fallback: {id: f, run: x}}\n  - {id: b, run: x, dependencies: f}":                 `missing_dependency: only if "a" adds it`,

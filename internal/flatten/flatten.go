@@ -214,8 +214,20 @@ func (f *flattener) qualify(written *plan.Task, s *scope) plan.Task {
 		beside.parent, beside.depth = &t, s.depth+1
 		beside.frame, beside.standsIn = "the fallback of "+t.ID, true
 		t.Fallback = f.qualifyAll(t.Fallback, &beside)
+		t.After = fields.Union(t.After, afterOfFallback(&t))
 	}
 	return t
+}
+
+// afterOfFallback returns the outside tasks that t's fallback comes after. t waits for them too, so that a cycle through them shows.
+func afterOfFallback(t *plan.Task) (ids []string) {
+	for i := range t.Fallback {
+		t.Fallback[i].Walk(func(standIn *plan.Task) { ids = fields.Union(ids, standIn.After) })
+	}
+	if ids == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(ids), fields.NestedIDs(t).Covers)
 }
 
 // Inherit gives t these fields of parent, and parent's include folder, matrix values and authorship.

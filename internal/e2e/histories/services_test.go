@@ -74,14 +74,16 @@ func (t *task) serviceText(text *taskText) {
 	text.Run = strings.TrimSpace(text.Run + "; serve " + product)
 }
 
-// checkService holds every script to the services that it needs. Only a cleanup may go without one that has failed.
+// checkService holds every script to the services that it needs. A cleanup may go without one that cannot start,
+// and any script may begin in the moment before a death is noticed.
 func (h *history) checkService(r result) {
+	died := slices.ContainsFunc(r.failures(), func(e event) bool { return e.detail == "service" })
 	for _, e := range r.events {
 		switch e.verb {
 		case "served":
 			h.cover("service used in " + r.verb())
 		case "unserved":
-			if len(r.failures()) == 0 && !r.run.unreliable || !strings.HasPrefix(e.detail, "cleanup") {
+			if !died && (len(r.failures()) == 0 || !strings.HasPrefix(e.detail, "cleanup")) {
 				violate("service missing", "%s ran without a service: %s", e.name, e.detail)
 			}
 		case "fail":
