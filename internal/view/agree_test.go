@@ -49,6 +49,7 @@ func (h *history) newPlan() *plan.Plan {
 		`subtasks: [{id: a, run: "true", undo: "true"}, {id: b, run: "! test -e ID"}]`,
 		`run: "! test -e ID", matrix: {N: [1, 2]}`,
 		`run: "true", when: "! test -e ID"`,
+		`subtasks: [{id: a, service: true, run: "sleep 600"}, {id: b, dependencies: a, run: "! test -e ID", undo: "true"}]`,
 	}
 	text := "tasks:\n"
 	for i := range randomTasks {
@@ -144,6 +145,11 @@ func (h *history) compareViews(live string) {
 	slices.Sort(inPage)
 	must.Equal(h, strings.Join(inShow, ", "), strings.Join(inPage, ", "))
 	must.Equal(h, len(inPage) > randomTasks && !strings.Contains(strings.Join(inPage, ", "), "running"), true)
+
+	for _, line := range run.Services() {
+		must.Contain(h, page.String(), line)
+		must.Contain(h, show.String(), line[:min(len(line), 100)])
+	}
 
 	if live != "" {
 		const tallies = `(?m)^. (?:Run|Undo of) [0-9a-f]+ [^:\n]*(: .*)?$`
