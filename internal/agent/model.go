@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/policy"
+	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/llm"
@@ -16,7 +19,10 @@ import (
 )
 
 // Model is an engine.Model behind an OpenAI-compatible server.
-type Model struct{ *decompose.Planner }
+type Model struct {
+	*decompose.Planner
+	runner.Workbench
+}
 
 // NewModel sets up a model whose requests are masked. What cfg leaves out comes from the environment,
 // except that a server and a key go together: neither is taken if the other was given.
@@ -34,11 +40,14 @@ func NewModel(cfg llm.Config, inherited []string, masker *secret.Masker) (*Model
 	if err != nil {
 		return nil, err
 	}
-	return &Model{&decompose.Planner{Client: client}}, nil
+	return &Model{Planner: &decompose.Planner{Client: client}}, nil
 }
 
 // Offer gives the planner its tools.
-func (m *Model) Offer(tools map[string]plan.Tool) { m.Tools = tools }
+func (m *Model) Offer(tools map[string]plan.Tool) {
+	m.Tools = maps.Clone(tools)
+	delete(m.Tools, invocation.Program) // only the tasks of the program may call it
+}
 
 // Usage is what has been spent so far.
 func (m *Model) Usage() plan.Usage { return m.Client.Usage() }

@@ -4,6 +4,7 @@ package agent
 import (
 	_ "modernc.org/sqlite" // the history
 
+	_ "example.com/dagrun/internal/argschema/ecma"   // patterns beyond Go's
 	_ "example.com/dagrun/internal/cache/httpclient" // a shared cache
 	_ "example.com/dagrun/internal/toolbox/extras"   // the tools "http" and "calculate"
 )

@@ -9,14 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/dlclark/regexp2/v2"
 	"github.com/google/jsonschema-go/jsonschema"
 )
-
-// matchLimit bounds a pattern that backtracks.
-const matchLimit = time.Second
 
 // validator checks one instance. The schema library rounds bounds to float64 and reads patterns as Go does,
 // so those keywords are decided here for each scalar of the instance, and handed on as "not one of these values".
@@ -136,26 +131,30 @@ func (v *validator) decidePatterns(at *jsonschema.Schema) {
 	}
 }
 
+// CompileECMA is set by importing package ecma, as every program does that can call a tool with a schema.
+// In any other, a pattern that Go cannot read is passed over.
+var CompileECMA func(pattern string) (matches func(string) bool, err error)
+
 // match sorts the instance's strings by an ECMA-262 pattern. It leaves one that Go can read, in linear time, to the library.
 func (v *validator) match(pattern string) (matching, others []string, decided bool) {
 	if _, err := regexp.Compile(pattern); err == nil {
 		return nil, nil, false
 	}
-	ecma, err := regexp2.Compile(pattern, regexp2.ECMAScript|regexp2.Unicode)
-	if err != nil {
-		ecma, err = regexp2.Compile(pattern, regexp2.ECMAScript) // a schema does not say which flags its pattern had
+	if CompileECMA == nil {
+		return nil, nil, true
 	}
+	matches, err := CompileECMA(pattern)
 	if err != nil {
 		v.err = cmp.Or(v.err, fmt.Errorf("pattern: %w", err))
 		return nil, nil, false
 	}
-	v.general, ecma.MatchTimeout = false, matchLimit
+	v.general = false
 	for _, scalar := range v.scalars {
 		text, isText := scalar.(string)
 		if !isText {
 			continue
 		}
-		if matches, _ := ecma.MatchString(text); matches { // running out of time is no match
+		if matches(text) {
 			matching = append(matching, text)
 		} else {
 			others = append(others, text)

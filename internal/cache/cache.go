@@ -41,7 +41,7 @@ type Store interface {
 // Open returns the store that cfg describes. It touches nothing until it is used.
 func Open(cfg Config) Store {
 	s := &store{readOnly: cfg.ReadOnly, disk: &disk{dir: cfg.Dir, limit: cfg.Limit}}
-	if cfg.URL != nil {
+	if cfg.URL != nil && NewClient != nil {
 		s.server = newServer(cfg, &s.problems)
 	}
 	return s

@@ -140,7 +140,7 @@ func (r *Runner) act(ctx context.Context, job *scheduler.Job, capture *capture) 
 	if t.IsStep() {
 		do := r.Do
 		if do == nil || t.Prompt != "" && r.Model != nil {
-			do = func(ctx context.Context, _ *plan.Task) (string, error) { return r.step(ctx, job) }
+			do = func(ctx context.Context, _ *plan.Task) (string, error) { return r.askModel(ctx, job) }
 		}
 		output, err := do(ctx, t)
 		capture.limit = plan.MaxOutputBytes

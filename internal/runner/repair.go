@@ -49,7 +49,7 @@ func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*pla
 	if incident.Cause != plan.CauseRepair {
 		return r.Model.Investigate(ctx, incident, nil, &workshop.Workshop{})
 	} else if !r.Learn {
-		return r.investigate(ctx, incident, nil)
+		return r.Model.investigate(ctx, r, incident, nil)
 	}
 	failure := r.failureOf(incident)
 	if incident.Rejected == nil {
@@ -63,7 +63,7 @@ func (r *Runner) repair(ctx context.Context, incident *scheduler.Incident) (*pla
 	if known != nil {
 		advice = append(advice, describeRepair(known))
 	}
-	patch, err := r.investigate(ctx, incident, advice)
+	patch, err := r.Model.investigate(ctx, r, incident, advice)
 	if err == nil {
 		l := &r.lessons
 		l.mu.Lock()

@@ -35,7 +35,7 @@ func UnownedSteps(tasks iter.Seq[*plan.Task]) (problems plan.Diagnostics) {
 
 // step has the model do a task. Beside the plan's tools, it may read the project, and run scripts in a sandboxed copy.
 func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
-	if r.Model == nil || job.Incident == nil {
+	if job.Incident == nil {
 		return "", errNoAgent()
 	}
 	t := job.Task

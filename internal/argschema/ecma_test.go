@@ -1,0 +1,3 @@
+package argschema_test
+
+import _ "example.com/dagrun/internal/argschema/ecma"
