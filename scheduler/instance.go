@@ -275,6 +275,10 @@ func (c *Core) finishService(job *Job, out *Outcome) bool {
 			c.reportOn(x.execution, Event{Type: ServiceStopped})
 		}
 		x.gone = true
+		if out.Err != nil { // the driver has run its cleanup
+			c.reportOn(x.execution, Event{Type: CleanupFinished, Error: out.Err.Error()})
+			c.failures = append(c.failures, &TaskError{Task: x.Task.ID, Err: out.Err, Cleanup: true})
+		}
 	case JobHandOver:
 		x.gone = true
 	default:

@@ -44,7 +44,7 @@ func (r *Runner) serve(ctx context.Context, job *scheduler.Job, out *scheduler.O
 	}
 	v := &service{id: t.ID, builtOn: job.BuiltOn, inputs: inputs, record: success}
 	if r.Services.owner != nil && t.Cleanup != "" {
-		v.cleanUp = func() { r.cleanUpAfter(v, t) }
+		v.cleanUp = r.cleanupOf(v, t)
 	}
 	endWatch := r.watch(t)
 	r.startService(ctx, v, t, job.Secrets, out)
@@ -69,10 +69,15 @@ func (r *Runner) reuse(v *service) bool {
 // revive starts a service with the values that an execution of it had, for a cleanup or an undo.
 func (r *Runner) revive(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
 	e := job.Revives
-	then, t, err := r.asItWas(ctx, e, r.serviceUses(e.Task), e.Task.ID)
-	if out.Err = err; err == nil {
-		then.startService(ctx, &service{id: t.ID, builtOn: job.BuiltOn}, t, nil, out)
+	then, t, err := r.asItWas(ctx, e, slices.Concat(r.serviceUses(e.Task), r.uses(e.Task, e.Task.Cleanup).Variables), e.Task.ID)
+	if out.Err = err; err != nil {
+		return
 	}
+	v := &service{id: t.ID, builtOn: job.BuiltOn}
+	if t.Cleanup != "" && !e.CleanupDue { // its cleanup has run already, and would not again for this start
+		v.cleanUp = then.cleanupOf(v, t)
+	}
+	then.startService(ctx, v, t, nil, out)
 }
 
 // serviceUses returns the variables that a service's command and check name.
@@ -111,13 +116,13 @@ func (r *Runner) startService(ctx context.Context, v *service, t *plan.Task, sec
 
 // launch starts the process of a service, which no job's end stops.
 func (r *Runner) launch(v *service, t *plan.Task, secrets []string) {
-	services, start := r.Services, r.start
+	services := r.Services
 	if services.owner != nil {
 		v.processes = proc.NewProcesses(proc.ProcessConfig{RunID: r.RunID, Grace: r.Grace})
-		start = v.processes.Run
 	}
 	v.attach(r.Emit, r.Store.LogPath(r.RunID, t.ID, false))
-	capture := r.Fork(func(e scheduler.Event) { services.emit(v, e) }, nil).capture(t, false)
+	own := r.forService(v)
+	capture := own.capture(t, false)
 	command := r.command(t, t.Run, capture)
 	command.Args, command.Server = t.From().Args, true
 	command.Env = append(command.Env, nested.SecretsIn(t.Run.Argv, secrets)...)
@@ -132,7 +137,7 @@ func (r *Runner) launch(v *service, t *plan.Task, secrets []string) {
 	services.add(v)
 	go func() {
 		defer close(v.finished)
-		err := start(life, command)
+		err := own.start(life, command)
 		close(v.started)
 		v.tail = capture.close()
 		if !errors.Is(err, context.Canceled) {
@@ -156,23 +161,38 @@ func (s *Services) closeDown(v *service) {
 		s.tell(scheduler.Event{Type: scheduler.ServiceStopped, Task: v.id})
 	}
 	if ready && v.cleanUp != nil {
-		v.cleanUp()
+		v.uncleaned = v.cleanUp()
+	}
+	if ready && v.cleanUp != nil && unattended {
+		finished := scheduler.Event{Type: scheduler.CleanupFinished, Task: v.id}
+		if v.uncleaned != nil {
+			finished.Error = v.uncleaned.Error()
+		}
+		s.tell(finished)
 	}
 	if v.processes != nil {
 		_ = v.processes.Close()
 	}
 }
 
-// cleanUpAfter runs the cleanup of a service that has outlived its run.
-func (r *Runner) cleanUpAfter(v *service, t *plan.Task) {
-	capture := r.Fork(func(e scheduler.Event) { r.Services.emit(v, e) }, nil).capture(t, false)
-	ctx, finish := timing.WithTimeout(context.Background(), cmp.Or(policy.TimeLimit(t), defaultPollTime))
-	err := finish(v.processes.Run(ctx, r.command(t, plan.Command{Script: t.Cleanup}, capture)))
-	finished := scheduler.Event{Type: scheduler.CleanupFinished, Task: t.ID}
-	if tail := capture.close(); err != nil {
-		finished.Error, finished.Tail = r.Masker.Mask(err.Error()), tail
+// forService returns a runner whose processes and events last as long as a service does.
+func (r *Runner) forService(v *service) *Runner {
+	own := r.Fork(func(e scheduler.Event) { r.Services.emit(v, e) }, nil)
+	if v.processes != nil {
+		own.start = v.processes.Run
 	}
-	r.Services.tell(finished)
+	return own
+}
+
+// cleanupOf returns the cleanup of a service for which the scheduler has none due: one that outlives its run, or was revived.
+func (r *Runner) cleanupOf(v *service, t *plan.Task) func() error {
+	return func() error {
+		own := r.forService(v)
+		capture := own.capture(t, false)
+		defer capture.close()
+		ctx, finish := timing.WithTimeout(context.Background(), cmp.Or(policy.TimeLimit(t), defaultPollTime))
+		return redact.Error(r.Masker, finish(own.start(ctx, r.command(t, plan.Command{Script: t.Cleanup}, capture))))
+	}
 }
 
 // pollInterval is how often a task's check is tried, or 0 for once. That of a service is always polled, also after its fallback.
@@ -243,6 +263,7 @@ func (r *Runner) tend(job *scheduler.Job, out *scheduler.Outcome) {
 	switch job.Kind {
 	case scheduler.JobStop:
 		r.Services.stop(v)
+		out.Err = v.uncleaned
 	case scheduler.JobHandOver:
 		v.release()
 	default:

@@ -51,7 +51,8 @@ type service struct {
 	record *record.Success
 	// processes is set if it has its own, to outlive the run. cleanUp, if set, is called once it has been ready and has ended.
 	processes *proc.Processes
-	cleanUp   func()
+	cleanUp   func() error
+	uncleaned error
 
 	// started yields true once there is a process, and is closed when there is none.
 	started chan bool

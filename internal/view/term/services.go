@@ -45,7 +45,7 @@ func (f *footer) applyService(e *scheduler.Event) bool {
 	switch {
 	case e.Type == scheduler.TaskCompleted, e.Type == scheduler.ServiceRevived && e.Error == "":
 		f.end(e.Task)
-		f.active[e.Task] = &activity{task: e.Task, since: e.Time, up: true}
+		f.active[e.Task] = &activity{task: e.Task, note: "up", since: e.Time, up: true}
 	case e.Type == scheduler.ServiceStopped:
 		if a := f.active[e.Task]; a != nil && a.up {
 			delete(f.active, e.Task)

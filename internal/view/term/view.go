@@ -117,7 +117,7 @@ func (v *View) Event(e scheduler.Event) {
 		return
 	}
 	v.run.Apply(&e)
-	if t := v.current().Task(e.Task); t != nil && t.Def.From().Hidden && e.Patch == nil {
+	if t := v.current().Task(e.Task); t != nil && t.Def.From().Hidden && e.Patch == nil && !e.Service {
 		return
 	}
 	if v.mode == JSON {
