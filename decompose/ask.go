@@ -33,14 +33,14 @@ func (e *UnusableError) Error() string {
 // reader parses a reply's JSON object, and returns its problems as text for the model.
 type reader func(reply jsontext.Value) []string
 
-// ask sends a request until read accepts the reply, and returns how many corrections that took.
-func (p *Planner) ask(ctx context.Context, request llm.Request, read reader) (int, error) {
+// ask sends a request until read accepts the reply.
+func (p *Planner) ask(ctx context.Context, request llm.Request, read reader) error {
 	text, err := p.Client.Complete(ctx, request)
 	return p.correct(ctx, request, read, text, err)
 }
 
 // correct checks the first reply, and asks for corrections. Each shows only the latest reply, so prompts do not grow.
-func (p *Planner) correct(ctx context.Context, request llm.Request, read reader, text string, err error) (int, error) {
+func (p *Planner) correct(ctx context.Context, request llm.Request, read reader, text string, err error) error {
 	opening := request.Messages
 	var shown []string // the problems that the model last saw beside its own reply
 	var wasOverlong bool
@@ -50,16 +50,16 @@ func (p *Planner) correct(ctx context.Context, request llm.Request, read reader,
 		if overlong {
 			problems = []string{err.Error() + "; write less, and do not repeat yourself"}
 		} else if err != nil {
-			return corrections, err
+			return err
 		} else if reply, err := llm.FindJSON(text); err != nil {
 			problems = []string{err.Error()}
 		} else if problems = read(reply); len(problems) == 0 {
-			return corrections, nil
+			return nil
 		}
 		problems = p.trimProblems(problems)
 		// Overlong replies cost the most, and a third is seldom shorter than the second.
 		if corrections == maxCorrections || (overlong && wasOverlong) {
-			return corrections, &UnusableError{Problems: problems}
+			return &UnusableError{Problems: problems}
 		}
 		wasOverlong = overlong
 		// A small model copies the reply that it is shown. If showing it has not helped, start afresh.

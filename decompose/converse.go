@@ -16,7 +16,7 @@ type toolCall = func(ctx context.Context, tool string, args plan.Args) (string, 
 
 // converse is ask for a model that may use tools first. It adds their calls and results to request.
 // When its rounds are used up, the model must reply from what it has.
-func (p *Planner) converse(ctx context.Context, request *llm.Request, tools map[string]plan.Tool, call toolCall, read reader) (int, error) {
+func (p *Planner) converse(ctx context.Context, request *llm.Request, tools map[string]plan.Tool, call toolCall, read reader) error {
 	if len(tools) == 0 {
 		return p.ask(ctx, *request, read)
 	}

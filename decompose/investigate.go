@@ -25,7 +25,8 @@ const (
 	evidenceBytes = 6 << 10
 )
 
-// Investigate is Repair for a model that may use a workshop first.
+// Investigate returns the model's proposal for an incident, unchecked: the scheduler enforces the policy.
+// advice is lessons from earlier runs. The model may use the workshop first.
 func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident, advice []string, w *workshop.Workshop) (*plan.Patch, error) {
 	request := p.repairRequest(incident, advice, w)
 	var patch *plan.Patch
@@ -37,7 +38,7 @@ func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident,
 	}
 	var earlier string
 	for trial := 1; ; trial++ {
-		if _, err := p.converse(ctx, &request, w.Tools, w.Call, read); err != nil {
+		if err := p.converse(ctx, &request, w.Tools, w.Call, read); err != nil {
 			return nil, err
 		}
 		patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID

@@ -23,7 +23,7 @@ func (p *Planner) Judge(ctx context.Context, incident *scheduler.Incident) (*sch
 		Schema: &llm.Schema{Name: "verdict", Root: record(field{"reason", text()}, field{"met", typed("boolean")}, field{"confidence", typed("number")})},
 	}
 	var verdict *scheduler.Verdict
-	_, err := p.ask(ctx, request, func(value jsontext.Value) []string {
+	err := p.ask(ctx, request, func(value jsontext.Value) []string {
 		var reply struct {
 			Reason     jsontext.Value `json:"reason"`
 			Met        *bool          `json:"met"`

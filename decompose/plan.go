@@ -62,8 +62,6 @@ type Draft struct {
 	Reasoning *plan.Reasoning
 	// Targets are those of a Starter.
 	Targets []string
-	// Corrections counts the replies that were sent back.
-	Corrections int
 }
 
 // Impossible is a model's answer that the work cannot be done with what it was offered.
@@ -102,7 +100,7 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Draft, error) {
 		return []plan.Task{{ID: "iterate", Description: "Repeat until the last task passes", Subtasks: tasks, Rounds: s.Rounds}}
 	}
 	b.onTask, b.sent = request.OnTask, map[string]bool{}
-	draft, err := p.imitate(ctx, b)
+	draft, err := p.write(ctx, b)
 	if err != nil {
 		return nil, err
 	}
@@ -128,10 +126,6 @@ type brief struct {
 	sent   map[string]bool
 	// wantsTargets asks which tasks a bare run does.
 	wantsTargets bool
-	// precedent, if set, replaces the built-in example. The reply then has no reasoning and gets no corrections.
-	precedent string
-	// whole, if set, is the brief that this one shortens. A reply may call any tool of its menu.
-	whole *brief
 }
 
 // brief prepares a request. depth is how many levels of splitting remain, this one included.
@@ -158,14 +152,6 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	} else if p.Reasoning {
 		fields = append(fields, reasoningField())
 	}
-	ask := p.ask
-	if b.precedent != "" {
-		ask = p.askOnce
-	} else if b.Project != nil {
-		ask = func(ctx context.Context, request llm.Request, read reader) (int, error) {
-			return p.converse(ctx, &request, b.Project.Tools, b.Project.Call, read)
-		}
-	}
 	request := llm.Request{
 		Role:     llm.Plan,
 		Messages: p.planMessages(b),
@@ -176,7 +162,8 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	}
 	var draft Draft
 	var impossible string
-	corrections, err := ask(ctx, request, func(value jsontext.Value) []string {
+	project := cmp.Or(b.Project, &workshop.Workshop{})
+	err := p.converse(ctx, &request, project.Tools, project.Call, func(value jsontext.Value) []string {
 		var reply struct {
 			Reasoning  jsontext.Value   `json:"reasoning"`
 			Tasks      []jsontext.Value `json:"tasks"`
@@ -208,7 +195,7 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 		if b.wantsTargets {
 			draft.Targets, problems = reply.Targets, targetProblems(reply.Targets, draft.Tasks)
 		}
-		return slices.Concat(problems, cmp.Or(b.whole, b).problems(draft.Tasks), b.Check(b.place(draft.Tasks)))
+		return slices.Concat(problems, b.problems(draft.Tasks), b.Check(b.place(draft.Tasks)))
 	})
 	if err != nil {
 		return nil, err
@@ -216,7 +203,6 @@ func (p *Planner) write(ctx context.Context, b *brief) (*Draft, error) {
 	if impossible != "" {
 		return nil, &Impossible{Reason: impossible}
 	}
-	draft.Corrections = corrections
 	return &draft, nil
 }
 
@@ -257,11 +243,7 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 	if b.menu.phases {
 		rules = append(rules, fmt.Sprintf("A phase has at most %d subtasks.", b.maxSubtasks))
 	}
-	work := b.Goal
-	if b.parent != nil {
-		work = b.parent.Description + " " + b.parent.Prompt
-	}
-	format := []string{prompt("plan-format"), b.menu.text(cmp.Or(b.precedent, b.menu.example()))}
+	format := []string{prompt("plan-format"), b.menu.text(b.menu.example())}
 	if b.wantsTargets {
 		format[0] += " " + prompt("plan-targets")
 	} else if p.Reasoning {
@@ -271,7 +253,7 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 	if b.Project != nil {
 		format, files = append(format, prompt("plan-project")), p.describeEvidence(b.Project.Evidence)
 	}
-	if b.precedent == "" && b.parent == nil {
+	if b.parent == nil {
 		example = b.Example.text()
 	}
 	return p.messages(llm.Plan, format,
@@ -280,8 +262,7 @@ func (p *Planner) planMessages(b *brief) []llm.Message {
 		files, example,
 		section("Lessons from earlier runs", p.list(b.Advice, 0, listBytes)),
 		section("Goal", p.clip(b.Goal, goalBytes)),
-		b.around,
-		section("Tools that may fit, going by their words", strings.Join(b.menu.likelyTools(work), ", ")))
+		b.around)
 }
 
 // readReasoning is lenient, since nothing depends on it.

@@ -52,7 +52,7 @@ func TestProblemsGoBackToTheModel(t *testing.T) {
 			}
 			return nil
 		}
-		if draft := must(planner.Plan(t.Context(), request))(t); draft.Corrections != 1 {
+		if must(planner.Plan(t.Context(), request))(t); len(server.Requests()) != 2 {
 			t.Fatalf("%s was accepted", reply)
 		}
 		wantParts(t, server.Requests()[1].Last().Content, want)
@@ -91,7 +91,8 @@ func TestLoopingStreamIsEnded(t *testing.T) {
 		}
 		return modeltest.Reply{Text: graph("a", "a", "a"), Pause: func() string { <-ended; return "" }}
 	})
-	wantJSON(t, must(plannerFor(t, server, Settings{}).Plan(t.Context(), goal()))(t).Corrections, "1")
+	must(plannerFor(t, server, Settings{}).Plan(t.Context(), goal()))(t)
+	wantJSON(t, len(server.Requests()), "2")
 }
 
 func TestDependencyThatNamesATool(t *testing.T) {
@@ -104,16 +105,6 @@ func TestDependencyThatNamesATool(t *testing.T) {
 		resolveToolNames(whole.Tasks)
 		wantJSON(t, whole.Tasks[1].Dependencies, want)
 	}
-}
-
-func TestLikelyTools(t *testing.T) {
-	m := menu{tools: testTools()}
-	wantJSON(t, m.likelyTools("Restart the API"), "[]")
-	for _, name := range []string{"backup", "migrate", "scale"} {
-		m.tools[name] = plan.Tool{Description: "Act on one service"}
-	}
-	wantJSON(t, m.likelyTools("Run the migration, then restart the service"), `["migrate","restart"]`)
-	wantJSON(t, m.likelyTools("Bake bread"), "[]")
 }
 
 func TestImpossibleGoal(t *testing.T) {
@@ -137,9 +128,9 @@ func TestShapes(t *testing.T) {
 		{Hierarchical, graph("a", "b"), `{"tasks":[{"id":"p","subtasks":[{"id":"a","run":"true"}]}]}`},
 		{Iterative, graph("test:work", "work"), graph("work", "test:work")},
 	} {
-		planner, _ := saying(t, Settings{Strategy: test.strategy}, test.bad, test.good)
+		planner, server := saying(t, Settings{Strategy: test.strategy}, test.bad, test.good)
 		draft := must(planner.Plan(t.Context(), goal()))(t)
-		if draft.Corrections != 1 {
+		if len(server.Requests()) != 2 {
 			t.Errorf("%s accepted %s", test.strategy, test.bad)
 		}
 		if first := draft.Tasks[0]; test.strategy == Iterative && (first.Rounds != DefaultRounds || len(first.Subtasks) != 2) {
@@ -198,5 +189,18 @@ func TestBadSettingsAndGoalsMakeNoRequest(t *testing.T) {
 	for want, goal := range map[string]string{"empty": " ", "the limit is": strings.Repeat("x", goalBytes+1)} {
 		_, err := planner.Plan(t.Context(), Request{Goal: goal})
 		wantError(t, err, want)
+	}
+}
+
+func TestAnExampleIsShownWholeOrNotAtAll(t *testing.T) {
+	for size, want := range map[int]func(*testing.T, string, ...string){1: wantParts, 2 * listBytes: wantNone} {
+		planner, server := saying(t, Settings{}, graph("a"))
+		request := goal()
+		request.Example = &Example{Goal: "Restart the web", Tasks: []plan.Task{
+			{ID: "proven", Description: strings.Repeat("x", size), Origin: &plan.Origin{Model: true}},
+		}}
+		must(planner.Plan(t.Context(), request))(t)
+		want(t, server.Requests()[0].Last().Content, "proven", "Restart the web")
+		wantNone(t, server.Requests()[0].Text(), `"origin"`)
 	}
 }

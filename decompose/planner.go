@@ -64,7 +64,7 @@ type Settings struct {
 	Rounds int
 	// Detail is "low", "medium" or "high".
 	Detail string
-	// Reasoning asks a plan for the model's reasoning, and each task for a description. That doubles the tokens that it writes.
+	// Reasoning asks a plan for the model's reasoning, and each task for a description. That costs tokens.
 	Reasoning bool
 }
 

@@ -2,7 +2,6 @@ package decompose
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,12 +15,6 @@ import (
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
-
-// Repair returns the model's proposal for an incident, unchecked: the scheduler enforces the policy.
-// advice is lessons from earlier runs.
-func (p *Planner) Repair(ctx context.Context, incident *scheduler.Incident, advice []string) (*plan.Patch, error) {
-	return p.Investigate(ctx, incident, advice, &workshop.Workshop{})
-}
 
 // repairRequest opens the conversation about an incident.
 func (p *Planner) repairRequest(incident *scheduler.Incident, advice []string, w *workshop.Workshop) llm.Request {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -26,7 +27,7 @@ func TestRepairPassesOnWhatTheModelSays(t *testing.T) {
 		"update":[{"id":"a","dependencies":[]},{"id":"b","dependencies":null,"description":"new"}]}`)
 	incident := failure()
 	incident.Rejected = []scheduler.Rejection{{Patch: &plan.Patch{Decision: plan.DecideReplace}, Problems: []string{"not replaceable"}}}
-	patch := must(planner.Repair(t.Context(), incident, []string{"mkdir helped before"}))(t)
+	patch := must(planner.Investigate(t.Context(), incident, []string{"mkdir helped before"}, &workshop.Workshop{}))(t)
 	wantJSON(t, patch, `{"author":"model","cause":"repair","task":"pack","decision":"skip","reason":"why",`+
 		`"tasks":[{"id":"mk","run":"mkdir dist","env":{"A":"1"}}],"update":[{"id":"a"},{"id":"b","description":"new"}],"remove":["7"]}`)
 	if patch.Update[0].Dependencies == nil || patch.Update[1].Dependencies != nil {
@@ -44,7 +45,7 @@ func TestRepairOffers(t *testing.T) {
 		prompt("decision-revise"): {Cause: plan.CauseMonitor, Task: &plan.Task{ID: "a"}},
 	} {
 		planner, server := saying(t, Settings{}, `{"decision":"abort"}`)
-		if patch := must(planner.Repair(t.Context(), incident, nil))(t); patch.Cause != incident.Cause {
+		if patch := must(planner.Investigate(t.Context(), incident, nil, &workshop.Workshop{}))(t); patch.Cause != incident.Cause {
 			t.Errorf("the cause is %q", patch.Cause)
 		}
 		wantParts(t, server.Requests()[0].Text(), want)
@@ -66,7 +67,7 @@ func TestRepairPromptIsBoundedAndLeaksNoPartOfASecret(t *testing.T) {
 		incident.Rejected = append(incident.Rejected, scheduler.Rejection{Patch: patch, Problems: []string{huge}})
 	}
 	planner, server := saying(t, Settings{}, `{"decision":"abort"}`)
-	must(planner.Repair(t.Context(), incident, []string{huge}))(t)
+	must(planner.Investigate(t.Context(), incident, []string{huge}, &workshop.Workshop{}))(t)
 	text := server.Requests()[0].Text()
 	if len(text) > 48<<10 {
 		t.Errorf("the prompt has %d bytes", len(text))
@@ -95,7 +96,7 @@ func TestRepairMendsSlipsThatHaveOneMeaning(t *testing.T) {
 	} {
 		planner, _ := saying(t, Settings{}, fmt.Sprintf(`{"decision":%q,"tasks":[%s]}`, test.decision, test.tasks))
 		incident := failure()
-		patch := must(planner.Repair(t.Context(), incident, nil))(t)
+		patch := must(planner.Investigate(t.Context(), incident, nil, &workshop.Workshop{}))(t)
 		if string(patch.Decision) != test.wantDecision || asJSON(patch.Tasks) != "["+test.wantTasks+"]" {
 			t.Errorf("%s gave %s %s", name, patch.Decision, asJSON(patch.Tasks))
 		}
@@ -109,7 +110,7 @@ func TestRepairOffersOnlyWhatCanBeAccepted(t *testing.T) {
 		incident.Task, incident.Scripts = &plan.Task{ID: "log", Tool: "git.log"}, true
 		incident.Decisions = []plan.Decision{plan.DecideRetry, plan.DecideFix, plan.DecideAbort}
 		change(incident)
-		must(planner.Repair(t.Context(), incident, nil))(t)
+		must(planner.Investigate(t.Context(), incident, nil, &workshop.Workshop{}))(t)
 		return server.Requests()[0].Text(), string(server.Requests()[0].Schema)
 	}
 	text, schema := ask(func(*scheduler.Incident) {})

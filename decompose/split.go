@@ -149,7 +149,6 @@ func (p *Planner) deepen(ctx context.Context, request *Request, draft *Draft, ro
 			if part == nil {
 				continue
 			}
-			draft.Corrections += part.Corrections
 			if len(part.Tasks) == 1 && !isAtomic(&part.Tasks[0]) {
 				continue // the model has only said the task again
 			}

@@ -60,7 +60,7 @@ func (p *Planner) Step(ctx context.Context, incident *scheduler.Incident, w *wor
 		return nil
 	}
 
-	_, err := p.converse(ctx, &request, maputil.Overlay(w.Tools, p.usableTools(incident)), w.Call, read)
+	err := p.converse(ctx, &request, maputil.Overlay(w.Tools, p.usableTools(incident)), w.Call, read)
 	if errors.Is(err, llm.ErrRounds) {
 		return "", fmt.Errorf("%w: split the step, or raise %s", err, maxStepsOption)
 	} else if err != nil {
