@@ -7,6 +7,7 @@ import (
 	"sort"
 	"strings"
 
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
@@ -81,6 +82,8 @@ func (c *Core) contributeToKeys(i int32) keyPart {
 	switch madeAfresh := (t.Cleanup != "" || t.Service) && !t.Stateless && !t.Cutoff; {
 	case n.status == plan.Skipped && !n.canServe():
 		return c.passKeyOn(i, record.Of("skipped"))
+	case flatten.IsEntry(t):
+		return c.entryKeyPart(i)
 	case t.Group, t.Stateless && n.kind == action, n.kind == join && n.status.Done() && !madeAfresh:
 		return c.passKeyOn(i, 0)
 	case madeAfresh, !n.status.Done(), own == 0:

@@ -33,6 +33,18 @@ func (c *Core) contributeEntry(entry int32) (out contribution) {
 	return out
 }
 
+// entryKeyPart is contributeEntry for the cache.
+func (c *Core) entryKeyPart(entry int32) (out keyPart) {
+	counted := map[keyPart]bool{}
+	for _, gate := range c.nodes[entry].deps {
+		if from := c.caching.contributions[gate]; c.enters(gate) && !counted[from] {
+			counted[from] = true
+			out = keyPart{out.hash + from.hash, cmp.Or(out.barrier, from.barrier)}
+		}
+	}
+	return out
+}
+
 // isMember reports whether a join stands for a dependency: a part of its own, or of the includer whose tasks it shares.
 func (c *Core) isMember(join, dep int32) bool {
 	t, d := c.nodes[join].task, c.nodes[dep].task

@@ -75,7 +75,7 @@ func printList(out table, p *plan.Plan) error {
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
 		// One row stands for all the combinations of a matrix.
-		if origin := t.From(); origin.Matrix == nil && !flatten.IsGate(t) {
+		if origin := t.From(); origin.Matrix == nil && !flatten.IsGate(t) && !flatten.IsEntry(t) {
 			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(fields.Needs(t), ", ")))
 			if len(origin.Members) > 0 && t.Description == "" {
 				about = shorten("→ " + strings.Join(origin.Members, ", "))

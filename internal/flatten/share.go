@@ -1,6 +1,7 @@
 package flatten
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -71,7 +72,8 @@ func (f *flattener) join(in *includer, from *plan.Task, p *plan.Plan, file *incl
 		actionFields.Inherit(&inherited, owner)
 	}
 	use := keyOf(file.path, from.From().Home, file.given)
-	key := keyOf(use, frame, f.apart[t.ID], &inherited, from.From().Given, from.From().Model,
+	barsCache := !*cmp.Or(from.Cache, from.From().Cache, new(true))
+	key := keyOf(use, frame, f.apart[t.ID], &inherited, barsCache, from.From().Given, from.From().Model,
 		fields.RewriteList(f.outerNames(p.Tasks, file.folder), in.scope.resolve))
 	if in.group = f.groups[key]; in.group == nil {
 		in.group = &sharing{use: use}

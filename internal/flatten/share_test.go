@@ -27,6 +27,7 @@ func TestWhichIncludesAreShared(t *testing.T) {
 		"": true, "description: other": true, "dependencies: x": true, "when: x": true, "confirm: Sure": true,
 		"params: {P: two}": false, "env: {A: b}": false, "dir: other": false, "timeout: 1s": false, "once: true": false,
 		"optional: true": false, "undo: x": false, "cleanup: x": false, "check: x": false, "dependencies: a": false,
+		"cache: true": true, "cache: false": false,
 	} {
 		p, _ := flattened(t, `tasks: [{id: x, group: true}, {id: a, plan: lib.yaml}, {id: b, plan: ./lib.yaml, `+second+`}]`, "lib.yaml", lib)
 		if got := !slices.Contains(actions(p), "b/make"); got != shared {

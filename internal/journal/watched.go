@@ -20,7 +20,7 @@ func (s Store) PruneWatched(sel Selector, keep int) error {
 		return err
 	}
 	all, err := s.List(0)
-	for head := 0; head < len(old); head++ { //nolint:intrange // the list grows
+	for head := 0; head < len(old); head++ { // the list grows
 		old = append(old, slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return e.Parent != old[head].ID })...)
 	}
 	for _, e := range slices.Backward(old) {

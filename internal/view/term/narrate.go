@@ -18,11 +18,13 @@ func (v *View) narrate(p *page, e *scheduler.Event) {
 	}
 	switch e.Type {
 	case scheduler.RunStarted, scheduler.UndoStarted:
-		if e.Undo && e.Total > 0 {
+		switch {
+		case e.Undo && e.Total > 0:
 			p.line(p.paint(bold, "Undoing"), digest.Count(e.Total, "task"))
-		} else if !e.Undo && e.Start != nil && e.Start.Resumed {
+		case e.Undo || e.Start == nil:
+		case e.Start.Resumed:
 			p.line(p.paint(bold, "Resuming"), "run", shortID(e.Run))
-		} else if !e.Undo && e.Start != nil && e.Start.Affected != nil && e.Total == 0 {
+		case e.Start.Affected != nil && e.Total == 0:
 			p.line(p.paint(bold, "Nothing is affected"), "since", Clean(e.Start.Affected.Since))
 		}
 	case scheduler.PlanStarted:
