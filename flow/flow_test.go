@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"example.com/dagrun/flow"
+	_ "example.com/dagrun/flow/uptodate"
 	"example.com/dagrun/internal/must"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"

@@ -70,7 +70,7 @@ func (c *Core) newExecution(i int32, id record.Hash) *execution {
 	t := c.nodes[i].task
 	takeBack := func(whole *plan.Task) *plan.Task {
 		step := undoFields.Copy(whole)
-		step.ID, step.Undo, step.Cleanup, step.Params = t.ID, t.Undo, t.Cleanup, nil
+		step.ID, step.Undo, step.Cleanup, step.Params = t.ID, whole.Undo, whole.Cleanup, nil
 		var args []string
 		if t.Service {
 			step.Service, step.Run, step.Check, args = true, whole.Run, whole.Check, whole.From().Args

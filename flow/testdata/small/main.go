@@ -17,6 +17,9 @@ func main() {
 
 	var err error
 	switch ctx, opts := context.Background(), (flow.Options{Live: true, Yes: true}); os.Args[1] {
+	case "sources":
+		flow.Shell(g, "build", "true", nil).With(flow.Settings{Sources: []string{"*"}})
+		fallthrough
 	case "run":
 		_, err = g.Run(ctx, opts)
 	case "resume":
