@@ -17,7 +17,7 @@ import (
 
 // Info is what a function is told of the call that it is in.
 type Info struct {
-	// Run is the id of the run, and Task that of the task, such as "deploy[2]".
+	// Run is the id of the run, and Task that of the task, such as "deploy[web1]".
 	Run, Task string
 	// Attempt counts from 1, and starts again in a resume.
 	Attempt int

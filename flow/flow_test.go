@@ -269,7 +269,7 @@ func TestMapResumesAndUndoesEachItem(t *testing.T) {
 			return echoes(w, g, "each", item).Undo(notes[int](w, "undo")).Fallback(echoes(w, g, "spare", item).Undo(notes[int](w, "unspare")))
 		})
 		_, err := g.Run(t.Context(), w.in(flow.Options{OnFailure: scheduler.KeepGoing}))
-		must.Fail(t, err, `"spare[2]"`)
+		must.Fail(t, err, `"spare[3]"`)
 		w.calls, w.broken = nil, nil
 		if rebuilt {
 			flow.Rebuild(t)

@@ -298,3 +298,18 @@ func TestATrackedChangeInvalidatesEvenAVersionedTask(t *testing.T) {
 	must.Pass(t, os.WriteFile(filepath.Join(w.dir, "app"), []byte("2"), 0o600))
 	must.Fail(t, errorOf(w.resume(chain(w, 1, pinned), flow.Options{})), "a: app has changed")
 }
+
+func TestKeepTakesNoItemForAnother(t *testing.T) {
+	w := newWorld(t, "last [a b c]")
+	graph := func(hosts ...string) *flow.Graph {
+		g := flow.New("test")
+		list := gives(w, g, "hosts", hosts).With(flow.Settings{Stateless: true})
+		echoes(w, g, "last", flow.Map(list, func(host flow.Value[string]) *flow.Step[string] { return echoes(w, g, "deploy", host) }))
+		return g
+	}
+	w.fails(graph("a", "b", "c"), "broken")
+	w.calls = nil
+	flow.Rebuild(t)
+	must.Get(w.resume(graph("new host", "c", "a"), flow.Options{Keep: true}))
+	w.called("hosts", "deploy new host", "last [new host c a]")
+}

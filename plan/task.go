@@ -140,7 +140,7 @@ type Origin struct {
 	// Matrix is this task's combination, and Key its name in the owner's output.
 	Matrix map[string]string `json:"matrix,omitempty"`
 	Key    string            `json:"key,omitzero"`
-	// List marks a matrix of one axis over a Go slice. Its combinations are named by position, and its output is a slice too.
+	// List marks a matrix of one axis over a Go slice. An item may be repeated, and its output is a slice too.
 	List *List `json:"list,omitzero"`
 	// Code identifies the Go functions that it calls: "program" or "version", a space, and a text that changes when they do.
 	Code string `json:"code,omitzero"`

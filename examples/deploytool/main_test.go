@@ -141,7 +141,7 @@ func TestKillResumeUndo(t *testing.T) {
 	r.fail("nobody is here to answer", "undo")
 	r.pass("undo", "-yes")
 	r.serves("old old old", 3)
-	if page := r.pass("report"); !strings.Contains(page, "promote[1]") {
+	if page := r.pass("report"); !strings.Contains(page, "promote[c]") {
 		t.Errorf("the report lacks a task: %.300s", page)
 	}
 }

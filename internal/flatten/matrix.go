@@ -3,7 +3,6 @@ package flatten
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -91,7 +90,7 @@ func splitList(text string) ([]string, error) {
 	return values, nil
 }
 
-// combinations returns one copy of t for each combination of m. A repeated combination counts once.
+// combinations returns one copy of t for each combination of m. A repeated combination counts once, except in a Go slice.
 // isSample says that m's values are made up, and so are not to be put in the ids that t names.
 func combinations(t *plan.Task, m *plan.Matrix, isSample bool) []plan.Task {
 	matches := !isSample && hasOpenIDs(t)
@@ -102,16 +101,16 @@ func combinations(t *plan.Task, m *plan.Matrix, isSample bool) []plan.Task {
 	seen, keys := make(map[string]bool, count), make(map[string]int, count)
 	for n := range count {
 		chosen, parts := make(map[string]string, len(m.Axes)), make([]string, len(m.Axes))
-		position := n
 		for i, axis := range slices.Backward(m.Axes) {
 			parts[i], n = axis.Values[n%len(axis.Values)], n/len(axis.Values)
 			chosen[axis.Name] = parts[i]
 		}
-		if t.From().List != nil {
-			parts = []string{strconv.Itoa(position)}
+		isList := t.From().List != nil
+		if isList {
+			parts[0] = labelOf(parts[0])
 		}
 		identity := strings.Join(parts, "\x00")
-		if seen[identity] || excludes(m, chosen) {
+		if seen[identity] && !isList || excludes(m, chosen) {
 			continue
 		}
 		seen[identity] = true
