@@ -66,7 +66,7 @@ func TestFilesThatALaterTaskHasChangedAreNotFetchedAsTheyWere(t *testing.T) {
 	const signed = `cache: true
 tasks:
 - {id: build, queue: build, sources: [src], generates: [app], run: cp src app}
-- {id: sign, queue: %s, dependencies: [build], run: echo ", signed" >>app}
+- {id: sign, queue: %s, dependencies: [build], run: echo "-signed" >>app}
 - {id: ship, queue: ship, dependencies: [build, sign], sources: [app], run: cp app ../shipped}`
 	t.Run("elsewhere", func(t *testing.T) {
 		r := twoMachines(t, cachetest.Nginx(t).URL, true)
@@ -75,6 +75,6 @@ tasks:
 	t.Run("here", func(t *testing.T) {
 		r := twoMachines(t, cachetest.Nginx(t).URL, true)
 		r.exec(fmt.Sprintf(signed, "ship"), cluster.Options{}).wait(plan.Completed)
-		must.Equal(t, r.read("shipped"), "new, signed\n")
+		must.Equal(t, r.read("shipped"), "new-signed\n")
 	})
 }

@@ -31,6 +31,9 @@ type history struct {
 	crashed      map[string]*run   // "once" tasks whose outcome dagrun cannot know
 	permitted    map[string]bool   // ids given to --rerun that have not started since
 
+	// verdicts holds the values on which a task has succeeded, in any checkout.
+	verdicts map[string]bool
+
 	printed  string // by all commands
 	log      []string
 	coverage map[string]int
@@ -81,9 +84,10 @@ func newHistory(root string, seed uint64, without []string) *history {
 			variables: map[string]string{namedVariable: "eu", listVariable: "x y"},
 		},
 		executions: map[string]int{}, lastOutcomes: map[string]outcome{}, recorded: map[string]string{},
-		crashed: map[string]*run{}, permitted: map[string]bool{}, coverage: map[string]int{},
+		crashed: map[string]*run{}, permitted: map[string]bool{}, verdicts: map[string]bool{}, coverage: map[string]int{},
 	}
 	h.plan = randomPlan(random, h.git)
+	h.plan.useCache(seed, h.git)
 	h.plan.tasks = slices.DeleteFunc(h.plan.tasks, func(t *task) bool { return slices.Contains(without, t.id) })
 	for _, folder := range sourceFolders {
 		h.sources[folder+"/main.txt"] = "v0 comment0\n"
@@ -198,6 +202,7 @@ func (h *history) attempt(c command) result {
 	r.status, r.stderr = running.wait(), running.stderr.String()
 	check(os.RemoveAll(marker))
 	h.observe(&r)
+	h.observeRestores(r)
 	if c.verb() == "undo" && r.traced("cleanup") {
 		c.run.undone = true
 	}
@@ -281,6 +286,7 @@ func (h *history) apply(r *run, e event) {
 	case "done":
 		settle(succeeded)
 		r.doneAt[e.name], r.values[e.name] = h.clock, e.detail
+		h.verdicts[e.detail] = true
 		if e.name != i.String() {
 			settle(replaced)
 			h.cover("fallback taken")

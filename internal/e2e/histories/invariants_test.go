@@ -208,6 +208,8 @@ func (h *history) checkSuccess(r result) {
 		// A test that passed in this run still has, though another run has since written its own verdict.
 		name, isVerdict := strings.CutPrefix(file, verdictFolder+"/")
 		passed := isVerdict && r.verb() == "resume" && same(run.values[name], expected[file])
+		// A restored test writes no verdict, but must have passed on the same inputs.
+		passed = passed || isVerdict && h.cached(h.lookup(name).task) && h.verdicts[expected[file]]
 		if !passed && !same(products[file], expected[file]) {
 			violate("wrong files after "+r.verb(), "%s holds\n\t%s\nand after a clean run\n\t%s", file, products[file], expected[file])
 		}

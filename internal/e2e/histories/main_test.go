@@ -191,9 +191,10 @@ func demandCoverage(t *testing.T, coverage map[string]int) {
 		"kill": 30, "kill in a once task": 3, "runs overlapped": 10,
 		"service used in exec": 50, "service used in resume": 10,
 		"resume --redo": 8, "resume --reload": 8, "resume --rerun": 8, "resume --despite-newer": 5,
+		"restored in exec": 40, "no rebuild checked": 30,
 		"files checked after a repair": 4, "saved proposal applied": 4, "repair undone": 2, "unaffected task left out": 2,
 	}
-	for _, o := range slices.Concat(changes, commands) {
+	for _, o := range slices.Concat(cacheOperations, changes, commands) {
 		minimums[o.name] = 1
 	}
 	for _, k := range slices.Concat(kinds, []kind{listKind, groupKind, subtasksKind, includeKind}) {

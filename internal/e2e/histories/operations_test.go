@@ -59,21 +59,22 @@ type step struct {
 
 func randomSteps(seed uint64) (steps []step) {
 	random := rand.New(rand.NewPCG(seed, 1))
-	add := func(operations []operation) {
-		rank := map[string]float64{}
-		for _, o := range operations {
-			rank[o.name] = random.ExpFloat64() / float64(o.weight)
-		}
-		order := slices.SortedFunc(slices.Values(operations), func(a, b operation) int { return cmp.Compare(rank[a.name], rank[b.name]) })
-		steps = append(steps, step{order, dice(random.Uint64())})
-	}
 	for range 3 + random.IntN(3) {
-		add(commands)
+		steps = append(steps, randomStep(random, commands))
 		for range random.IntN(3) {
-			add(changes)
+			steps = append(steps, randomStep(random, changes))
 		}
 	}
-	return steps
+	return withCacheSteps(seed, steps)
+}
+
+func randomStep(random *rand.Rand, operations []operation) step {
+	rank := map[string]float64{}
+	for _, o := range operations {
+		rank[o.name] = random.ExpFloat64() / float64(o.weight)
+	}
+	order := slices.SortedFunc(slices.Values(operations), func(a, b operation) int { return cmp.Compare(rank[a.name], rank[b.name]) })
+	return step{order, dice(random.Uint64())}
 }
 
 func (h *history) take(s step) {

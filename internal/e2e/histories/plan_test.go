@@ -110,7 +110,10 @@ type task struct {
 }
 
 // A plan lists its top-level tasks, dependencies first.
-type plan struct{ tasks []*task }
+type plan struct {
+	tasks []*task
+	cache bool
+}
 
 func (p *plan) present() []*task {
 	return slices.DeleteFunc(slices.Clone(p.tasks), func(t *task) bool { return t.absent })

@@ -36,12 +36,13 @@ var productFolders = []string{generatedFolder, effectFolder, temporaryFolder, ve
 
 // A project is a real checkout, with a home folder and the probes' control folder beside it.
 type project struct {
-	root     string
-	dir      string
-	written  map[string]string // the plans, scripts and sources that are on disk
-	consumed int               // bytes of the trace
-	held     *os.File
-	release  *os.File
+	root      string
+	dir       string
+	written   map[string]string // the plans, scripts and sources that are on disk
+	consumed  int               // bytes of the trace
+	cacheSize string            // the limit, or "" for the default
+	held      *os.File
+	release   *os.File
 
 	server     *modeltest.Server
 	stopServer func()
@@ -189,7 +190,7 @@ func (p *project) start(in inputs, args []string) *process {
 	command := exec.CommandContext(ctx, program(), args...)
 	command.Dir = p.dir
 	command.Env = append(p.baseEnvironment(), asCommandVar+"=1", "GORACE=atexit_sleep_ms=0", "BASH_ENV="+p.control("probes.bash"),
-		"OPENAI_BASE_URL="+p.server.URL, "DAGRUN_MODEL=scripted",
+		"OPENAI_BASE_URL="+p.server.URL, "DAGRUN_MODEL=scripted", "DAGRUN_CACHE_DIR="+p.cacheDir(), "DAGRUN_CACHE_SIZE="+p.cacheSize,
 		declaredSecret+"="+secret+"phrase", "STRIPE_KEY="+secret+"stripe", "DATABASE_URL=postgres://app:"+secret+"db@db.invalid/app")
 	for name, value := range in.variables {
 		command.Env = append(command.Env, name+"="+value)

@@ -13,6 +13,7 @@ import (
 )
 
 type planText struct {
+	Cache  bool              `yaml:"cache,omitempty"`
 	Params map[string]string `yaml:"params,flow"`
 	Pools  map[string]int    `yaml:"pools,flow"`
 	Tasks  []taskText        `yaml:"tasks"`
@@ -31,6 +32,7 @@ type taskText struct {
 	Group        bool              `yaml:"group,omitempty"`
 	Stateless    bool              `yaml:"stateless,omitempty"`
 	Cutoff       bool              `yaml:"cutoff,omitempty"`
+	Cache        any               `yaml:"cache,omitempty"`
 	Secret       bool              `yaml:"secret,omitempty"`
 	Optional     bool              `yaml:"optional,omitempty"`
 	Once         bool              `yaml:"once,omitempty"`
@@ -52,12 +54,12 @@ type rendering map[string]string
 
 func (p *plan) render() rendering {
 	files := rendering{}
-	files.addPlan("plan.yaml", p.present())
+	files.addPlan("plan.yaml", p.present(), p.cache)
 	return files
 }
 
-func (r rendering) addPlan(file string, tasks []*task) {
-	text := planText{Params: map[string]string{parameter: defaultStage}, Pools: map[string]int{"site": 1}, Tasks: r.addTasks(tasks)}
+func (r rendering) addPlan(file string, tasks []*task, cache bool) {
+	text := planText{Cache: cache, Params: map[string]string{parameter: defaultStage}, Pools: map[string]int{"site": 1}, Tasks: r.addTasks(tasks)}
 	r[file] = string(must.Get(yaml.Dump(text, yaml.WithLineWidth(-1))))
 }
 
@@ -67,7 +69,7 @@ func (r rendering) addTasks(tasks []*task) (texts []taskText) {
 		switch t.kind {
 		case includeKind:
 			text.Plan = t.id + "/plan.yaml"
-			r.addPlan(text.Plan, t.children)
+			r.addPlan(text.Plan, t.children, false)
 		case subtasksKind:
 			text.Subtasks = r.addTasks(t.children)
 		}
@@ -110,6 +112,9 @@ func (r rendering) addTask(t *task) taskText {
 	}
 	if t.generates {
 		text.Generates = []string{t.path(strings.ReplaceAll(self.product(), "$ITEM", "${{ matrix.ITEM }}"))}
+	}
+	if t.optsOut() && !*version1 {
+		text.Cache = false
 	}
 	if t.pooled {
 		text.Pool = "site"
