@@ -179,6 +179,8 @@ func (h *history) attempt(c command) result {
 	marker := h.control("fail." + c.fault.point)
 	if c.fault.holds() {
 		marker = h.control("hold." + c.fault.point)
+	}
+	if c.fault.holds() || strings.HasSuffix(c.fault.point, ".service") {
 		c.args = append(slices.Clone(c.args), "-j1") // so that nothing else is half done
 	}
 	write(marker, "")
