@@ -28,6 +28,7 @@
 //
 // # Other packages
 //
+// Package flow runs typed Go functions on this engine, with edges that the compiler checks.
 // For a graph of Go functions with no processes and no journal, [scheduler.Run] is smaller.
 // Package cluster runs the same plans on several machines.
 package dagrun

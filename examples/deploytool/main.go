@@ -45,6 +45,10 @@ func run(ctx context.Context, command string, args []string) (err error) {
 	flags.BoolVar(&opts.Keep, "keep", false, "resume: keep what an earlier build of this tool has done")
 	flags.BoolVar(&opts.Redo, "redo", false, "resume: do that again")
 	flags.StringVar(&d.site, "site", "", "deploy: the `folder` to deploy")
+	flags.Func("skip", "resume, undo: go on without the `task`", func(id string) error {
+		opts.Skip = append(opts.Skip, id)
+		return nil
+	})
 	_ = flags.Parse(args) // it exits on an error
 
 	g, promoted := d.graph()
