@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +13,8 @@ import (
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/policy"
-	"example.com/dagrun/internal/private"
 	"example.com/dagrun/internal/reading"
 	"example.com/dagrun/internal/spell"
-	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 	"example.com/dagrun/validate"
@@ -26,6 +23,7 @@ import (
 func (a *author) split(ctx context.Context, task string) (*plan.Plan, error) {
 	request := a.request()
 	request.Steps = true
+	a.showBuildFiles(ctx, request.Project, goalBuildFiles)
 	request.Check = func(tasks []plan.Task) []string {
 		if problems := policy.VetSplit(a.Base.Tasks, tasks); problems != nil {
 			return problems
@@ -75,22 +73,6 @@ func (a *author) request() decompose.Request {
 	return request
 }
 
-// project lets the model read the project. It is nil for a folder with nothing to read, where the plan can be streamed instead.
-func (a *author) project() *workshop.Workshop {
-	entries, _ := os.ReadDir(a.Dir) // one that cannot be read has nothing
-	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !private.IsName(e.Name()) }) {
-		return nil
-	}
-	call := func(ctx context.Context, tool string, args plan.Args) (result string, err error) {
-		err = workshop.Announce(a.Emit, "", tool, args, func() (err error) {
-			result, err = a.reader.Call(ctx, "", tool, args)
-			return err
-		})
-		return result, err
-	}
-	return &workshop.Workshop{Tools: reading.Tools(), Call: call}
-}
-
 func (a *author) validateTasks(tasks []plan.Task) *validate.Report {
 	p := *a.Base
 	p.Tasks = tasks
@@ -123,6 +105,7 @@ func (a *author) Draft(ctx context.Context, onTask func(plan.Task)) (*engine.Dra
 		return d, nil
 	}
 	a.recall(ctx, &request)
+	a.showBuildFiles(ctx, request.Project, goalBuildFiles)
 	request.Check = func(tasks []plan.Task) []string { _, problems := a.check(tasks); return problems }
 	request.OnTask = func(t plan.Task) {
 		a.Emit(scheduler.Event{Type: scheduler.PlanDelta, Task: t.ID, Text: cmp.Or(t.Action(), t.Description)})

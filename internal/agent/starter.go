@@ -3,26 +3,12 @@ package agent
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
-	"slices"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"example.com/dagrun/decompose"
 	"example.com/dagrun/internal/engine"
-	"example.com/dagrun/internal/workshop"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
-
-// buildFiles say how a project is built, the most telling first. The model is shown the first few, and may read the rest.
-var buildFiles = []string{
-	"{GNUmakefile,Makefile,makefile}", "{Taskfile,taskfile}{,.dist}.{yml,yaml}", "{justfile,Justfile}", "package.json",
-	".github/workflows/*.{yml,yaml}", ".gitlab-ci.yml",
-}
-
-const maxBuildFiles = 5
 
 // Starter has a model write a plan file for the project in opts.Dir. It runs nothing.
 func Starter(ctx context.Context, opts Options) (starter *plan.Plan, err error) {
@@ -34,7 +20,7 @@ func Starter(ctx context.Context, opts Options) (starter *plan.Plan, err error) 
 			return &engine.UsageError{Err: errors.New("this folder has no files to write a plan from")}
 		}
 		a.Emit(scheduler.Event{Type: scheduler.PlanStarted, Text: "a starter for this project"})
-		request.Project.Evidence = a.readBuildFiles(ctx, request.Project)
+		a.showBuildFiles(ctx, request.Project, starterBuildFiles)
 		request.Check = func(tasks []plan.Task) []string { _, problems := a.check(tasks); return problems }
 		draft, err := a.planner.Starter(ctx, request)
 		if err != nil {
@@ -48,22 +34,4 @@ func Starter(ctx context.Context, opts Options) (starter *plan.Plan, err error) 
 		return nil
 	})
 	return starter, err
-}
-
-func (a *author) readBuildFiles(ctx context.Context, project *workshop.Workshop) (files []workshop.Evidence) {
-	var seen []os.FileInfo // where case is ignored, one file has several of the names
-	for _, glob := range buildFiles {
-		names, _ := doublestar.Glob(os.DirFS(a.Dir), glob, doublestar.WithFilesOnly())
-		for _, name := range names {
-			info, err := os.Stat(filepath.Join(a.Dir, name))
-			if err != nil || len(files) == maxBuildFiles || slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
-				continue
-			}
-			seen = append(seen, info)
-			if text, err := project.Call(ctx, "read_file", plan.Args{"path": name}); err == nil {
-				files = append(files, workshop.Evidence{Title: "The file " + name, Text: text})
-			}
-		}
-	}
-	return files
 }

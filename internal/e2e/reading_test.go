@@ -48,6 +48,7 @@ func TestThePlannerReadsTheProjectAndNothingPrivate(t *testing.T) {
 	r.run("Build").succeeds()
 	r.wantRequests("plan plan plan answer")
 	r.holds("the request", r.asked(modeltest.Plan), "./cmd/server", "Makefile:2:test", "local.yml is private")
+	r.holds("the first request", r.server.Requests()[0].Text(), "./cmd/server")
 	r.holds("the request for the answer", r.asked(modeltest.Answer), "Command: echo built")
 	r.wantKept("leak")
 	if tools := strings.Join(r.server.Requests()[0].Tools, " "); tools != "list_files read_file search" || len(r.seen(scheduler.PlanDelta)) != 1 {
@@ -80,13 +81,14 @@ func TestAPlanIsUsedAgainOnlyWhileWhatWasReadIsUnchanged(t *testing.T) {
 		reused        bool
 	}{
 		"another file":              {reads("Makefile"), "other", "changed", true},
-		"a line that was not shown": {reads("Makefile"), "Makefile", "build: ; go build ./cmd/server\ntest: ; false\n", false},
+		"a build file":              {search, "Makefile", "", false},
+		"a line that was not shown": {reads("other"), "other", "one\nthree", false},
 		"a new match":               {search, "other", "needle", false},
 		"no new match":              {search, "other", "hay", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newProjectRig(t)
-			r.write("other", "")
+			r.write("other", "one\ntwo")
 			r.gives(test.look)
 			r.says(planReply(scriptTask("proven", "true")))
 			r.run("Build the server").succeeds()
