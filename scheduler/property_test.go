@@ -180,7 +180,10 @@ func (w *world) admit(job *scheduler.Job) {
 	result, _ := w.core.Result()
 	for _, id := range slices.Concat(fields.Needs(t), t.After) {
 		status := w.status[id]
-		settled := status != "" && status != plan.InProgress && status != plan.Ready || w.cannotStart(id)
+		settled := status != "" && status != plan.InProgress && status != plan.Ready
+		if w.isAlways(t) && w.cannotStart(id) {
+			continue
+		}
 		if result.Task(id).Status != "" && !status.Done() && !w.lenient[id] && (!t.Always || !settled) {
 			w.Fatalf("%s started while %s was %q", t.ID, id, status)
 		}

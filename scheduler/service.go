@@ -14,12 +14,12 @@ import (
 // to run a script wakes it, and waits. Its attempt then ends when it is ready, and the process lives on as an instance.
 // Every task behind a service needs it, however far behind.
 
-// services is the state of a run that has any. A Core without services has none, and pays one comparison for each job.
+// services is the state of a run that has any. It is nil otherwise, and each hook in the core is then one comparison.
 type services struct {
 	// passes holds the services that a settled node needs, and its dependents with it.
 	passes map[int32][]int32
-	// wanted are those that stay up until the run is cancelled.
-	wanted []int32
+	// all are the nodes of services. wanted are those that stay up until the run is cancelled.
+	all, wanted []int32
 	// waiters are ready nodes that wait for a service. They get another turn when changed is set, or the mode has risen.
 	waiters []int32
 	changed bool
@@ -58,6 +58,7 @@ func (c *Core) enrollService(i int32) {
 	if c.services == nil {
 		c.services = newServices(c)
 	}
+	c.services.all = append(c.services.all, i)
 	if c.nodes[i].isService() && c.isWanted(i) {
 		c.services.wanted = append(c.services.wanted, i)
 	}
@@ -331,7 +332,7 @@ func (c *Core) cutOff(i int32, out *Outcome) bool {
 // staysUp is asked when every task has ended. It reports whether the run goes on, for the sake of a wanted service.
 func (c *Core) staysUp() bool {
 	s := c.services
-	for i := range c.reported {
+	for _, i := range s.all {
 		if n := &c.nodes[i]; n.status == plan.Pending && n.canServe() {
 			c.end(i, plan.Skipped, &Event{Type: TaskSkipped, Reason: notNeeded, Record: n.info().success})
 		}

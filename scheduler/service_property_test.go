@@ -64,8 +64,11 @@ func (w *world) admitService(job *scheduler.Job) {
 				w.Fatalf("%s is taken back under the service %s", id, other)
 			}
 		}
+		if origin := w.defs[id].From(); origin.Join == plan.JoinReplaced || origin.Fixes != nil || job.TakesBack.Task.Service {
+			return // it may have started before it was behind them
+		}
 		for _, service := range w.servicesOf(id) {
-			if w.wasUp[service] && !w.up[service] && !w.unavailable[service] && !w.dead[service] && !job.TakesBack.Task.Service {
+			if w.wasUp[service] && !w.up[service] && !w.unavailable[service] && !w.dead[service] {
 				w.Fatalf("%s is taken back without the service %s", id, service)
 			}
 		}
