@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -107,7 +108,8 @@ func (p paced) Read(data []byte) (int, error) {
 
 func scriptedStore(t *testing.T, script scripted) *store {
 	s := openShared(t, "http://127.0.0.1/cache?signature=hidden", "", true).(*store)
-	s.server.client.Transport = script
+	// This package's own tests cannot import httpclient, which imports it.
+	reflect.ValueOf(s.server.client).FieldByName("Client").Interface().(*http.Client).Transport = script
 	return s
 }
 

@@ -260,7 +260,7 @@ tasks:
   - {id: big, run: seq 10000}
   - {id: read, dependencies: [big], run: "false"}
 `)
-	p.fails(p.exec(serial), "read")
+	p.fails(p.exec(dagrun.Options{ShortOutputs: true}), "read")
 	p.edit(`run: "false"`, `env: {V: "${{ tasks.big.output }}"}, run: 'echo "$V" | tail -n 1 >>ran'`)
 	p.fails(p.resume(dagrun.Options{Reload: true}), "big")
 	p.succeeds(p.resume(dagrun.Options{Rerun: []string{"big"}}))
