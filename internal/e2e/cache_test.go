@@ -525,3 +525,16 @@ tasks:
 	must.Contain(t, c.told(), "another run is doing it")
 	must.Equal(t, string(storedIn(c.cacheDir)), "")
 }
+
+func TestWhatARepairTriesInItsSandboxIsNotStored(t *testing.T) {
+	const cached = `cache: true
+tasks:
+- {id: build, sources: [fee.txt], generates: [held], run: cp fee.txt held}
+- {id: lint, dependencies: [build], sources: [held], stateless: true, run: '! grep unreachable held'}`
+	r, dir := newFees(t, dropDeadLine).commit(cached), t.TempDir()
+	r.Environ = append(r.Environ, cache.DirVariable+"="+dir)
+	must.Equal(t, r.replan(cached).fails().Proposals[0].Verified, true)
+	stored := string(storedIn(dir))
+	must.Equal(t, strings.Count(stored, `"key"`), 1)
+	must.Contain(t, stored, "rate 10\nunreachable\n")
+}
