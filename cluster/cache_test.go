@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"example.com/dagrun"
@@ -54,6 +55,10 @@ func TestGeneratedFilesReachAnotherWorker(t *testing.T) {
 func TestAWorkerThatCannotGetTheFilesSaysWhy(t *testing.T) {
 	t.Run("no shared cache", func(t *testing.T) {
 		must.Fail(t, twoMachines(t, "", false).exec(buildAndShip, cluster.Options{}).wait(plan.Failed).err, "the files of build", cache.URLVariable)
+	})
+	t.Run("for a task with no sources", func(t *testing.T) {
+		careless := strings.Replace(buildAndShip, "sources: [dist], run: cp dist/app ../shipped$N", "run: 'true'", 1)
+		must.Fail(t, twoMachines(t, "", false).exec(careless, cluster.Options{}).wait(plan.Failed).err, "the files of build")
 	})
 	t.Run("one that is only read", func(t *testing.T) {
 		r := twoMachines(t, cachetest.Nginx(t).URL, false)

@@ -75,6 +75,7 @@ func (l *ledger) trackFiles(job *openJob, r *result) {
 		made := fresh.Generated{
 			Task:   fields.RewriteTask(&plan.Task{ID: t.ID, Dir: t.Dir, Generates: t.Generates}, armour),
 			Record: &record.Success{Execution: out.Record.Execution, Files: out.Record.Files},
+			Cached: job.Cache != nil,
 		}
 		l.generators = append(l.generators, generator{made, fresh.Prefixes(t.Dir, t.Generates)})
 	}

@@ -22,6 +22,7 @@ func pruneCache(command *cobra.Command, dryRun bool) error {
 	if dryRun {
 		verb = "Would delete"
 	}
-	fmt.Fprintf(command.OutOrStdout(), "%s %s (%s) from the cache in %s.\n", verb, digest.Count(results, "result"), humanize.Bytes(uint64(size)), dir)
+	fmt.Fprintf(command.OutOrStdout(), "%s %s (%s) from the cache in %s.\n",
+		verb, digest.Count(results, "result"), humanize.Bytes(uint64(size)), dir)
 	return err
 }

@@ -36,6 +36,8 @@ type Generated struct {
 	Record *record.Success `json:"record"`
 	// Dependency says that the task which is being checked depends on it.
 	Dependency bool `json:"dependency,omitzero"`
+	// Cached says that its files are meant to reach other machines, so that no dependent may go without them.
+	Cached bool `json:"cached,omitzero"`
 	// Rewritten says that a later task has changed its files, so that those in the shared cache are out of date.
 	Rewritten bool `json:"rewritten,omitzero"`
 }
@@ -181,7 +183,7 @@ func (c *Checker) notAsMade(made Generated, g globs, want Expected, run Activity
 		return err.Error()
 	}
 	asMade := made.matches(files)
-	if asMade && !made.Rewritten || len(files) == 0 && want.AllowMissing {
+	if asMade && !made.Rewritten || len(files) == 0 && want.AllowMissing && !made.Cached {
 		return ""
 	}
 	at, here := run.Made(made.Task.ID)

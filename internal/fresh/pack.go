@@ -34,7 +34,8 @@ type packing struct {
 }
 
 func (t *territory) newPacking(result *cache.Result, content io.Writer) *packing {
-	return &packing{territory: t, result: result, content: content, projectPaths: slices.Compact([]string{t.tree.dir, worktree.Resolve(t.tree.dir)})}
+	paths := slices.Compact([]string{t.tree.dir, worktree.Resolve(t.tree.dir)})
+	return &packing{territory: t, result: result, content: content, projectPaths: paths}
 }
 
 // pack adds the files. outputs are those of the task's record, and left what stood there as its action began.
@@ -77,7 +78,7 @@ func (p *packing) pack(outputs []file, left map[string]leftover) error {
 		}
 		p.result.Files = append(p.result.Files, entry)
 	}
-	if count := len(slices.DeleteFunc(slices.Clone(p.result.Files), func(f cache.File) bool { return f.Mode.IsDir() })); count+len(p.result.Found) != len(outputs) {
+	if len(p.filesOf(p.result)) != len(outputs) {
 		return errors.New("its files changed after it had ended")
 	}
 	return nil

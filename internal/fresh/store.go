@@ -31,7 +31,8 @@ func (p *Pending) Clear() bool {
 		return false
 	}
 	var alone bool
-	if p.release, alone = c.occupy(p.job); !alone {
+	p.release, alone = c.occupy(p.job)
+	if !alone {
 		p.unstorable = errContended
 		return false
 	}
@@ -39,7 +40,8 @@ func (p *Pending) Clear() bool {
 	if err != nil {
 		return false // the probe has said why
 	}
-	if p.left, p.unstorable = t.empty(); p.unstorable == nil {
+	p.left, p.unstorable = t.empty()
+	if p.unstorable == nil {
 		p.territory = t
 	}
 	return p.unstorable == nil
@@ -101,8 +103,11 @@ func (p *Pending) store(success *record.Success, outcome Outcome) error {
 		draft.Discard()
 		return err
 	}
-	held := &heldResult{task: p.job.Task, success: success, result: result, draft: draft, bound: packing.bound, provisional: p.job.Cache.Provisional}
-	if held.unjudged = p.job.Deferred; held.unjudged || held.provisional {
+	held := &heldResult{
+		task: p.job.Task, success: success, result: result, draft: draft, bound: packing.bound,
+		unjudged: p.job.Deferred, provisional: p.job.Cache.Provisional,
+	}
+	if held.unjudged || held.provisional {
 		c.held.put(held)
 	} else {
 		c.publish(held)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"example.com/dagrun/internal/cache"
 	"example.com/dagrun/internal/record"
@@ -52,11 +53,13 @@ func (c *Checker) Fetch(ctx context.Context, made Generated) error {
 	}
 	result := c.Cache.Get(ctx, madeKey(made.Task, made.Record))
 	if result == nil {
-		return fmt.Errorf(`the shared cache does not have them, for which %s needs "cache: true" and its worker %s`, made.Task.ID, cache.WriteOption)
+		return fmt.Errorf(`the shared cache does not have them, for which %s needs "cache: true" and its worker %s`,
+			made.Task.ID, cache.WriteOption)
 	}
 	text, _ := c.records.get(made.Task.ID)
 	last, _ := decodeStored(text)
-	t := &territory{Checker: c, globs: g, dir: c.dirOf(made.Task), inputs: &last.state, own: func() map[string]bool { return c.namesIn(&last.state) }}
+	t := &territory{Checker: c, globs: g, dir: c.dirOf(made.Task), inputs: &last.state}
+	t.own = sync.OnceValue(func() map[string]bool { return c.namesIn(&last.state) })
 	unpacking, err := t.prepare(result, last.outputs)
 	if err != nil {
 		return err

@@ -37,7 +37,8 @@ type unpacking struct {
 
 // prepare finds what a restore must change, or why it would not give what running the task would. It changes nothing.
 func (t *territory) prepare(result *cache.Result, known []file) (_ *unpacking, err error) {
-	u := &unpacking{territory: t, result: result, known: known, right: map[string]bool{}, wanted: make(map[string]*cache.File, len(result.Files))}
+	u := &unpacking{territory: t, result: result, known: known, right: map[string]bool{}}
+	u.wanted = make(map[string]*cache.File, len(result.Files))
 	if err := u.checkNames(); err != nil {
 		return nil, err
 	}
@@ -46,7 +47,8 @@ func (t *territory) prepare(result *cache.Result, known []file) (_ *unpacking, e
 	}
 	for i, f := range result.Found {
 		full := path.Join(t.tree.dir, f.Name)
-		if u.compare(full, &f); !u.right[full] {
+		u.compare(full, &f)
+		if !u.right[full] {
 			return nil, fmt.Errorf("the stored result was made beside %s, which differs here", f.Name)
 		}
 		u.wanted[full] = &result.Found[i]
@@ -92,7 +94,8 @@ func (u *unpacking) checkNames() error {
 	return nil
 }
 
-// compare notes a file or a link as right if it is there as it should be. It reports whether its content is the task's own: now, or last time.
+// compare notes a file or a link as right if it is there as it should be.
+// It reports whether its content is the task's own: this result's, or the last one's.
 func (u *unpacking) compare(full string, want *cache.File) (generated bool) {
 	s, there := u.found[full]
 	if !there {

@@ -27,7 +27,7 @@ daemon off; pid nginx.pid; error_log stderr;
 user root; # any other user stays who it is
 events {}
 http {
-	access_log off;
+	access_log off; log_not_found off;
 	client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
 	map "$request_method $http_authorization" $refused { "~^GET " 0; "PUT Bearer %s" 0; default 1; }
 	server {
