@@ -32,6 +32,8 @@ type Toolbox struct {
 	// Answer, if set, is the schema of the final reply. The model is then made to answer once Rounds are used up,
 	// and is asked again, once, if it ends with no JSON object. As with Request.Schema, check the reply.
 	Answer *Schema
+	// Edits are the tools that change what other calls see. The calls of a round that has one run in order.
+	Edits []string
 	// Call runs one of Tools, concurrently with others of its round, and returns what to tell the model.
 	// args is valid JSON. An error ends the conversation.
 	Call func(ctx context.Context, tool string, args jsontext.Value) (string, error)
@@ -134,6 +136,10 @@ func (box Toolbox) answer(ctx context.Context, calls []openai.ToolCall, names ma
 	results := make([]Message, len(calls))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxParallelCalls)
+	toolOf := func(call openai.ToolCall) string { return cmp.Or(names[call.Function.Name], call.Function.Name) }
+	if slices.ContainsFunc(calls, func(call openai.ToolCall) bool { return slices.Contains(box.Edits, toolOf(call)) }) {
+		group.SetLimit(1)
+	}
 	for i := range calls {
 		call, result := &calls[i], &results[i]
 		call.Index, call.Type = nil, openai.ToolTypeFunction
@@ -141,7 +147,7 @@ func (box Toolbox) answer(ctx context.Context, calls []openai.ToolCall, names ma
 		call.Function.Arguments = cmp.Or(strings.TrimSpace(call.Function.Arguments), "{}")
 		*result = Message{role: openai.ChatMessageRoleTool, answers: call.ID}
 
-		tool := cmp.Or(names[call.Function.Name], call.Function.Name)
+		tool := toolOf(*call)
 		args := jsontext.Value(call.Function.Arguments)
 		if !args.IsValid() {
 			call.Function.Arguments = "{}"

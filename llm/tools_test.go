@@ -6,11 +6,16 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/sashabaranov/go-openai"
 
 	"example.com/dagrun/internal/modeltest"
 	"example.com/dagrun/plan"
@@ -47,6 +52,24 @@ func TestCallsOfARoundRunTogether(t *testing.T) {
 	if second.Stream || strings.Contains(second.Body, "oops") {
 		t.Errorf("sent %s", second.Body)
 	}
+}
+
+func TestARoundWithAnEditRunsInOrder(t *testing.T) {
+	tools := map[string]plan.Tool{"edit": {}, "test": {}}
+	calls := []openai.ToolCall{{Function: openai.FunctionCall{Name: "edit"}}, {Function: openai.FunctionCall{Name: "test"}}}
+	synctest.Test(t, func(t *testing.T) {
+		var edited atomic.Bool
+		box := Toolbox{Tools: tools, Edits: []string{"edit"}, Call: func(_ context.Context, tool string, _ jsontext.Value) (string, error) {
+			if tool == "edit" {
+				time.Sleep(time.Second)
+				edited.Store(true)
+			}
+			return strconv.FormatBool(edited.Load()), nil
+		}}
+		if results, err := box.answer(t.Context(), calls, nil, 0); err != nil || results[1].text != "true" {
+			t.Errorf("the test saw %+v, %v", results[1], err)
+		}
+	})
 }
 
 func TestSignatureAndMissingIDGoBack(t *testing.T) {
