@@ -67,7 +67,8 @@ func (a *author) request() decompose.Request {
 	if request.Scripts {
 		request.Project = a.project()
 	}
-	if request.Scripts || slices.ContainsFunc(a.Base.Builtins, func(name string) bool { return strings.Contains(name, "file") || name == "search" }) {
+	isFileTool := func(name string) bool { return strings.Contains(name, "file") || name == "search" }
+	if request.Scripts || slices.ContainsFunc(a.Base.Builtins, isFileTool) {
 		request.Folder = decompose.Describe(a.Dir)
 	}
 	return request

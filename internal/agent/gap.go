@@ -11,7 +11,8 @@ var (
 	gapMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?im)^\W*incomplete\b`) })
 	// gapWords catch a model that says so in its own words. A false match only costs a new plan.
 	gapWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)\b(incomplete|missing|unable|cannot|gap|not (done|run|fully|yet)|(could|was|were|did|do|does|has|have)( not|n['’]t))\b`)
+		return regexp.MustCompile(`(?i)\b(incomplete|missing|unable|cannot|gap|not (done|run|fully|yet)|` +
+			`(could|was|were|did|do|does|has|have)( not|n['’]t))\b`)
 	})
 )
 

@@ -49,7 +49,8 @@ func (a *author) showBuildFiles(ctx context.Context, project *workshop.Workshop,
 		names, _ := doublestar.Glob(os.DirFS(a.Dir), glob, doublestar.WithFilesOnly())
 		for _, name := range names {
 			info, err := os.Stat(filepath.Join(a.Dir, name))
-			if err != nil || len(project.Evidence) == limit || slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+			isSame := func(other os.FileInfo) bool { return os.SameFile(info, other) }
+			if err != nil || len(project.Evidence) == limit || slices.ContainsFunc(seen, isSame) {
 				continue
 			}
 			seen = append(seen, info)

@@ -49,7 +49,7 @@ func initCommand() *cobra.Command {
 			return writeStarter(command, path, next)
 		},
 	}
-	command.Flags().BoolVar(&fromProject, "from-project", false, "have a model write it, from this project's Makefile, package.json or the like")
+	command.Flags().BoolVar(&fromProject, "from-project", false, "have a model write it from the project's build files")
 	flags.AddModel(command)
 	return command
 }

@@ -30,9 +30,9 @@ var (
 
 // choosesCode reports whether a variable decides what a shell or a program loads.
 func choosesCode(name string) bool {
-	return slices.Contains([]string{"ENV", "SHELLOPTS", "PS4", "NODE_OPTIONS", "PERL5OPT", "RUBYOPT"}, name) ||
-		slices.ContainsFunc([]string{"BASH", "LD_", "DYLD_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
-		slices.Contains([]string{"PATH", "PYTHONPATH", "NODE_PATH"}, name)
+	names := []string{"PATH", "ENV", "SHELLOPTS", "PS4", "PYTHONPATH", "NODE_PATH", "NODE_OPTIONS", "PERL5OPT", "RUBYOPT"}
+	starts := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	return slices.Contains(names, name) || slices.ContainsFunc([]string{"BASH", "LD_", "DYLD_"}, starts)
 }
 
 // parse returns nil for a script that is not bash.
@@ -120,7 +120,8 @@ func callRunsValues(words, written []string) bool {
 		return true
 	}
 	for i, word := range words {
-		if name := path.Base(word); !slices.Contains(interpreters, name) && !slices.Contains(interpreters, strings.TrimRight(name, "0123456789.")) {
+		name := path.Base(word)
+		if !slices.Contains(interpreters, name) && !slices.Contains(interpreters, strings.TrimRight(name, "0123456789.")) {
 			continue
 		}
 		operands := words[i+1:]
@@ -128,8 +129,9 @@ func callRunsValues(words, written []string) bool {
 			operands = operands[1:]
 		}
 		hasOption := len(operands) > 0 && strings.HasPrefix(operands[0], "-")
+		hasFile := len(operands) > 0 && isFixed(operands[0]) && !strings.HasPrefix(operands[0], "/dev/")
 		// Further on, as in "docker run IMAGE sh -c", only an option tells it from a plain word.
-		if hasOption && (i == 0 || word != ".") || i == 0 && (len(operands) == 0 || !isFixed(operands[0]) || strings.HasPrefix(operands[0], "/dev/")) {
+		if hasOption && (i == 0 || word != ".") || i == 0 && !hasFile {
 			return true
 		}
 	}

@@ -57,7 +57,8 @@ func (r *Reader) call(ctx context.Context, call toolbox.Call) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell which files git ignores: %w", err)
 	}
-	box, err := toolbox.Open(ctx, toolbox.Config{Plan: builtins, Dir: r.options.Project, Private: func() []string { return r.options.Omit }, Hide: hide})
+	omitted := func() []string { return r.options.Omit }
+	box, err := toolbox.Open(ctx, toolbox.Config{Plan: builtins, Dir: r.options.Project, Private: omitted, Hide: hide})
 	if err != nil {
 		return err
 	}

@@ -66,7 +66,8 @@ func (r *Runner) step(ctx context.Context, job *scheduler.Job) (string, error) {
 	}
 	output, err := r.Model.Step(ctx, job.Incident, &workshop.Workshop{Tools: lent, Call: call})
 	if lost := shell.Lost(ctx); lost != "" && err == nil {
-		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: "the step changed only its copy of the project, so these changes are gone: " + lost})
+		text := "the step changed only its copy of the project, so these changes are gone: " + lost
+		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: text})
 	}
 	return output, err
 }
