@@ -195,7 +195,7 @@ func TestWhatEachDependencyAddsToAKey(t *testing.T) {
 - {id: on-cut, dependencies: [cut], sources: [src], stateless: true, run: "true"}`)
 	inClone := func(change string, more ...string) *checkout {
 		t.Helper()
-		started := append(more, "cut", "fetch", "install", "on-phony", "phony", "version")
+		started := slices.Concat(more, []string{"cut", "fetch", "install", "on-phony", "phony", "version"})
 		return c.clone().shell("echo 1 | tee lock version remote notes; " + change).builds(slices.Sorted(slices.Values(started))...)
 	}
 	inClone("", "lib", "on-lib", "on-version", "on-fetch", "after-phony", "on-cut")
