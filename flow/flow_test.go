@@ -359,9 +359,10 @@ func TestPoolLimitsTasks(t *testing.T) {
 	})
 	running, most := 0, 0
 	must.Get(g.Run(t.Context(), w.in(flow.Options{Concurrency: 8, OnEvent: func(e scheduler.Event) {
-		if e.Type == scheduler.TaskStarted {
+		switch e.Type {
+		case scheduler.TaskStarted:
 			running++
-		} else if e.Type == scheduler.TaskCompleted {
+		case scheduler.TaskCompleted:
 			running--
 		}
 		most = max(most, running)

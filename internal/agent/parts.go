@@ -6,5 +6,6 @@ import (
 
 	_ "example.com/dagrun/internal/argschema/ecma"   // patterns beyond Go's
 	_ "example.com/dagrun/internal/cache/httpclient" // a shared cache
+	_ "example.com/dagrun/internal/sandbox/helper"   // commands in a sandbox
 	_ "example.com/dagrun/internal/toolbox/extras"   // the tools "http" and "calculate"
 )

@@ -10,10 +10,7 @@ import (
 
 // Model does the jobs that need judgement. It is an interface so that a program which uses none links no client.
 type Model interface {
-	// These come from a Workbench.
-	step(ctx context.Context, r *Runner, job *scheduler.Job) (string, error)
-	investigate(ctx context.Context, r *Runner, incident *scheduler.Incident, advice []string) (*plan.Patch, error)
-
+	workbench
 	// Offer gives it the tools that its tasks may call, before anything is asked of it.
 	Offer(tools map[string]plan.Tool)
 	// Step does a task that has only words. An error that wraps workshop.ErrStop halts the run.
@@ -26,6 +23,13 @@ type Model interface {
 // Workbench is embedded in each Model. A runner reaches the sandbox and the tools that it lends to a model only
 // through this, so the linker drops them from a program that has none.
 type Workbench struct{}
+
+type workbench interface {
+	step(ctx context.Context, r *Runner, job *scheduler.Job) (string, error)
+	investigate(ctx context.Context, r *Runner, incident *scheduler.Incident, advice []string) (*plan.Patch, error)
+}
+
+var _ workbench = Workbench{}
 
 func (Workbench) step(ctx context.Context, r *Runner, job *scheduler.Job) (string, error) {
 	return r.step(ctx, job)

@@ -22,8 +22,7 @@ const (
 	cannotStart  = 127
 )
 
-// init takes over a process that was started as a helper, so that any program that imports the package can be one.
-func init() {
+func serveAsHelper() {
 	if len(os.Args) > 2 && os.Args[1] == helperFlag {
 		syscall.Exit(help(os.Args[2], os.Args[3:]))
 	}

@@ -100,7 +100,7 @@ func (c *Copy) Run(ctx context.Context, processes *proc.Processes, command proc.
 	defer cancel()
 	// The helper starts unconfined, so it gets neither the command's folder nor its variables, such as LD_PRELOAD.
 	err = processes.Run(ctx, proc.Command{
-		Run: plan.Command{Argv: []string{self, helperFlag, superviseRole, file}},
+		Run: plan.Command{Argv: []string{helperProgram(), helperFlag, superviseRole, file}},
 		Dir: "/", Env: helperEnviron(), Stdout: command.Stdout, Stderr: command.Stderr,
 	})
 	reason, _ := os.ReadFile(failureFile(file))

@@ -55,7 +55,7 @@ func try(support Support) error {
 	}
 	defer os.Remove(file)
 	defer os.Remove(failureFile(file))
-	trial := exec.Command(self, helperFlag, superviseRole, file)
+	trial := exec.Command(helperProgram(), helperFlag, superviseRole, file)
 	trial.Dir, trial.Env = "/", helperEnviron()
 	out, err := trial.CombinedOutput()
 	if err != nil {

@@ -14,3 +14,5 @@ func available() (Support, error) {
 
 // changeTime is unknown here, so every file is compared by content.
 func changeTime(fs.FileInfo) int64 { return 0 }
+
+func serveAsHelper() {}

@@ -1,0 +1,3 @@
+package sandbox_test
+
+import _ "example.com/dagrun/internal/sandbox/helper"
