@@ -105,7 +105,8 @@ func (a *attempt) store(v reflect.Value) (string, error) {
 	result := a.node.result
 	stored, err := result.encode(v)
 	if err == nil && len(stored) > plan.MaxOutputBytes {
-		err = fmt.Errorf("it takes %d bytes, and the limit is %d MiB; put it in a file, and return the path", len(stored), plan.MaxOutputBytes>>20)
+		err = fmt.Errorf("it takes %d bytes, and the limit is %d MiB; put it in a file, and return the path",
+			len(stored), plan.MaxOutputBytes>>20)
 	}
 	if err != nil || a.node.hooks[undoHook] == nil {
 		return stored, err

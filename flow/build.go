@@ -77,7 +77,8 @@ func (b *builder) check(n *node) {
 	for _, from := range n.reads() {
 		switch giver := from.node; {
 		case from.ref.Root == "matrix" && from.itemOf != n.top():
-			b.fail(n, "reads the item of a Map, which only the task that its function returns may do; for two steps, Map over the first one's results")
+			b.fail(n, "reads the item of a Map, which only the task that its function returns may do; "+
+				"for two steps, Map over the first one's results")
 		case giver == nil:
 		case giver.items != nil && from == giver.result:
 			b.fail(n, "reads %q, which has a value for each item; read what Map returned", giver.id)
@@ -98,7 +99,8 @@ func (b *builder) check(n *node) {
 		b.fail(n, "is Secret, so its value is not stored for its Undo; fetch the secret in a task of its own")
 	case settings.CheckEvery|settings.CheckTimeout != 0 && n.hooks[checkHook] == nil:
 		b.fail(n, "has CheckEvery or CheckTimeout, but no Check")
-	case min(settings.Delay, settings.Timeout, settings.CheckEvery, settings.CheckTimeout) < 0 || min(settings.Attempts, settings.PoolSize) < 0:
+	case min(settings.Delay, settings.Timeout, settings.CheckEvery, settings.CheckTimeout) < 0,
+		min(settings.Attempts, settings.PoolSize) < 0:
 		b.fail(n, "has a negative number in its Settings")
 	case len(settings.Sources) > 0 && !history.Available():
 		b.fail(n, `has Sources, and this program cannot remember them; add import _ "example.com/dagrun/flow/uptodate"`)

@@ -164,4 +164,5 @@ func (n *node) valueToUndo(e *record.Execution, output string, wasText bool) (re
 	return reflect.Value{}, errCutShort
 }
 
-var errCutShort = errors.New("it was cut short before it gave a value or a checkpoint, so nobody knows what it left; resume the run, so that it ends")
+var errCutShort = errors.New("it was cut short before it gave a value or a checkpoint, so nobody knows what it left; " +
+	"resume the run, so that it ends")

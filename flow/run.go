@@ -57,7 +57,8 @@ type Options struct {
 	Model engine.Extension
 }
 
-// Result is how a run ended. It has the RunID, and the Status, Failures, Task and Tasks of a [scheduler.Result]; after a dry run, the Forecast.
+// Result is how a run ended. It has the RunID, and the Status, Failures, Task and Tasks of a [scheduler.Result];
+// after a dry run, the Forecast.
 type Result = engine.Result
 
 // ErrNothingToDo is returned, with no Result, by a Resume of a run that has completed, and by an Undo with nothing left to take back.

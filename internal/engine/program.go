@@ -37,7 +37,8 @@ const ProgramMark = "x-flow"
 // digestOfBuilt identifies a flat plan that has no text.
 func digestOfBuilt(p *plan.Plan) string {
 	hash := sha256.New()
-	_ = json.MarshalWrite(hash, p, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // the journal reports a plan that cannot be written
+	// The journal reports a plan that cannot be written.
+	_ = json.MarshalWrite(hash, p, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
