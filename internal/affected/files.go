@@ -9,6 +9,7 @@ import (
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
 )
@@ -84,6 +85,9 @@ func (f *finder) removedScript(t *plan.Task, inputs *fresh.Inputs) string {
 	words := map[string]bool{}
 	for word := range strings.FieldsFuncSeq(strings.Join(texts, " "), func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`;|&()<>=", r) }) {
 		words[word] = true
+		for _, recipe := range proc.RecipeNames(word) {
+			words[recipe] = true
+		}
 	}
 	for _, ch := range f.changes.list {
 		if ch.kind != removed {

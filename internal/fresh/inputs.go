@@ -17,7 +17,7 @@ import (
 type Inputs struct {
 	tree  *tree
 	globs globs
-	// Files are the scripts and programs that its commands name, and its dotenv files. A link stands beside what it leads to.
+	// Files are the scripts, programs and recipes that its commands name, and its dotenv files. A link stands beside what it leads to.
 	Files []string
 	// Dotenv are the dotenv files among them.
 	Dotenv []string
@@ -37,8 +37,9 @@ func (c *Checker) InputsOf(t *plan.Task) (*Inputs, error) {
 	in := &Inputs{tree: c.tree, globs: g}
 	add := func(file string) { in.Files = fields.Union(in.Files, Names(filepath.ToSlash(file))) }
 	c.EachScript(t, add)
-	if tool, declared := c.Tools[t.Tool]; declared {
-		c.EachScript(&plan.Task{Dir: cmp.Or(tool.Dir, t.Dir), Env: t.Env, Run: tool.Run}, add)
+	action := c.actionUses(t)
+	for _, program := range slices.Concat(action.Programs, action.Recipes) {
+		add(program.Path)
 	}
 	for _, file := range t.Dotenv {
 		in.Dotenv = fields.Union(in.Dotenv, Names(resolve(c.tree.dir, filepath.ToSlash(fields.Unanchor(file)))))

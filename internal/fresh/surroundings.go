@@ -69,15 +69,20 @@ func (c *Checker) inherited(t *plan.Task, names []string) []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { _, own := t.Env[name]; return own })
 }
 
+// actionUses returns what a task's command, or its tool's, names.
+func (c *Checker) actionUses(t *plan.Task) proc.Uses {
+	if tool, declared := c.Tools[t.Tool]; declared {
+		return c.Uses(&plan.Task{Dir: cmp.Or(tool.Dir, t.Dir), Env: t.Env}, tool.Run)
+	} else if t.Run.IsZero() {
+		return proc.Uses{}
+	}
+	return c.Uses(t, t.Run)
+}
+
 // surroundings adds the programs and the inherited variables that a task's scripts name.
 func (in *inputs) surroundings() error {
 	t := in.job.Task
-	var uses proc.Uses
-	if tool, declared := in.Tools[t.Tool]; declared {
-		uses = in.Uses(&plan.Task{Dir: cmp.Or(tool.Dir, t.Dir), Env: t.Env}, tool.Run)
-	} else if !t.Run.IsZero() {
-		uses = in.Uses(t, t.Run)
-	}
+	uses := in.actionUses(t)
 	if len(t.Sources) > 0 { // any other task is never skipped, and may rewrite the file, as a version bump does
 		uses.Programs = append(uses.Programs, uses.Recipes...)
 	}

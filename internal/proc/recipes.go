@@ -24,6 +24,9 @@ var (
 	}
 )
 
+// RecipeNames returns the names of the files from which a program may take its commands.
+func RecipeNames(program string) []string { return taskRunners[program].files }
+
 // recipes adds the file from which a task runner takes its commands.
 func (s *scanner) recipes(program string, args []string, dir, home string) {
 	runner, known := taskRunners[program]

@@ -217,23 +217,26 @@ func TestAFormatterDoesNotStartItself(t *testing.T) {
 
 func TestScriptsDotenvFilesAndIncludesAreInputs(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "x", "", "tools/a.sh", "", "tools/b.sh", "", "sub/plan.yaml", `tasks: [{id: c, sources: ../x, run: "true"}]`, "plan.yaml", `dotenv: all.env
+	r := newRig(t, "x", "", "tools/a.sh", "", "tools/b.sh", "", "Makefile", "", "sub/plan.yaml", `tasks: [{id: c, sources: ../x, run: "true"}]`, "plan.yaml", `dotenv: all.env
 tasks:
   - {id: a, sources: x, run: "sh tools/a.sh"}
   - {id: b, sources: x, dotenv: conf/b.env, run: "true"}
+  - {id: recipe, sources: x, run: "true || make"}
   - {id: late, sources: x, run: "sh late.sh"}
   - {id: sub, plan: sub/plan.yaml}`).watch()
-	r.expect("/ a b late sub/c")
+	r.expect("/ a b late recipe sub/c")
 	r.write("late.sh", "")
 	r.expect("/ late")
 	r.write("tools/a.sh", ". tools/b.sh")
 	r.expect("/ a")
 	r.write("tools/b.sh", "true")
 	r.expect("/ a")
+	r.write("Makefile", "all:")
+	r.expect("/ recipe")
 	r.write("conf/b.env", "A=1")
 	r.expect("/ b")
 	r.write("all.env", "B=1")
-	r.expect("/ a b late sub/c")
+	r.expect("/ a b late recipe sub/c")
 	r.write("sub/plan.yaml", `tasks: [{id: c, sources: ../x, run: "true; true"}]`)
 	r.expect("/ sub/c")
 }
