@@ -38,6 +38,7 @@ linters:
             - {pkg: example.com/dagrun/internal/modeltest}
             - {pkg: example.com/dagrun/internal/must}
             - {pkg: example.com/dagrun/internal/proc/proctest}
+            - {pkg: example.com/dagrun/internal/cache/cachetest}
   exclusions:
     presets: [std-error-handling]
     rules:
