@@ -74,7 +74,7 @@ func (w *worker) newSession(run setup, header *plan.Plan) *session {
 			StartServer: mcpclient.Start,
 			Fresh: w.withCache(fresh.New(fresh.Config{
 				DB: w.history, Store: w.store, Scope: scope, Dir: w.Dir, Environ: w.Environ, Masker: &s.masker,
-				EnvInputs: header.EnvInputs, Secrets: header.Secrets,
+				EnvInputs: header.EnvInputs, Secrets: header.Secrets, GoProgram: fresh.OwnProgram(w.Tools, false),
 				Tools: fields.ToolsWithParams(header.Tools, fields.RewriteMap(run.Params, unarmour)),
 			}), run.CacheWrite),
 			// Temporal recorded the job's start before it handed the job over.

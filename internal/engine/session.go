@@ -147,6 +147,9 @@ func (s *session) openChecker(p *plan.Plan, params map[string]string) {
 			EnvInputs: s.envInputs(p), Secrets: p.Secrets, Tools: s.toolsOf(p, params), ReadOnly: s.DryRun,
 			Untouched: cmp.Or(s.Watch, &Watch{}).Untouched,
 		})
+		if s.Program == nil && (s.Tools != nil || s.Do != nil) { // a Program puts the version of its code in each task
+			s.fresh.GoProgram = fresh.OwnProgram(s.Tools, s.Do != nil)
+		}
 	}
 }
 

@@ -30,6 +30,8 @@ type Config struct {
 	// EnvInputs, Secrets and Tools are the plan's own.
 	EnvInputs, Secrets []string
 	Tools              map[string]plan.Tool
+	// GoProgram, if set, returns the file of the program whose Go code does a task, or "".
+	GoProgram func(*plan.Task) string
 	// Untouched, if set, spares Check a look at a task's sources: it reports that they have been watched since that execution saw them.
 	Untouched func(task string, execution record.Hash) bool
 	// ReadOnly creates no file.

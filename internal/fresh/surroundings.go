@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"example.com/dagrun/internal/history"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/plan"
+	"example.com/dagrun/tool"
 )
 
 // targetVariables change what a build makes, or where a deploy goes, though no script names them.
@@ -79,12 +81,31 @@ func (c *Checker) actionUses(t *plan.Task) proc.Uses {
 	return c.Uses(t, t.Run)
 }
 
+// OwnProgram is the GoProgram of a process that has these tools, and may have a function for steps.
+func OwnProgram(funcs []tool.Func, doesSteps bool) func(*plan.Task) string {
+	path, _ := os.Executable() // without one, nothing tells one build from another
+	names := map[string]bool{}
+	for _, f := range funcs {
+		name, _, _ := f.Describe()
+		names[name] = true
+	}
+	return func(t *plan.Task) string {
+		if t.Tool != "" && names[t.Tool] || doesSteps && t.IsStep() {
+			return path
+		}
+		return ""
+	}
+}
+
 // surroundings adds the programs and the inherited variables that a task's scripts name.
 func (in *inputs) surroundings() error {
 	t := in.job.Task
 	uses := in.actionUses(t)
 	if len(t.Sources) > 0 { // any other task is never skipped, and may rewrite the file, as a version bump does
 		uses.Programs = append(uses.Programs, uses.Recipes...)
+		if in.GoProgram != nil && in.GoProgram(t) != "" {
+			uses.Programs = append(uses.Programs, proc.Program{Word: "that holds its Go code", Path: in.GoProgram(t)})
+		}
 	}
 	var variables []string
 	if len(uses.Variables)+len(in.setTargets)+len(in.Secrets)+len(t.Secrets)+len(in.EnvInputs)+len(t.EnvInputs) > 0 && !t.Group {
