@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strconv"
 	"time"
@@ -24,12 +25,14 @@ const libraryChild = "-library"
 const (
 	goJobs     = 4
 	layerWidth = 100
+	// randomWidth is that of the layers in which each task needs any three of the layer above.
+	randomWidth = 500
 )
 
-var shapes = []string{"chain", "fan", "layers"}
+var shapes = []string{"chain", "fan", "layers", "random"}
 
 func shaped(shape string, size int) *plan.Plan {
-	tasks := make([]plan.Task, size)
+	tasks, random := make([]plan.Task, size), rand.New(rand.NewPCG(1, 0))
 	for i := range tasks {
 		t := &tasks[i]
 		t.ID = "t" + strconv.Itoa(i)
@@ -38,6 +41,11 @@ func shaped(shape string, size int) *plan.Plan {
 			t.Dependencies = []string{tasks[i-1].ID}
 		case shape == "fan" && i > 0:
 			t.Dependencies = []string{tasks[0].ID}
+		case shape == "random" && i >= randomWidth:
+			layer := tasks[i/randomWidth*randomWidth-randomWidth:]
+			first, third := random.IntN(randomWidth), randomWidth/3
+			second, last := (first+1+random.IntN(third))%randomWidth, (first+1+third+random.IntN(third))%randomWidth
+			t.Dependencies = []string{layer[first].ID, layer[second].ID, layer[last].ID}
 		case shape == "layers" && above >= 0:
 			t.Dependencies = []string{tasks[above+i%layerWidth].ID, tasks[above+(i+1)%layerWidth].ID, tasks[above+(i+7)%layerWidth].ID}
 		}

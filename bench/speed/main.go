@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-// Command speed writes the same graphs for dagrun, make, ninja, Task and just, runs them
+// Command speed writes the same graphs for dagrun, make, ninja, Task, just, Turborepo and wireit, runs them
 // in turn, and prints medians, peak memory and ratios.
 //
 //	go run ./bench/speed [-runs N] [-plans FOLDER] [CASE...]
@@ -37,6 +37,7 @@ var cases = []benchCase{
 	{"validate", (*bench).validate}, {"uptodate", (*bench).upToDate}, {"workflows", (*bench).workflows},
 	{"library", (*bench).library}, {"million", (*bench).million}, {"output", (*bench).output},
 	{"repair", (*bench).repair}, {"resume", (*bench).resume}, {"wide", (*bench).wide},
+	{"monorepo", func(b *bench) error { return b.monorepoOf(60) }}, {"monorepo600", func(b *bench) error { return b.monorepoOf(600) }},
 }
 
 func main() {
