@@ -60,7 +60,7 @@ func TestDocs(t *testing.T) {
 	for path, page := range pages(t) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			dir, env := t.TempDir(), []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+			dir, env := t.TempDir(), []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "DAGRUN_CACHE_DIR=" + t.TempDir()}
 			for _, b := range blocksOf(page) {
 				script, runs := strings.CutPrefix(b.directive, "run")
 				switch b.language {
