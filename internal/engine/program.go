@@ -88,7 +88,11 @@ func (r *resumption) checkValues() error {
 			continue
 		}
 		if err := r.Program.Fits(t.Def, t.Output); err != nil {
-			return usage("task %q has completed, but %v; put the type back, or resume with %s", id, err, option.Rerun.With(id))
+			whole := id
+			if t.Def.From().Key != "" && !t.Def.Once { // the other items of its fan-out have the same type
+				whole = t.Def.From().Owner
+			}
+			return usage("task %q has completed, but %v; put the type back, or resume with %s", id, err, option.Rerun.With(whole))
 		}
 	}
 	return nil

@@ -18,14 +18,22 @@ const secretNotStored = "its output is secret, and was not stored"
 func (r *planner) chooseRepeats() {
 	var unfinished []*plan.Task
 	var repeat func(id, reason string)
+	var repeatParts func(id string)
 	repeat = func(id, reason string) {
 		def := r.defs[id]
 		if def == nil || def.From().Dropped || r.again[id] != "" || !r.succeeded(id) {
 			return
 		}
 		r.again[id], unfinished = reason, append(unfinished, def)
-		for _, member := range def.From().Members {
-			if def := r.defs[member]; def != nil && (!def.Once || r.task(id).Withheld == scheduler.WithheldSecret) {
+		repeatParts(id)
+	}
+	repeatParts = func(id string) {
+		for _, member := range r.membersOf(id) {
+			switch def := r.defs[member]; {
+			case def == nil || r.task(member) == nil:
+			case !r.succeeded(member):
+				repeatParts(member)
+			case !def.Once || r.task(id).Withheld == scheduler.WithheldSecret:
 				repeat(member, "it is a part of "+id+", which is done again")
 			}
 		}
@@ -36,6 +44,9 @@ func (r *planner) chooseRepeats() {
 		case def == nil:
 		case !t.Status.Done():
 			unfinished = append(unfinished, def)
+			if slices.Contains(r.rerun, def.ID) {
+				repeatParts(def.ID)
+			}
 		case slices.Contains(r.rerun, def.ID):
 			repeat(def.ID, option.Rerun.String()+" names it")
 		case def.Service && def.HasAction() && !t.CleanupDue: // the scheduler starts it again if a task needs it
@@ -60,6 +71,14 @@ func (r *planner) chooseRepeats() {
 	for ; len(unfinished) > 0; unfinished = unfinished[1:] {
 		unfinished[0].Walk(func(t *plan.Task) { fields.EachRef(t, needed) })
 	}
+}
+
+// membersOf returns the parts of a recorded task. A matrix that is whole again has those that it had, which it may bring back.
+func (r *planner) membersOf(id string) []string {
+	if r.defs[id].Matrix != nil {
+		return r.task(id).Def.From().Members
+	}
+	return r.defs[id].From().Members
 }
 
 // whyWiped says that a parent's cleanup has removed the work of a "once" task, which only a person may have done again, or "".
