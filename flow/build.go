@@ -114,7 +114,7 @@ func (b *builder) task(n *node) plan.Task {
 	if n.act != nil {
 		t.Tool, t.Args = invocation.Program, n.args("")
 		if n.inputs != nil {
-			t.Args[inputsArg] = references(n.inputs)
+			t.Args[invocation.InputsArg] = references(n.inputs)
 		}
 	} else {
 		t.Run.Script, t.Env = n.script, map[string]string{}
@@ -123,7 +123,7 @@ func (b *builder) task(n *node) plan.Task {
 		}
 	}
 	if n.conditions != nil {
-		t.When = plan.Call{Tool: invocation.Program, Args: plan.Args{allArg: references(n.conditions)}}.Script()
+		t.When = plan.Call{Tool: invocation.Program, Args: plan.Args{invocation.AllArg: references(n.conditions)}}.Script()
 	}
 	t.Undo, t.Cleanup = n.hookScript(undoHook), n.hookScript(cleanupHook)
 	if n.items != nil {
@@ -185,7 +185,7 @@ func (b *builder) gate(n *node) string {
 	for _, id := range givers {
 		statuses = append(statuses, refs.Ref{Root: "tasks", Name: id, Path: []string{"status"}}.String())
 	}
-	when := plan.Call{Tool: invocation.Program, Args: plan.Args{allArg: statuses}}
+	when := plan.Call{Tool: invocation.Program, Args: plan.Args{invocation.AllArg: statuses}}
 	gate := plan.Task{ID: n.id + "/(start)", Group: true, Dependencies: givers, When: when.Script()}
 	b.plan.Tasks = append(b.plan.Tasks, gate)
 	return gate.ID

@@ -17,23 +17,13 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// The arguments of the one tool through which a plan calls a graph's functions. Journals hold them.
-const (
-	taskArg   = "task"  // the id that the task was added with
-	hookArg   = "hook"  // the key of a hook, unless the task's own function is meant
-	textArg   = "text"  // its value is a string, stored as it is
-	inputsArg = "in"    // the stored forms of its inputs
-	valueArg  = "value" // that of its own value, for a hook
-	allArg    = "all"   // in place of the rest: bools and statuses, none of which may be false or skipped
-)
-
 func (n *node) args(hook string) plan.Args {
-	args := plan.Args{taskArg: n.id}
+	args := plan.Args{invocation.TaskArg: n.id}
 	if hook != "" {
-		args[hookArg] = hook
+		args[invocation.HookArg] = hook
 	}
 	if n.result.form.IsText() {
-		args[textArg] = true
+		args[invocation.TextArg] = true
 	}
 	return args
 }
@@ -42,26 +32,26 @@ func (n *node) hookScript(key string) string {
 	if n.hooks[key] == nil {
 		return ""
 	}
-	return plan.Call{Tool: invocation.Program, Args: n.args(key), OutputAs: valueArg}.Script()
+	return plan.Call{Tool: invocation.Program, Args: n.args(key), OutputAs: invocation.ValueArg}.Script()
 }
 
 // call is the function of that tool.
 func (g *Graph) call(ctx context.Context, args plan.Args) (string, error) {
-	if all, isCondition := args[allArg].([]any); isCondition {
+	if all, isCondition := args[invocation.AllArg].([]any); isCondition {
 		return strconv.FormatBool(!slices.Contains(all, "false") && !slices.Contains(all, any(string(plan.Skipped)))), nil
 	}
 	n, err := g.called(args)
 	if err != nil {
 		return "", Permanent(err)
 	}
-	hook, _ := args[hookArg].(string)
+	hook, _ := args[invocation.HookArg].(string)
 	a := &attempt{Invocation: invocation.From(ctx), node: n, hook: hook}
 	defer a.end()
 	ctx = context.WithValue(ctx, attemptKey{}, a)
 	if hook != "" {
 		return "", a.callHook(ctx, args)
 	}
-	inputs, _ := args[inputsArg].([]any)
+	inputs, _ := args[invocation.InputsArg].([]any)
 	stored, err := a.act(ctx, inputs)
 	if err != nil && stored == "" {
 		return "", err
@@ -71,8 +61,8 @@ func (g *Graph) call(ctx context.Context, args plan.Args) (string, error) {
 
 // called returns the task that a call names. The call may have been recorded by another build.
 func (g *Graph) called(args plan.Args) (*node, error) {
-	id, _ := args[taskArg].(string)
-	hook, _ := args[hookArg].(string)
+	id, _ := args[invocation.TaskArg].(string)
+	hook, _ := args[invocation.HookArg].(string)
 	n := g.byID[id]
 	switch {
 	case n == nil || hook == "" && n.act == nil:
@@ -128,12 +118,12 @@ func (a *attempt) guard(fn func() error) (err error) {
 }
 
 func (a *attempt) callHook(ctx context.Context, args plan.Args) (err error) {
-	text, _ := args[valueArg].(string)
+	text, _ := args[invocation.ValueArg].(string)
 	var v reflect.Value
 	if a.hook == undoHook {
-		v, err = a.node.valueToUndo(a.TakesBack, text, args[textArg] == true)
+		v, err = a.node.valueToUndo(a.TakesBack, text, args[invocation.TextArg] == true)
 	} else {
-		v, err = a.node.result.fits(text, args[textArg] == true)
+		v, err = a.node.result.fits(text, args[invocation.TextArg] == true)
 	}
 	switch {
 	case err != nil:
@@ -165,4 +155,4 @@ func (n *node) valueToUndo(e *record.Execution, output string, wasText bool) (re
 }
 
 var errCutShort = errors.New("it was cut short before it gave a value or a checkpoint, so nobody knows what it left; " +
-	"resume the run, so that it ends")
+	"if the run is unfinished, resume it with the same inputs")

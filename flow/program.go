@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 )
@@ -28,7 +29,7 @@ func (p *program) Fits(then *plan.Task, output string) error {
 	if n == nil || then.From().Model {
 		return nil
 	}
-	_, err := n.result.fits(output, then.Tool == "" || then.Args[textArg] == true)
+	_, err := n.result.fits(output, then.Tool == "" || then.Args[invocation.TextArg] == true)
 	return err
 }
 
@@ -42,7 +43,7 @@ func (p *program) CanUndo(e *record.Execution) error {
 	if e.Output != nil {
 		output = string(*e.Output)
 	}
-	_, err = n.valueToUndo(e, output, args[textArg] == true)
+	_, err = n.valueToUndo(e, output, args[invocation.TextArg] == true)
 	return err
 }
 

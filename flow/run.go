@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"example.com/dagrun/internal/console"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/invocation"
+	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/report"
 	"example.com/dagrun/internal/view/term"
@@ -21,6 +23,7 @@ import (
 // One that chooses work which a method does not do, such as Keep for Run, is an error.
 type Options struct {
 	// Live shows the run as the dagrun command does, asks its questions at the terminal, and stops it on Ctrl-C.
+	// It prints a dry run too. The error for a failure that it has shown wraps the cause, and does not repeat its text.
 	Live bool
 	// OnEvent is called for each event, masked, one at a time. The run waits for it.
 	OnEvent func(scheduler.Event)
@@ -116,7 +119,7 @@ func (g *Graph) do(ctx context.Context, opts Options, isNew bool, op operation) 
 	if !opts.Live {
 		return op(ctx, p, o)
 	}
-	_, err = console.Show(ctx, term.Config{Stdout: os.Stdout, Stderr: os.Stderr}, func(ctx context.Context, hooks console.Hooks) (err error) {
+	told, err := console.Show(ctx, term.Config{Stdout: os.Stdout, Stderr: os.Stderr}, func(ctx context.Context, hooks console.Hooks) (err error) {
 		o.Kill, o.Terminal, o.Approve = hooks.Kill, hooks.Terminal, hooks.Ask
 		if o.Confirm == nil {
 			o.Confirm = hooks.Ask
@@ -130,8 +133,28 @@ func (g *Graph) do(ctx context.Context, opts Options, isNew bool, op operation) 
 		result, err = op(ctx, p, o)
 		return err
 	})
+	switch {
+	case result == nil:
+	case opts.DryRun:
+		err = errors.Join(err, console.PrintForecast(os.Stdout, result.Forecast))
+		console.PrintTally(os.Stderr, result.Forecast)
+	case told:
+		err = &shownError{result.RunID, err}
+	}
 	return result, err
 }
+
+// shownError is a failure that the view has described. Its text leaves that out, since the program is likely to print it.
+type shownError struct {
+	runID string
+	cause error
+}
+
+func (e *shownError) Error() string {
+	return "run " + journal.Short(e.runID) + " stopped on the error above"
+}
+
+func (e *shownError) Unwrap() error { return e.cause }
 
 func (opts *Options) forEngine() engine.Options {
 	o := engine.Options{

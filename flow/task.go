@@ -76,7 +76,8 @@ const itemAxis = "go-item"
 // Map does a task once for each item of a slice, in parallel, and gathers the results in the order of the items.
 //
 // each is called once, now, to add that task. Only it and its fallback may read item. In the run it becomes a task for each
-// item, with its own retries, check and undo. That is named ID[ITEM] if the item is a word or a number, and otherwise by a hash.
+// item, with its own retries, check and undo. That is named ID[ITEM] if the item is a word or a number, and otherwise
+// by its first string and a hash.
 func Map[I, T any](items Value[[]I], each func(item Value[I]) *Step[T]) Value[[]T] {
 	if items == nil || items.source() == nil {
 		panic("flow.Map is given a nil handle, and so has no graph; add the task that gives the slice first")

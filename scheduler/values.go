@@ -62,6 +62,9 @@ func (c *Core) output(i int32) (string, error) {
 	case WithheldSize:
 		return "", fmt.Errorf("the output of task %q was too large to keep (the limit is %d MiB); pass it in a file", n.task.ID, plan.MaxOutputBytes>>20)
 	case WithheldNone:
+		if n.task.From().List != nil {
+			return "", fmt.Errorf("task %q gives no list, since one of its items was skipped; resume with %s for that item", n.task.ID, option.Rerun)
+		}
 		return "", fmt.Errorf("task %q gives no output", n.task.ID)
 	}
 	return n.output, nil

@@ -14,6 +14,7 @@ import (
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 )
 
@@ -50,7 +51,7 @@ func listCommand() *cobra.Command {
 				return err
 			}
 			if !asJSON {
-				return printList(newTable(command.OutOrStdout()), p)
+				return printList(term.NewTable(command.OutOrStdout()), p)
 			}
 			tasks := make([]listedTask, len(p.Tasks))
 			for i := range p.Tasks {
@@ -65,25 +66,25 @@ func listCommand() *cobra.Command {
 	return command
 }
 
-func printList(out table, p *plan.Plan) error {
+func printList(out term.Table, p *plan.Plan) error {
 	if p.Goal != "" {
-		out.row(p.Goal)
-		out.row()
+		out.Row(p.Goal)
+		out.Row()
 	}
-	out.row("Tasks:")
+	out.Row("Tasks:")
 	params, users := maps.Clone(p.Params), map[string]string{}
 	for i := range p.Tasks {
 		t := &p.Tasks[i]
 		// One row stands for all the combinations of a matrix.
 		if origin := t.From(); origin.Matrix == nil && !flatten.IsGate(t) && !flatten.IsEntry(t) {
-			about := cmp.Or(t.Description, shorten(t.Action()), shorten("→ "+strings.Join(fields.Needs(t), ", ")))
+			about := cmp.Or(t.Description, term.Shorten(t.Action()), term.Shorten("→ "+strings.Join(fields.Needs(t), ", ")))
 			if len(origin.Members) > 0 && t.Description == "" {
-				about = shorten("→ " + strings.Join(origin.Members, ", "))
+				about = term.Shorten("→ " + strings.Join(origin.Members, ", "))
 			}
 			if slices.Contains(p.Targets, t.ID) {
 				about += " (default)"
 			}
-			out.row("  "+t.ID, about)
+			out.Row("  "+t.ID, about)
 		}
 		for name, param := range t.Params {
 			if _, known := params[name]; !known {
@@ -92,8 +93,8 @@ func printList(out table, p *plan.Plan) error {
 		}
 	}
 	if len(params) > 0 {
-		out.row()
-		out.row("Parameters (--set NAME=VALUE):")
+		out.Row()
+		out.Row("Parameters (--set NAME=VALUE):")
 	}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
 		param, facts := params[name], []string{"required"}
@@ -106,9 +107,9 @@ func printList(out table, p *plan.Plan) error {
 		if users[name] != "" {
 			facts = append(facts, "for "+users[name])
 		}
-		out.row("  "+name, strings.TrimSpace(param.Description+" ("+strings.Join(facts, "; ")+")"))
+		out.Row("  "+name, strings.TrimSpace(param.Description+" ("+strings.Join(facts, "; ")+")"))
 	}
-	return out.flush()
+	return out.Flush()
 }
 
 func toolsCommand() *cobra.Command {
@@ -133,17 +134,17 @@ func toolsCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(command.OutOrStdout(), tools)
 			}
-			out := newTable(command.OutOrStdout())
+			out := term.NewTable(command.OutOrStdout())
 			for _, tool := range tools {
 				if tool.Spec.ReadOnly {
 					tool.Kind += ", read-only"
 				}
-				out.row(tool.Name, tool.Kind, tool.Spec.Description)
+				out.Row(tool.Name, tool.Kind, tool.Spec.Description)
 			}
 			if len(tools) == 0 {
-				out.row(`The plan has no tools; add them under "tools", "builtins" or "mcp".`)
+				out.Row(`The plan has no tools; add them under "tools", "builtins" or "mcp".`)
 			}
-			return out.flush()
+			return out.Flush()
 		},
 	}
 	file.Register(command)

@@ -13,9 +13,9 @@ import (
 
 	"example.com/dagrun"
 	"example.com/dagrun/internal/agent"
+	"example.com/dagrun/internal/console"
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
-	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 )
@@ -199,28 +199,17 @@ func (f *Flags) repeated() (words []string) {
 }
 
 func (f *Flags) printForecast(forecast []dagrun.Forecast) error {
-	table, runs, restores := newTable(f.command.OutOrStdout()), 0, 0
+	defer console.PrintTally(f.command.ErrOrStderr(), forecast)
+	if !f.json {
+		return console.PrintForecast(f.command.OutOrStdout(), forecast)
+	}
 	for _, task := range forecast {
-		verdict := "skip"
-		if task.Runs {
-			verdict, runs = "run", runs+1
-		} else if task.Restores {
-			verdict, restores = "restore", restores+1
-		}
-		if !f.json {
-			forecastRows(table, verdict, task)
-		} else if err := printJSON(f.command.OutOrStdout(), map[string]any{
+		if err := printJSON(f.command.OutOrStdout(), map[string]any{
 			"type": "task.forecast", "time": time.Now(), "run": "", "task": task.Task, "runs": task.Runs, "action": task.Action, "reason": task.Reason,
 			"restores": task.Restores, "scripts": task.Scripts, "values": task.Values,
 		}); err != nil {
 			return err
 		}
 	}
-	err := table.flush()
-	tally := fmt.Sprintf("%d of %s would run", runs, digest.Count(len(forecast), "task"))
-	if restores > 0 {
-		tally += fmt.Sprintf(", and %d would be restored", restores)
-	}
-	fmt.Fprintf(f.command.ErrOrStderr(), "Dry run: %s. Nothing was changed.\n", tally)
-	return err
+	return nil
 }

@@ -86,18 +86,18 @@ func (f *Flags) runBatch(opts dagrun.Options, path string) error {
 		out = f.command.ErrOrStderr()
 	}
 	items, stopped := dagrun.Batch(goals, func(goal string) (*dagrun.Result, error) { return f.runGoal(opts, goal) })
-	results := newTable(out)
+	results := term.NewTable(out)
 	for _, item := range items {
 		if item.Err == nil {
-			results.row("completed", shorten(item.Goal))
+			results.Row("completed", term.Shorten(item.Goal))
 		} else {
-			results.row("failed", shorten(item.Goal), shorten(item.Err.Error()))
+			results.Row("failed", term.Shorten(item.Goal), term.Shorten(item.Err.Error()))
 		}
 	}
 	if len(items) > 0 {
-		results.row(fmt.Sprintf("Success rate: %d/%d (%.0f%%)", items.Succeeded(), len(items), 100*items.SuccessRate()))
+		results.Row(fmt.Sprintf("Success rate: %d/%d (%.0f%%)", items.Succeeded(), len(items), 100*items.SuccessRate()))
 	}
-	if err := cmp.Or(stopped, results.flush()); err != nil || items.Succeeded() == len(goals) {
+	if err := cmp.Or(stopped, results.Flush()); err != nil || items.Succeeded() == len(goals) {
 		return err
 	}
 	return shown{errors.New("some goals failed")}

@@ -12,6 +12,7 @@ import (
 	"example.com/dagrun"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
+	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
 )
 
@@ -45,12 +46,12 @@ func runsCommand() *cobra.Command {
 			fmt.Fprintln(command.ErrOrStderr(), "There are no runs here yet.")
 			return nil
 		}
-		return printRuns(newTable(command.OutOrStdout()), entries)
+		return printRuns(term.NewTable(command.OutOrStdout()), entries)
 	})
 }
 
-func printRuns(out table, entries []journal.Entry) error {
-	out.row("RUN", "STARTED", "STATUS", "TIME", "TASKS", "PLAN")
+func printRuns(out term.Table, entries []journal.Entry) error {
+	out.Row("RUN", "STARTED", "STATUS", "TIME", "TASKS", "PLAN")
 	for _, e := range entries {
 		what := e.Goal
 		if e.File != "" {
@@ -60,9 +61,9 @@ func printRuns(out table, entries []journal.Entry) error {
 			what = "watch: " + what
 		}
 		took := max(plan.Duration(cmp.Or(e.Ended, time.Now()).Sub(e.Began))-e.Paused, 0)
-		out.row(journal.Short(e.ID), e.Began.Local().Format(timeLayout), string(e.Status), took.String(), fmt.Sprintf("%d/%d", e.Done, e.Total), shorten(what))
+		out.Row(journal.Short(e.ID), e.Began.Local().Format(timeLayout), string(e.Status), took.String(), fmt.Sprintf("%d/%d", e.Done, e.Total), term.Shorten(what))
 	}
-	return out.flush()
+	return out.Flush()
 }
 
 func pruneCommand() *cobra.Command {
@@ -95,7 +96,7 @@ func pruneCommand() *cobra.Command {
 			fmt.Fprintf(command.ErrOrStderr(), "Kept run %[1]s, which has a cleanup to run: \"dagrun resume %[1]s\" or \"dagrun undo %[1]s\" runs it.\n", journal.Short(e.ID))
 		}
 		if err == nil && *dryRun && len(pruned) > 0 {
-			return printRuns(newTable(command.OutOrStdout()), pruned)
+			return printRuns(term.NewTable(command.OutOrStdout()), pruned)
 		}
 		fmt.Fprintf(command.OutOrStdout(), "Deleted %s.\n", digest.Count(len(pruned), "run"))
 		return err
@@ -110,30 +111,30 @@ func statsCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(command.OutOrStdout(), stats)
 		}
-		return printStats(newTable(command.OutOrStdout()), &stats)
+		return printStats(term.NewTable(command.OutOrStdout()), &stats)
 	})
 }
 
-func printStats(out table, s *dagrun.Stats) error {
-	out.row("Goals:", fmt.Sprintf("%d, of which %d succeeded (%.0f%%), for %d tokens", s.Goals, s.Succeeded, 100*s.SuccessRate, s.Tokens))
+func printStats(out term.Table, s *dagrun.Stats) error {
+	out.Row("Goals:", fmt.Sprintf("%d, of which %d succeeded (%.0f%%), for %d tokens", s.Goals, s.Succeeded, 100*s.SuccessRate, s.Tokens))
 	if s.Succeeded > 0 {
-		out.row("What worked:", fmt.Sprintf("%.1f tasks a plan, %s detail, the %s strategy", s.TaskCount, s.Detail, s.Strategy))
+		out.Row("What worked:", fmt.Sprintf("%.1f tasks a plan, %s detail, the %s strategy", s.TaskCount, s.Detail, s.Strategy))
 	}
-	out.row("Cached plans:", fmt.Sprint(s.CachedPlans))
-	out.row("Repairs:", fmt.Sprintf("%d tried, %d helped", s.RepairsTried, s.RepairsHelped))
+	out.Row("Cached plans:", fmt.Sprint(s.CachedPlans))
+	out.Row("Repairs:", fmt.Sprintf("%d tried, %d helped", s.RepairsTried, s.RepairsHelped))
 	if len(s.Failures) > 0 {
-		out.row()
-		out.row("FAILURE", "TIMES", "REPAIRED", "EXAMPLE")
+		out.Row()
+		out.Row("FAILURE", "TIMES", "REPAIRED", "EXAMPLE")
 	}
 	for _, f := range s.Failures {
-		out.row(shorten(f.Action), fmt.Sprint(f.Count), fmt.Sprintf("%d of %d", f.RepairsHelped, f.RepairsTried), shorten(f.Example))
+		out.Row(term.Shorten(f.Action), fmt.Sprint(f.Count), fmt.Sprintf("%d of %d", f.RepairsHelped, f.RepairsTried), term.Shorten(f.Example))
 	}
 	if len(s.Slowest) > 0 {
-		out.row()
-		out.row("SLOWEST TASK", "TIME", "PLAN")
+		out.Row()
+		out.Row("SLOWEST TASK", "TIME", "PLAN")
 	}
 	for _, task := range s.Slowest {
-		out.row(task.Task, task.Duration.String(), filepath.Base(task.Scope))
+		out.Row(task.Task, task.Duration.String(), filepath.Base(task.Scope))
 	}
-	return out.flush()
+	return out.Flush()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/spell"
 	"example.com/dagrun/internal/view/digest"
@@ -44,6 +45,9 @@ func showCommand() *cobra.Command {
 			run, err := digest.Read(command.Context(), runs.store(), id)
 			if err != nil {
 				return err
+			}
+			if run.Plan != nil && run.Plan.Extra[engine.ProgramMark] != nil { // only its own program can go on with it
+				return term.Show(command.OutOrStdout(), run, nil)
 			}
 			return term.Show(command.OutOrStdout(), run, (&Flags{command: command}).continuation(&runs.PlanFile))
 		},

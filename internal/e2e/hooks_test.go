@@ -165,3 +165,20 @@ tasks:
 	result, _ = h.exec()
 	must.Equal(t, result.Task("large").Withheld, "size")
 }
+
+func TestADryRunShowsCallsAsCalls(t *testing.T) {
+	h := newHooked(t, `
+tasks:
+  - id: a
+    run: "true"
+    when: {tool: note, args: {what: "true"}}
+    check: {tool: note, args: {what: check}, output_as: bucket}
+    cleanup: {tool: note, args: {what: cleanup}}
+    undo: {tool: note, args: {what: undo}}
+`)
+	h.opts.DryRun, h.opts.UndoOnFailure = true, true
+	row := must.Get(h.exec()).Forecast[0]
+	must.Contain(t, row.Reason, `only when: note {"what":"true"}`)
+	must.Equal(t, fmt.Sprint(row.Scripts), `[{when note {"what":"true"}} {run true} `+
+		`{check note {"what":"check"}, with the task's output as bucket} {undo note {"what":"undo"}} {cleanup note {"what":"cleanup"}}]`)
+}

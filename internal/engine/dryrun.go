@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/resume"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/plan"
@@ -165,7 +166,8 @@ func (d *dryRun) note(t *plan.Task, runs bool, reasons ...string) {
 		reason := fresh.JoinReasons(reasons...)
 		d.rows[t.ID] = len(d.forecast)
 		d.forecast = append(d.forecast, Forecast{
-			Task: t.ID, Action: d.masker.Mask(cmp.Or(t.Action(), t.Description)), Runs: runs, Reason: d.masker.Mask(reason),
+			Task: t.ID, Action: d.masker.Mask(cmp.Or(invocation.DescribeAction(t), t.Description)),
+			Runs: runs, Reason: d.masker.Mask(reason),
 		})
 		d.noteScript(t, "when", t.When)
 	}
@@ -176,7 +178,7 @@ func conditionsOf(t *plan.Task) (conditions []string) {
 		conditions = append(conditions, "once for each combination of its matrix")
 	}
 	if t.When != "" {
-		conditions = append(conditions, "only when: "+t.When)
+		conditions = append(conditions, "only when: "+invocation.DescribeScript(t.When))
 	}
 	if t.Confirm != "" {
 		conditions = append(conditions, "asks first: "+t.Confirm)

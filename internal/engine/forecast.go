@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
@@ -24,7 +25,7 @@ func (d *dryRun) noteScript(t *plan.Task, field, text string) {
 		d.note(&plan.Task{ID: t.ID}, true, "only its "+field)
 	}
 	row := &d.forecast[d.rows[t.ID]]
-	row.Scripts = append(row.Scripts, Script{field, d.masker.Mask(text)})
+	row.Scripts = append(row.Scripts, Script{field, d.masker.Mask(invocation.DescribeScript(text))})
 }
 
 // noteAction adds what an attempt would run, and what a failure would.

@@ -34,6 +34,8 @@ func Resume(ctx context.Context, which Which, opts Options) (_ *Result, err erro
 	}
 	run := past.run
 	switch {
+	case run.Undo != nil && run.Undo.Status != plan.Completed && past.plan.Extra[ProgramMark] != nil:
+		return nil, usage("run %s is partly undone, and cannot go forwards again; have its program undo it again", journal.Short(s.id))
 	case run.Undo != nil && run.Undo.Status != plan.Completed:
 		return nil, usage(`run %[1]s is partly undone, and cannot go forwards again; "dagrun undo %[1]s" finishes the undo`, journal.Short(s.id))
 	case run.Undo != nil:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/filediff"
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/resume"
@@ -55,7 +56,7 @@ func Undo(ctx context.Context, which Which, opts Options) (_ *Result, err error)
 		result, err := s.newDryRun(nil).run(core, reversal.Plan)
 		scheduler.Simulate(forward, func(job *scheduler.Job, _ *scheduler.Outcome) {
 			if job.Kind == scheduler.JobCleanup {
-				script := s.masker.Mask(job.Task.Cleanup)
+				script := s.masker.Mask(invocation.DescribeScript(job.Task.Cleanup))
 				result.Forecast = append(result.Forecast, Forecast{
 					Task: job.Task.ID, Action: script, Runs: true, Reason: "its cleanup is due", Scripts: []Script{{"cleanup", script}},
 				})

@@ -1,9 +1,7 @@
 package flatten
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -182,14 +180,4 @@ func exportMatrix(t *plan.Task) {
 			t.Env = maputil.Overlay(map[string]string{axis.Name: refs.Ref{Root: "matrix", Name: axis.Name}.String()}, t.Env)
 		}
 	}
-}
-
-var plainLabel = regexp.MustCompile(`^[\w.@-]{1,40}$`)
-
-// labelOf names an item of a Go slice by its content. By position, a resume whose slice has changed could take one item for another.
-func labelOf(item string) string {
-	if plainLabel.MatchString(item) {
-		return item
-	}
-	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(item)))
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/term"
@@ -81,8 +82,9 @@ func newTable(run *digest.Run, undo bool) *table {
 		if view := t.views[n.record]; view != nil {
 			*view = taskView{
 				Anchor: prefix + strconv.Itoa(i), ID: n.label, Label: n.short, State: n.state, Note: term.Clean(run.Note(n.record)),
-				Description: n.def.Description, Action: cmp.Or(n.def.Run.Script, n.def.Action()), Pool: n.def.Pool,
-				Error: n.record.Error, Took: n.took, Attempts: run.Attempts(n.record), Uptimes: run.UptimesOf(n.record),
+				Description: n.def.Description, Pool: n.def.Pool,
+				Action: cmp.Or(invocation.DescribeScript(n.def.Run.Script), invocation.DescribeAction(n.def)),
+				Error:  n.record.Error, Took: n.took, Attempts: run.Attempts(n.record), Uptimes: run.UptimesOf(n.record),
 				Critical: n.step > 0 && !undo, Tone: n.tone(), Undo: undo,
 			}
 		}
