@@ -42,7 +42,6 @@ func (p *Planner) Investigate(ctx context.Context, incident *scheduler.Incident,
 			return nil, err
 		}
 		patch.Author, patch.Cause, patch.Task = plan.Model, cmp.Or(incident.Cause, plan.CauseRepair), incident.Task.ID
-		fixMistakes(patch, incident)
 		if w.Try == nil {
 			return patch, nil
 		}

@@ -84,25 +84,6 @@ func TestJudge(t *testing.T) {
 	wantParts(t, server.Requests("verdict")[0].Text(), "some rows", "no such folder", "deploy")
 }
 
-func TestRepairMendsSlipsThatHaveOneMeaning(t *testing.T) {
-	const mkdir, again = `{"id":"mk","run":"mkdir dist"}`, `{"id":"again","run":"tar cf dist/a.tar ."}`
-	for name, test := range map[string]struct{ decision, tasks, wantDecision, wantTasks string }{
-		"a retry with tasks":           {"retry", mkdir, "fix", mkdir},
-		"a fix that ends in a copy":    {"fix", mkdir + "," + again, "fix", mkdir},
-		"a fix that is only a copy":    {"fix", again, "retry", ""},
-		"a replacement with a copy":    {"replace", mkdir + "," + again, "replace", mkdir + "," + again},
-		"waiting for the failed task":  {"fix", `{"id":"mk","dependencies":["pack","mk","version"],"run":"x"}`, "fix", `{"id":"mk","dependencies":["version"],"run":"x"}`},
-		"an abort that names its task": {"abort", again, "abort", again},
-	} {
-		planner, _ := saying(t, Settings{}, fmt.Sprintf(`{"decision":%q,"tasks":[%s]}`, test.decision, test.tasks))
-		incident := failure()
-		patch := must(planner.Investigate(t.Context(), incident, nil, &workshop.Workshop{}))(t)
-		if string(patch.Decision) != test.wantDecision || asJSON(patch.Tasks) != "["+test.wantTasks+"]" {
-			t.Errorf("%s gave %s %s", name, patch.Decision, asJSON(patch.Tasks))
-		}
-	}
-}
-
 func TestRepairOffersOnlyWhatCanBeAccepted(t *testing.T) {
 	ask := func(change func(*scheduler.Incident)) (text, schema string) {
 		planner, server := saying(t, Settings{}, `{"decision":"abort"}`)
