@@ -35,7 +35,8 @@ func Find(cfg Config) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &finder{Config: cfg, changes: changes, verdicts: make([]verdict, len(cfg.Report.Plan.Tasks))}
+	count := len(cfg.Report.Plan.Tasks)
+	f := &finder{Config: cfg, changes: changes, verdicts: make([]verdict, count), followsChange: make([]bool, count)}
 	f.earlier, f.doubt = f.earlierPlan()
 	tools := fields.ToolsWithParams(cfg.Report.Plan.Tools, f.paramsOf(cfg.Report.Plan))
 	for name, tool := range tools {
@@ -49,6 +50,9 @@ func Find(cfg Config) (map[string]string, error) {
 
 	reasons := map[string]string{}
 	for _, i := range cfg.Report.Graph.Order() {
+		f.followsChange[i] = slices.ContainsFunc(cfg.Report.Graph.Deps(i), func(dep int32) bool {
+			return f.followsChange[dep] || f.verdicts[dep].reason != ""
+		})
 		f.verdicts[i] = f.judge(i)
 		if t := &cfg.Report.Plan.Tasks[i]; f.verdicts[i].reason != "" && !flatten.OnlyNames(t) && !isPassage(t) {
 			reasons[t.ID] = f.verdicts[i].reason
@@ -66,6 +70,8 @@ type finder struct {
 	earlier  *validate.Report
 	doubt    string
 	verdicts []verdict
+	// followsChange says which tasks wait for an affected one, in any way and however far behind.
+	followsChange []bool
 }
 
 // verdict is why a task counts, if it does.
@@ -108,6 +114,9 @@ func (f *finder) judge(i int32) verdict {
 		case d.From().Owner == t.ID || slices.Contains(t.From().Members, d.ID):
 			contained, contained.contained = passed, true
 		}
+	}
+	if reason := f.readsChangedOutput(i); reason != "" {
+		return verdict{reason: reason, origin: t.ID}
 	}
 	if lacking := withoutSources(t); lacking != nil {
 		return verdict{reason: "it has no sources", contained: lacking.Stateless || lacking.Group, origin: t.ID}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/dag"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/proc"
@@ -32,9 +33,7 @@ func (f *finder) ownFileChange(filled *plan.Task, buildsOnFiles func() bool) str
 	if slices.ContainsFunc(slices.Concat(t.Sources, t.Dotenv, []string{t.Dir}), refs.Has) {
 		return "which files it reads is known only during the run"
 	}
-	t.Dir, t.Dotenv = f.path(t.Dir), fields.RewriteList(t.Dotenv, func(file string) string { return f.path(fields.Unanchor(file)) })
-	t.Generates = slices.DeleteFunc(slices.Clone(t.Generates), refs.Has)
-	inputs, err := f.checker.InputsOf(&t)
+	inputs, err := f.place(&t)
 	if err != nil {
 		return err.Error()
 	}
@@ -58,6 +57,38 @@ func (f *finder) ownFileChange(filled *plan.Task, buildsOnFiles func() bool) str
 		return "its source " + outside + " is outside the work tree"
 	case len(t.Sources) > 0 && !anyKnown && !buildsOnFiles():
 		return "git tracks none of its sources"
+	}
+	return ""
+}
+
+// place makes the paths of a task that has been filled in absolute, and returns its inputs.
+func (f *finder) place(t *plan.Task) (*fresh.Inputs, error) {
+	t.Dir, t.Dotenv = f.path(t.Dir), fields.RewriteList(t.Dotenv, func(file string) string { return f.path(fields.Unanchor(file)) })
+	t.Generates = slices.DeleteFunc(slices.Clone(t.Generates), refs.Has)
+	return f.checker.InputsOf(t)
+}
+
+// readsChangedOutput names an affected task that comes before a task, if only by "after", and generates its sources.
+func (f *finder) readsChangedOutput(i int32) string {
+	tasks, g := f.Report.Plan.Tasks, f.Report.Graph
+	if len(tasks[i].Sources) == 0 || !f.followsChange[i] {
+		return ""
+	}
+	inputsOf := func(at int32) (*fresh.Inputs, error) {
+		t := *f.fill(f.Report.Plan, &tasks[at])
+		return f.place(&t)
+	}
+	own, err := inputsOf(i)
+	if err != nil {
+		return err.Error()
+	}
+	for _, at := range dag.Reach(g.Len(), g.Deps, i) {
+		if v := f.verdicts[at]; v.reason == "" || v.contained || len(tasks[at].Generates) == 0 {
+			continue
+		}
+		if theirs, err := inputsOf(at); err != nil || own.ReadsOutputOf(theirs) {
+			return "it reads what " + tasks[at].ID + " generates"
+		}
 	}
 	return ""
 }

@@ -198,6 +198,13 @@ func (in *Inputs) GeneratesBelow(folder string) bool {
 	})
 }
 
+// ReadsOutputOf reports whether the task's sources can take in a file that another task generates.
+func (in *Inputs) ReadsOutputOf(other *Inputs) bool {
+	return overlap(in.globs.sources, other.globs.generates) || slices.ContainsFunc(other.globs.generates, func(g glob) bool {
+		return !g.excludes && slices.ContainsFunc(g.patterns, func(p pattern) bool { return p.rest == "" && in.ReadsBelow(Physical(p.root)) })
+	})
+}
+
 // Follows reports whether Walk went through a link that was at this path.
 func (in *Inputs) Follows(link string) bool {
 	return slices.ContainsFunc(in.links, func(a alias) bool {
