@@ -42,6 +42,8 @@ func (c *Core) contribute(i int32) (out contribution) {
 		out = c.passOn(i, record.Of("skipped"))
 	case flatten.IsEntry(t):
 		return c.contributeEntry(i)
+	case t.Stateless && n.isService(): // its dependents talk to what it runs
+		return c.passOn(i, cmp.Or(success.Portable, success.Execution))
 	case t.Group, t.Stateless && n.kind == action:
 		return c.passOn(i, 0)
 	case n.canServe():

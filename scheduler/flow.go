@@ -163,10 +163,13 @@ func (c *Core) proceed(i int32) {
 	if n.kind == join {
 		n.step = stepAttempt
 	}
-	if n.step == stepProbe && t.When == "" && len(t.Sources)+len(t.Generates) == 0 && (!c.cfg.Records || n.kind == action || t.Confirm == "") {
+	// The inputs of a stateless service count for its dependents, whether it starts or not.
+	describes := n.isService() && t.Stateless && c.cfg.Records
+	if n.step == stepProbe && t.When == "" && len(t.Sources)+len(t.Generates) == 0 && !describes &&
+		(!c.cfg.Records || n.kind == action || t.Confirm == "") {
 		n.step = stepConfirm
 	}
-	if n.isService() && n.step == stepProbe && t.When == "" { // it is never up to date
+	if n.isService() && n.step == stepProbe && t.When == "" && !describes { // it is never up to date
 		n.step = stepConfirm
 	}
 	if n.isService() && n.step == stepConfirm && c.rest(i) {

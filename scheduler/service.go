@@ -150,7 +150,8 @@ func (c *Core) rest(i int32) bool {
 		n.info().err != nil || slices.ContainsFunc(c.behind(i), takesBackAlone) {
 		return false
 	}
-	n.status, n.edit().success = plan.Pending, &record.Success{Execution: c.nextExecution()}
+	probed := cmp.Or(n.info().success, &record.Success{})
+	n.status, n.edit().success = plan.Pending, &record.Success{Execution: c.nextExecution(), Portable: probed.Portable}
 	c.settle(i, c.inherited(i))
 	return true
 }

@@ -5,7 +5,7 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// Service returns the record of a service that is about to start, which history never holds.
+// Service returns the record of a service that may be about to start, which history never holds.
 // inputs is its fingerprint and its secrets, since a process that is kept running cannot see one rotated.
 func (c *Checker) Service(job *scheduler.Job) (success *record.Success, inputs record.Hash, err error) {
 	c.Disturb()
@@ -23,5 +23,9 @@ func (c *Checker) Service(job *scheduler.Job) (success *record.Success, inputs r
 	if now.doubt {
 		inputs += job.Execution
 	}
-	return &record.Success{Execution: job.Execution, Fingerprint: now.fingerprint(), Detail: string(now.encode(nil))}, inputs, nil
+	success = &record.Success{Execution: job.Execution, Fingerprint: now.fingerprint(), Detail: string(now.encode(nil))}
+	if job.Task.Stateless && !now.doubt {
+		success.Portable = record.Of(string(c.appendOwnInputs(nil, job.Task, g, &now))) | 1
+	}
+	return success, inputs, nil
 }

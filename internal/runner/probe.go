@@ -32,6 +32,8 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 	case out.Err != nil:
 	case out.Skip || !t.HasAction():
 		out.Record = r.Fresh.Describe(job)
+	case t.Service && t.Stateless:
+		out.Record, _, out.Err = r.Fresh.Service(job)
 	case !Tracked(t):
 	case r.Force:
 		out.Reason = ForcedReason()
