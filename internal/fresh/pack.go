@@ -53,15 +53,18 @@ func (p *packing) pack(outputs []file, left map[string]leftover) error {
 			entry.Size = s.size
 		}
 		before, wasThere := left[full]
+		untouched := wasThere && before.stamp == s.stamp && before.hash == recorded.hash
 		switch {
 		case s.folder:
 		case !isOutput:
 			err = errors.New(name + " appeared after it had ended")
-		case wasThere && before == leftover{s.stamp, recorded.hash} && s.link:
+		case untouched && s.link:
 			err = errors.New("it did not make the link " + name)
-		case wasThere && before == leftover{s.stamp, recorded.hash}:
+		case untouched:
 			p.result.Found = append(p.result.Found, entry)
 			continue
+		case before.standing == ignoredFile: // as a compiler's note, by which it may have passed over files that are gone
+			err = fmt.Errorf("it may have built on the %s of an earlier build", name)
 		case s.link:
 			entry.Link, err = os.Readlink(full)
 		default:
@@ -138,30 +141,4 @@ func (p *packing) holdsProject(text []byte) bool {
 
 func holdsPath(text []byte, folder string) bool {
 	return len(folder) > len("/") && bytes.Contains(text, []byte(folder))
-}
-
-// leftover is a file that stood in a territory as the action began. If it is still the same, the action did not write it.
-type leftover struct {
-	stamp stamp
-	hash  xxh3.Uint128
-}
-
-// empty deletes what earlier builds have left in a territory, so that the next result holds nothing of them. It returns what must stay.
-func (t *territory) empty() (map[string]leftover, error) {
-	found, err := t.survey()
-	if err != nil {
-		return nil, err
-	}
-	files := slices.DeleteFunc(maputil.SortedKeys(found), func(full string) bool { return found[full].folder })
-	sources, left := t.sourcesAmong(files), map[string]leftover{}
-	for full := range sources {
-		s := found[full]
-		f, err := t.tree.look(candidate{name: t.tree.name(full), status: &s}, file{})
-		if err != nil {
-			return nil, t.tree.readError(full, err)
-		}
-		left[full] = leftover{s.stamp, f.hash}
-	}
-	// The task may count on the folder that it names being there.
-	return left, t.clear(found, slices.DeleteFunc(files, func(full string) bool { return sources[full] }), t.isNamed)
 }

@@ -28,6 +28,11 @@ type Pending struct {
 	left        map[string]leftover
 	unstorable  error
 	release     func()
+	// occupied is the territory even if it could not be emptied, and found what stood in it as the action began.
+	// packed says that a result lists what the action wrote there.
+	occupied *territory
+	found    survey
+	packed   bool
 }
 
 // Begin is called just before a task's action. It removes the record of the last success,
@@ -180,6 +185,10 @@ func (c *Checker) Assume(job *scheduler.Job, earlier *record.Success) *record.Su
 		if !job.Unfilled {
 			success.Portable = c.portableHash(job, g, &v.now, last.Output)
 		}
+	}
+	if job.Task.Service {
+		described, _, _ := c.Service(job)
+		success.Portable = cmp.Or(described, success).Portable
 	}
 	c.guesses.made = true
 	if g.generates != nil {

@@ -43,7 +43,7 @@ func (c *Checker) territoryOf(job *scheduler.Job, g globs, inputs, last *state) 
 	for _, rival := range job.Cache.Rivals {
 		t.rivals[rival.ID], _ = c.tree.parseGenerates(rival) // a task with a bad glob never runs
 	}
-	t.own = sync.OnceValue(func() map[string]bool { return c.namesIn(last) })
+	t.own = sync.OnceValue(func() map[string]bool { return c.ownNames(job.Task, last) })
 	return t, nil
 }
 

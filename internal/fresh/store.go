@@ -40,7 +40,11 @@ func (p *Pending) Clear() bool {
 	if err != nil {
 		return false // the probe has said why
 	}
-	p.left, p.unstorable = t.empty()
+	if p.found, p.unstorable = t.survey(); p.unstorable != nil {
+		return false
+	}
+	p.occupied = t
+	p.left, p.unstorable = t.empty(p.found)
 	if p.unstorable == nil {
 		p.territory = t
 	}
@@ -49,6 +53,9 @@ func (p *Pending) Clear() bool {
 
 // Release ends what Clear began.
 func (p *Pending) Release() {
+	if p.occupied != nil && !p.packed {
+		p.noteWritten()
+	}
 	if p.release != nil {
 		p.release()
 	}
@@ -103,6 +110,7 @@ func (p *Pending) store(success *record.Success, outcome Outcome) error {
 		draft.Discard()
 		return err
 	}
+	p.packed = true
 	held := &heldResult{
 		task: p.job.Task, success: success, result: result, draft: draft, bound: packing.bound,
 		unjudged: p.job.Deferred, provisional: p.job.Cache.Provisional,

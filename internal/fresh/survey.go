@@ -23,7 +23,7 @@ type territory struct {
 	// inputs are the task's, and rivals the globs of other tasks, by their ids.
 	inputs *state
 	rivals map[string][]glob
-	// own returns the names of the files that the task's last result in this checkout had.
+	// own returns the names of the files that the task is known to have written in this checkout.
 	own func() map[string]bool
 }
 
@@ -124,9 +124,18 @@ func (t *territory) admit(full string, storable bool) error {
 	return nil
 }
 
+// standing is what git says of a file that is never deleted. It is zero for any other.
+type standing int
+
+const (
+	trackedFile standing = iota + 1
+	untrackedFile
+	ignoredFile
+)
+
 // sourcesAmong returns those of the files that a person may have written, and that are therefore never deleted. Git's tracked files are.
 // So is one that the task has not made, if git would show it, or if it lies among the task's inputs and not in a folder for outputs.
-func (t *territory) sourcesAmong(files []string) map[string]bool {
+func (t *territory) sourcesAmong(files []string) map[string]standing {
 	if len(files) == 0 {
 		return nil
 	}
@@ -135,15 +144,21 @@ func (t *territory) sourcesAmong(files []string) map[string]bool {
 	if top != "" {
 		ignored, tracked = t.askGit(top, files)
 	}
-	mixed, sources := t.mixedPatterns(), map[string]bool{}
+	mixed, sources := t.mixedPatterns(), map[string]standing{}
 	for _, full := range files {
 		name := t.tree.name(full)
 		isScript := slices.ContainsFunc(t.inputs.parts, func(p part) bool {
 			return p.kind == programPart && (p.name == name || p.name == "the program "+path.Base(name))
 		})
 		doubtful := top != "" && !ignored[full] || isScript || mixed.any(pattern.matches, full)
-		if tracked[full] || doubtful && !t.own()[t.relative(full)] {
-			sources[full] = true
+		switch {
+		case tracked[full]:
+			sources[full] = trackedFile
+		case !doubtful || t.own()[t.relative(full)]:
+		case ignored[full]:
+			sources[full] = ignoredFile
+		default:
+			sources[full] = untrackedFile
 		}
 	}
 	return sources

@@ -87,6 +87,8 @@ func (f fingerprints) contribution(i instance) []any {
 			parts = append(parts, f.contribution(child))
 		}
 		return parts
+	case i.service && i.stateless && !f.skipped(i):
+		return []any{f.of(i)}
 	case i.kind == groupKind || i.stateless || f.skipped(i):
 		return append(f.upstream(i.task), f.skipped(i))
 	case i.cutoff:
