@@ -26,7 +26,7 @@ func TestABuildByHandIsNotHalfDeleted(t *testing.T) {
 
 func TestAFailedBuildIsNotHalfDeleted(t *testing.T) {
 	c := newIncremental(t).builds("build").with("bad")
-	c.fails(c.exec(c.settings()))
+	c.fails(c.exec(c.settings()), "exit status 1")
 	c.with("two").builds("build").shell("test -e lib/fixed")
 	c.with("one").builds().with("two").builds().shell("test -e lib/fixed")
 }
