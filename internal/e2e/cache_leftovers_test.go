@@ -36,3 +36,11 @@ func TestWhatWasBuiltOnAnUnknownNoteIsNotStored(t *testing.T) {
 	c.with("two").builds("build").wantNoFile("lib/fixed")
 	c.shell("rm -r lib build.note").builds("build").shell("test -e lib/fixed")
 }
+
+func TestALinkToWhereTheFilesGoIsKept(t *testing.T) {
+	c := newCheckout(t, copyPlan).shell("mkdir elsewhere; ln -s elsewhere dist")
+	c.builds("build").wantFile("elsewhere/one", "one")
+	must.Contain(t, c.told(), `it did not make the link dist; if its files go there, end that glob of "generates" with "/"`)
+	c.clone().with("two").builds("build")
+	c.with("two").builds("build").wantFile("elsewhere/two", "two")
+}

@@ -59,7 +59,7 @@ func (p *packing) pack(outputs []file, left map[string]leftover) error {
 		case !isOutput:
 			err = errors.New(name + " appeared after it had ended")
 		case untouched && s.link:
-			err = errors.New("it did not make the link " + name)
+			err = fmt.Errorf(`it did not make the link %s; if its files go there, end that glob of "generates" with "/"`, name)
 		case untouched:
 			p.result.Found = append(p.result.Found, entry)
 			continue

@@ -150,7 +150,7 @@ func (t *territory) sourcesAmong(files []string) map[string]standing {
 		isScript := slices.ContainsFunc(t.inputs.parts, func(p part) bool {
 			return p.kind == programPart && (p.name == name || p.name == "the program "+path.Base(name))
 		})
-		doubtful := top != "" && !ignored[full] || isScript || mixed.any(pattern.matches, full)
+		doubtful := top != "" && !ignored[full] || isScript || mixed.any(pattern.matches, full) || t.leadsToOutputs(full)
 		switch {
 		case tracked[full]:
 			sources[full] = trackedFile
@@ -162,6 +162,15 @@ func (t *territory) sourcesAmong(files []string) map[string]standing {
 		}
 	}
 	return sources
+}
+
+// leadsToOutputs reports whether a file is a link to a folder, where a glob starts. A person makes one to have the files put elsewhere.
+func (t *territory) leadsToOutputs(full string) bool {
+	if !t.isNamed(full) {
+		return false
+	}
+	s, err := stat(full, false)
+	return err == nil && s.folder
 }
 
 // askGit counts a file outside the work tree as ignored, and every file that is not ignored as tracked if git cannot tell.
