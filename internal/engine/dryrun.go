@@ -129,6 +129,10 @@ func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
 	if !t.HasAction() {
 		d.note(t, true, conditionsOf(t)...)
 	}
+	if t.Service && t.Stateless && t.HasAction() {
+		out.Record, _, out.Err = d.fresh.Service(job)
+		return
+	}
 	if !runner.Tracked(t) {
 		return
 	}
