@@ -86,7 +86,7 @@ func (c *Core) contributeToKeys(i int32) keyPart {
 		return c.entryKeyPart(i)
 	case t.Group, t.Stateless && n.kind == action && !t.Service, n.kind == join && n.status.Done() && !madeAfresh:
 		return c.passKeyOn(i, 0)
-	case madeAfresh, !n.status.Done(), own == 0:
+	case madeAfresh, !n.status.Done() && !n.canServe(), own == 0:
 		return keyPart{barrier: t.ID}
 	case t.Cutoff:
 		return keyPart{hash: own}

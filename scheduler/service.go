@@ -150,8 +150,12 @@ func (c *Core) rest(i int32) bool {
 		n.info().err != nil || slices.ContainsFunc(c.behind(i), takesBackAlone) {
 		return false
 	}
-	probed := cmp.Or(n.info().success, &record.Success{})
-	n.status, n.edit().success = plan.Pending, &record.Success{Execution: c.nextExecution(), Portable: probed.Portable}
+	var promised record.Success
+	if probed := n.info().success; probed != nil && n.task.Stateless { // its dependents, and a resume, go by its inputs
+		promised = *probed
+	}
+	promised.Execution = c.nextExecution()
+	n.status, n.edit().success = plan.Pending, &promised
 	c.settle(i, c.inherited(i))
 	return true
 }
