@@ -177,6 +177,23 @@ func (w *watcher) forgetUnseen(result *engine.Result) {
 	maps.DeleteFunc(w.followers, func(_ string, f *follower) bool { return f.added && !f.seen && result.Task(f.owner).Status.Done() })
 }
 
+// laterReaders returns the other tasks that come after some, and have among their sources what one of those generates.
+func (w *watcher) laterReaders(tasks []int32) []int32 {
+	report := w.survey.Report
+	among := map[int32]bool{}
+	var writers []*follower
+	for _, i := range tasks {
+		if f := w.followers[report.Plan.Tasks[i].ID]; f != nil && !among[i] && len(f.task.Generates) > 0 {
+			writers = append(writers, f)
+		}
+		among[i] = true
+	}
+	return slices.DeleteFunc(dag.Reach(report.Graph.Len(), report.Graph.Dependents, tasks...), func(i int32) bool {
+		f := w.followers[report.Plan.Tasks[i].ID]
+		return among[i] || f == nil || !slices.ContainsFunc(writers, func(writer *follower) bool { return f.inputs.ReadsOutputOf(writer.inputs) })
+	})
+}
+
 // withDependents returns some tasks and all that build on them, as engine.Watch.Only takes them.
 func (w *watcher) withDependents(ids map[string]bool) []string {
 	report := w.survey.Report
@@ -191,8 +208,13 @@ func (w *watcher) withDependents(ids map[string]bool) []string {
 			return slices.Contains(t.After, id) && !slices.Contains(fields.Needs(t), id)
 		})
 	}
+	var reached []int32
+	for len(from) > 0 {
+		reached = slices.Concat(reached, from, dag.Reach(report.Graph.Len(), buildsOn, from...))
+		from = w.laterReaders(reached)
+	}
 	only := []string{}
-	for _, i := range slices.Concat(from, dag.Reach(report.Graph.Len(), buildsOn, from...)) {
+	for _, i := range reached {
 		if t := &report.Plan.Tasks[i]; !flatten.OnlyNames(t) && !flatten.IsGate(t) && !flatten.IsEntry(t) {
 			only = append(only, t.ID)
 		}

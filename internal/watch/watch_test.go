@@ -165,6 +165,17 @@ func TestAChangeRunsOnlyWhatItMakesInvalid(t *testing.T) {
 	r.expect("/ app")
 }
 
+func TestATaskThatIsOnlyAfterABuildFollowsItsFiles(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "plan.yaml", `tasks:
+  - {id: build, sources: src, generates: dist, run: "mkdir -p dist; cp src dist/app"}
+  - {id: test, after: build, sources: dist, run: "true"}
+  - {id: report, dependencies: test, sources: plan.yaml, run: "true"}`, "src", "1").watch()
+	r.expect("/ build report test")
+	r.write("src", "2")
+	r.expect("/ build report test")
+}
+
 func TestFoldersThatComeAndGoAreFollowed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "plan.yaml", packages, "lib/a.txt", "", "app/main", "", "spare/x/y/b.txt", "", "next/deep/a.md", "").watch()
