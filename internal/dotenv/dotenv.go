@@ -54,12 +54,17 @@ func Open(p *plan.Plan, params map[string]string, dir string, caller []string, m
 	if err != nil {
 		problems.Add(plan.Error, "dotenv", p.At("dotenv"), "%v", err)
 	}
+	l.LearnSecrets()
+	return l, problems
+}
+
+// LearnSecrets teaches the masker the secrets that the files of every task hold now.
+func (l *Loader) LearnSecrets() {
 	l.eachTask(func(t *plan.Task) {
 		files, _ := l.namesOf(t)
 		own, _ := l.read(files, true) // Missing, or else the task, reports a failure
 		l.learnAliases(t, own)
 	})
-	return l, problems
 }
 
 // eachTask also visits the plan's own env and secrets, as a task.

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -80,6 +81,9 @@ func (r *Runner) store(ctx context.Context, job *scheduler.Job, pending *fresh.P
 		}
 		return
 	}
+	if r.generatesDotenv(job.Task) { // no task has read it yet
+		r.Dotenv.LearnSecrets()
+	}
 	outcome := fresh.Outcome{Needed: job.Keep || r.readsOwnOutput(job.Task)}
 	if log != nil {
 		outcome.Log, outcome.Took = log.chunks, log.took
@@ -90,6 +94,15 @@ func (r *Runner) store(ctx context.Context, job *scheduler.Job, pending *fresh.P
 	if why := pending.Store(out.Record, outcome); why != "" {
 		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: job.Task.ID, Text: why})
 	}
+}
+
+func (r *Runner) generatesDotenv(t *plan.Task) bool {
+	files := r.Dotenv.Paths()
+	if len(files) == 0 || len(t.Generates) == 0 {
+		return false
+	}
+	outputs, err := r.Fresh.InputsOf(&plan.Task{Dir: t.Dir, Generates: t.Generates})
+	return err == nil && slices.ContainsFunc(files, func(file string) bool { return slices.ContainsFunc(fresh.Names(file), outputs.Generates) })
 }
 
 // FinishCaching waits, for a bounded time, until the run's results have been uploaded.
