@@ -33,7 +33,9 @@ func (g *generator) addTwins(p *plan) {
 				t.staticMatrix, t.list = other.staticMatrix, other.list
 			}
 			if t.hasMatrix() && t.staticMatrix == other.staticMatrix {
-				t.counterpart, t.reads = other, filter(t.reads, func(read *task) bool { return read != other })
+				// The other may itself wait for only one combination of a matrix that it offers.
+				waitedFor := func(read *task) bool { return read != other && (!read.hasMatrix() || !slices.Contains(other.offers(), read)) }
+				t.counterpart, t.reads = other, filter(t.reads, waitedFor)
 			}
 		}
 	}
