@@ -102,7 +102,9 @@ func (c *checkout) listing(folder string) (text string) {
 
 func storedIn(dir string) (all []byte) {
 	for _, path := range slices.Concat(must.Get(filepath.Glob(dir+"/*/*.result")), must.Get(filepath.Glob(dir+"/*/*.content"))) {
-		all = append(all, must.Get(os.ReadFile(path))...)
+		if text := must.Get(os.ReadFile(path)); !bytes.Contains(text, []byte(`"rejected":true`)) { // that is a list of names, and no result
+			all = append(all, text...)
+		}
 	}
 	return all
 }
@@ -537,4 +539,13 @@ tasks:
 	stored := string(storedIn(dir))
 	must.Equal(t, strings.Count(stored, `"key"`), 1)
 	must.Contain(t, stored, "rate 10\nunreachable\n")
+}
+
+func TestOutsideGitAFileThatWasThereBeforeIsKept(t *testing.T) {
+	c := newCheckout(t, `tasks: [{id: build, cache: true, sources: [src], generates: [docs], run: cp src docs/made}]`)
+	c.write("docs/by-hand", "mine")
+	c.with("one").builds("build").with("two").builds("build").with("one").builds()
+	if c.read("docs/by-hand") != "mine" || c.read("docs/made") != "one" {
+		t.Error(c.listing("docs"))
+	}
 }

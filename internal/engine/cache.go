@@ -32,7 +32,7 @@ func (d *dryRun) restore(job *scheduler.Job, out *scheduler.Outcome) {
 	if job.Cache == nil || job.Cache.Barred != "" || !d.DryRun {
 		return
 	}
-	hit, why := d.fresh.Lookup(context.Background(), job)
+	hit, why := d.fresh.Lookup(context.Background(), job, fresh.Verdict{})
 	if hit == nil {
 		d.why[t.ID] = fresh.JoinReasons(append([]string{d.why[t.ID], why}, d.fresh.Cache.Problems()...)...)
 		return

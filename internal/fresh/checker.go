@@ -75,6 +75,8 @@ type Verdict struct {
 	HasOutput bool
 	// Record is the success that makes it up to date.
 	Record *record.Success
+	// inputs spares Lookup a second look at those of a task that may be cached.
+	inputs *state
 }
 
 // New returns a Checker. It reads nothing until it is asked.
@@ -148,6 +150,9 @@ func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
 	g.untouched = c.Untouched != nil && c.Untouched(id, last.Execution)
 	v := comparison{Checker: c, job: job, last: last.state}
 	switch reason := v.compare(g); {
+	case reason != "" && job.Cache != nil && !v.guessing():
+		v.now.outputs = nil
+		return Verdict{Reason: reason, inputs: new(v.now)}, nil
 	case reason != "":
 		return Verdict{Reason: reason}, nil
 	case job.Keep && !last.hasOutput:

@@ -83,10 +83,15 @@ func (p *Pending) noteWritten() {
 			continue
 		}
 		if f, err := c.tree.look(candidate{name: c.tree.name(full), status: &s}, file{}); err == nil {
-			list.Files = append(list.Files, cache.File{Name: name, Mode: s.mode, Hash: f.hash.Bytes()})
+			list.Files = append(list.Files, cache.File{Name: name, Mode: s.mode, Hash: c.saltedHash(f)})
 		}
 	}
 	c.Cache.Put(list, nil)
+}
+
+// saltedHash stands for a file's content in such a list. The file may hold a secret.
+func (c *Checker) saltedHash(f file) [16]byte {
+	return xxh3.Uint128{Lo: uint64(c.salted(f.identity().String()))}.Bytes()
 }
 
 // ownNames returns the names in a task's last result, and those that noteWritten has listed and nobody has changed since.
@@ -100,7 +105,7 @@ func (c *Checker) ownNames(t *plan.Task, last *state) map[string]bool {
 		full := path.Join(c.tree.dir, listed.Name)
 		if s, err := stat(full, true); err == nil && !names[listed.Name] {
 			f, err := c.tree.look(candidate{name: c.tree.name(full), status: &s}, file{})
-			names[listed.Name] = err == nil && f.hash == hashOf(&listed)
+			names[listed.Name] = err == nil && c.saltedHash(f) == listed.Hash
 		}
 	}
 	return names

@@ -43,6 +43,7 @@ func (c *Checker) territoryOf(job *scheduler.Job, g globs, inputs, last *state) 
 	for _, rival := range job.Cache.Rivals {
 		t.rivals[rival.ID], _ = c.tree.parseGenerates(rival) // a task with a bad glob never runs
 	}
+	t.exclusive = sync.OnceValue(func() bool { result := c.resultOf(last); return result != nil && len(result.Found) == 0 })
 	t.own = sync.OnceValue(func() map[string]bool { return c.ownNames(job.Task, last) })
 	return t, nil
 }
@@ -75,14 +76,17 @@ func (c *Checker) localResult(key cache.Key) *cache.Result {
 
 // Lookup finds the result for a task that is not up to date, and changes nothing in the checkout.
 // With none, why is empty for a plain miss, and otherwise says what stands in the way. job.Cache must be set.
-func (c *Checker) Lookup(ctx context.Context, job *scheduler.Job) (hit *Hit, why string) {
+func (c *Checker) Lookup(ctx context.Context, job *scheduler.Job, stale Verdict) (hit *Hit, why string) {
 	g, err := c.globsOf(job.Task)
 	if err != nil || job.Unfilled {
 		return nil, ""
 	}
 	text, _ := c.records.get(job.Task.ID)
 	last, _ := decodeStored(text)
-	hit = &Hit{job: job, inputs: c.observe(job, g, &last.state)}
+	if stale.inputs == nil {
+		stale.inputs = new(c.observe(job, g, &last.state))
+	}
+	hit = &Hit{job: job, inputs: *stale.inputs}
 	t, err := c.territoryOf(job, g, &hit.inputs, &last.state)
 	if err != nil {
 		return nil, notCached(err)

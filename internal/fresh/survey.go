@@ -25,6 +25,8 @@ type territory struct {
 	rivals map[string][]glob
 	// own returns the names of the files that the task is known to have written in this checkout.
 	own func() map[string]bool
+	// exclusive reports whether the task's last result here accounted for every file.
+	exclusive func() bool
 }
 
 // survey is what stands in a territory, by full path.
@@ -135,6 +137,7 @@ const (
 
 // sourcesAmong returns those of the files that a person may have written, and that are therefore never deleted. Git's tracked files are.
 // So is one that the task has not made, if git would show it, or if it lies among the task's inputs and not in a folder for outputs.
+// Outside git, a folder is for outputs once the task has had it to itself.
 func (t *territory) sourcesAmong(files []string) map[string]standing {
 	if len(files) == 0 {
 		return nil
@@ -150,7 +153,7 @@ func (t *territory) sourcesAmong(files []string) map[string]standing {
 		isScript := slices.ContainsFunc(t.inputs.parts, func(p part) bool {
 			return p.kind == programPart && (p.name == name || p.name == "the program "+path.Base(name))
 		})
-		doubtful := top != "" && !ignored[full] || isScript || mixed.any(pattern.matches, full) || t.leadsToOutputs(full)
+		doubtful := !ignored[full] && (top != "" || !t.exclusive()) || isScript || mixed.any(pattern.matches, full) || t.leadsToOutputs(full)
 		switch {
 		case tracked[full]:
 			sources[full] = trackedFile

@@ -19,13 +19,13 @@ func Replaces(job *scheduler.Job, rerun []string) bool {
 }
 
 // restore takes the result of a task that is not up to date from the cache, if it is there.
-func (r *Runner) restore(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
+func (r *Runner) restore(ctx context.Context, job *scheduler.Job, stale fresh.Verdict, out *scheduler.Outcome) {
 	if job.Cache == nil || r.Fresh.Cache == nil || out.Err != nil {
 		return
 	}
 	defer r.tellCacheProblems()
 	t, began := job.Task, time.Now()
-	hit, why := r.Fresh.Lookup(ctx, job)
+	hit, why := r.Fresh.Lookup(ctx, job, stale)
 	if hit == nil {
 		out.Reason = fresh.JoinReasons(out.Reason, why)
 		return

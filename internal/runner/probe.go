@@ -74,7 +74,7 @@ func (r *Runner) checkFresh(ctx context.Context, job *scheduler.Job, out *schedu
 	verdict, err := r.Fresh.Check(job)
 	out.Reason, out.Err = verdict.Reason, err
 	if !verdict.Fresh {
-		r.restore(ctx, job, out)
+		r.restore(ctx, job, verdict, out)
 		return
 	}
 	var output *string

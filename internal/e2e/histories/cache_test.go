@@ -64,6 +64,8 @@ func (h *history) cached(t *task) bool {
 func (p *plan) decidedByInputs(t *task) bool {
 	return !slices.ContainsFunc(p.selection([]*task{t}), func(need *task) bool {
 		unknown := need.hasAction() && !need.sources && !need.generates && !need.stateless
+		// A key covers the files that a skipped task has left from earlier.
+		unknown = unknown || need.generates && instance{task: need}.gates() != nil
 		return unknown || need.service || need.temporary() || need.cleanupStyle != "" || need.secret || need.secretWords() != nil
 	})
 }

@@ -34,7 +34,9 @@ func (g *generator) addTwins(p *plan) {
 			}
 			if t.hasMatrix() && t.staticMatrix == other.staticMatrix {
 				// The other may itself wait for only one combination of a matrix that it offers.
-				waitedFor := func(read *task) bool { return read != other && (!read.hasMatrix() || !slices.Contains(other.offers(), read)) }
+				waitedFor := func(read *task) bool {
+					return read != other && (!read.hasMatrix() || !slices.Contains(other.offers(), read))
+				}
 				t.counterpart, t.reads = other, filter(t.reads, waitedFor)
 			}
 		}
@@ -86,7 +88,8 @@ func (h *history) execAffected(d dice) bool {
 	}
 	products, expected := h.products(), model{inputs: h.inputs, answers: c.run.answers}.files(h.plan.selection(nil))
 	for _, file := range slices.Sorted(maps.Keys(expected)) {
-		if products[file] != expected[file] {
+		mayBeRestored := h.plan.cache && strings.HasPrefix(file, verdictFolder+"/") // a restored test leaves no verdict
+		if products[file] != expected[file] && !mayBeRestored {
 			violate("affected task left out", "%s holds\n\t%s\nand after a clean run\n\t%s", file, products[file], expected[file])
 		}
 	}

@@ -324,7 +324,8 @@ func (h *history) forgetBuiltOnUndoable(r *run) {
 	})
 }
 
-var advicePattern = regexp.MustCompile(`--(reload|redo|despite-newer)\b|--rerun ['"]?([\w/\[\]-]+)`)
+// advicePattern tells an id from the next word of a sentence by its digit.
+var advicePattern = regexp.MustCompile(`--(reload|redo|despite-newer)\b|--rerun ['"]?([\w/\[\]-]*\d[\w/\[\]-]*)`)
 
 // advice lists the flags that a refusal offers and the command lacks.
 func (r result) advice() (flags []string) {
