@@ -10,7 +10,7 @@ import (
 	"example.com/dagrun/plan"
 )
 
-// ErrPermanent, wrapped in the error of an attempt, says that another would fail too. The task's "retry" is not used; its fallback is.
+// ErrPermanent in the error of an attempt says that another would fail too. The task's "retry" is not used; its fallback is.
 var ErrPermanent = errors.New("permanent failure")
 
 // callsProgram reports whether a task has functions of the program that built its plan.

@@ -140,7 +140,7 @@ func (d *dryRun) probe(job *scheduler.Job, out *scheduler.Outcome) {
 	switch {
 	case d.Force:
 		d.why[t.ID] = runner.ForcedReason()
-	case runner.Replaces(job, d.Rerun):
+	case runner.Reruns(t, d.Rerun):
 	case err != nil:
 		d.why[t.ID] = err.Error()
 	case !verdict.Fresh:

@@ -13,11 +13,6 @@ import (
 	"example.com/dagrun/scheduler"
 )
 
-// Replaces reports whether a person has named a cached task to be done again, so that its stored result will not do.
-func Replaces(job *scheduler.Job, rerun []string) bool {
-	return job.Cache != nil && Names(rerun, job.Task.ID)
-}
-
 // restore takes the result of a task that is not up to date from the cache, if it is there.
 func (r *Runner) restore(ctx context.Context, job *scheduler.Job, stale fresh.Verdict, out *scheduler.Outcome) {
 	if job.Cache == nil || r.Fresh.Cache == nil || out.Err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/dagrun/internal/option"
 	"example.com/dagrun/internal/policy"
@@ -19,6 +20,12 @@ func Tracked(t *plan.Task) bool { return t.HasAction() && len(t.Sources)+len(t.G
 
 // ForcedReason is why a task runs when "up to date" is ignored.
 func ForcedReason() string { return option.Force.String() + " was given" }
+
+// Reruns reports whether a person has named a task to be done again, so that neither its record nor a stored result will do.
+// A "once" task must be named itself, and not through a parent.
+func Reruns(t *plan.Task, rerun []string) bool {
+	return slices.Contains(rerun, t.ID) || !t.Once && Names(rerun, t.ID)
+}
 
 // probe asks a task's "when", and then whether it is up to date.
 func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.Outcome) {
@@ -37,7 +44,7 @@ func (r *Runner) probe(ctx context.Context, job *scheduler.Job, out *scheduler.O
 	case !Tracked(t):
 	case r.Force:
 		out.Reason = ForcedReason()
-	case Replaces(job, r.Rerun):
+	case Reruns(t, r.Rerun):
 		out.Reason = option.Rerun.String() + " names it"
 	default:
 		r.checkFresh(ctx, job, out)

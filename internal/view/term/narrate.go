@@ -86,11 +86,12 @@ func (v *View) narrateTask(p *page, e *scheduler.Event, id string) {
 	case scheduler.TaskReplaced:
 		p.line(p.mark(plan.Replaced), id, p.paint(dim, "replaced"))
 	case scheduler.TaskCompleted:
-		if e.Restored != "" && v.small() {
+		switch {
+		case e.Restored != "" && v.small():
 			p.line(p.mark(plan.Completed), id, p.paint(dim, "restored from the "+Clean(string(e.Restored))+" cache"))
-		} else if e.Cached && v.small() {
+		case e.Cached && v.small():
 			p.line(p.mark(plan.Completed), id, p.paint(dim, "up to date"))
-		} else if !e.Cached && (v.small() || time.Duration(e.Duration) >= slowTask) {
+		case !e.Cached && (v.small() || time.Duration(e.Duration) >= slowTask):
 			p.line(p.mark(plan.Completed), id, p.took(e))
 		}
 	}
