@@ -6,7 +6,7 @@ usage() {
 	cat >&2 <<'END'
 usage: bench/serve-model.sh MODEL [LLAMA-SERVER FLAGS]
 
-MODEL is a GGUF file, or a Hugging Face name such as HuggingFaceTB/SmolLM2-360M-Instruct.
+MODEL is a GGUF file, or a Hugging Face name such as ibm-granite/granite-3.3-2b-instruct.
 llama-server downloads a name that ends in -GGUF or -GGUF:QUANT itself. Any other is
 downloaded and converted once, which needs python3 and installs PyTorch (several GB).
 
@@ -61,4 +61,4 @@ else
 fi
 
 echo "export OPENAI_BASE_URL=http://127.0.0.1:$port/v1"
-exec "$server" "${load[@]}" --host 127.0.0.1 --port "$port" --ctx-size 8192 --jinja "$@"
+exec "$server" "${load[@]}" --host 127.0.0.1 --port "$port" --ctx-size 12288 --jinja "$@"

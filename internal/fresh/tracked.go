@@ -48,7 +48,7 @@ func (c *Checker) TrackedChange(stop *record.Stop, stopped time.Time, ignored ma
 	}
 	var changed []string
 	if stop == nil {
-		changed = changedAfter(top, stopped)
+		changed = changedAfter(top, stopped.Add(-clockLag))
 	} else {
 		dirty, err := c.dirtySince(top, stop.Commit)
 		if err != nil {
