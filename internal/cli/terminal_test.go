@@ -31,7 +31,9 @@ type terminal struct {
 func openTerminal(t *testing.T, planFile, args string, replies ...modeltest.Reply) *terminal {
 	t.Parallel()
 	c := &terminal{t: t, dir: t.TempDir(), command: exec.Command("dagrun", strings.Fields(args)...)}
-	c.write("plan.yaml", planFile)
+	if planFile != "" {
+		c.write("plan.yaml", planFile)
+	}
 	c.command.Dir = c.dir
 	c.command.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + c.dir, "TERM=xterm",

@@ -42,12 +42,11 @@ func init() {
 // latestRun reads the record of a project's last run. It is nil if no run has got as far as its plan.
 func (p *project) latestRun() *journal.Run {
 	store := journal.Store{Dir: p.path(".dagrun")}
-	last, err := store.Last(journal.Selector{})
-	if errors.Is(err, journal.ErrNoRun) {
+	last, err := store.List(1) // not Last, which leaves out every run if dagrun has started these tests
+	if must.Pass(p.t, err); len(last) == 0 {
 		return nil
 	}
-	must.Pass(p.t, err)
-	run, err := store.Read(last.ID)
+	run, err := store.Read(last[0].ID)
 	if must.Pass(p.t, err); run.Plan == nil {
 		return nil
 	}

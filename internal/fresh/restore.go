@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"example.com/dagrun/internal/cache"
@@ -39,12 +38,10 @@ func (c *Checker) territoryOf(job *scheduler.Job, g globs, inputs, last *state) 
 	if job.Secrets != nil {
 		return nil, errors.New("it reads a secret")
 	}
-	t := &territory{Checker: c, globs: g, dir: c.dirOf(job.Task), inputs: inputs, rivals: map[string][]glob{}}
+	t := c.newTerritory(job.Task, g, inputs, last)
 	for _, rival := range job.Cache.Rivals {
 		t.rivals[rival.ID], _ = c.tree.parseGenerates(rival) // a task with a bad glob never runs
 	}
-	t.exclusive = sync.OnceValue(func() bool { result := c.resultOf(last); return result != nil && len(result.Found) == 0 })
-	t.own = sync.OnceValue(func() map[string]bool { return c.ownNames(job.Task, last) })
 	return t, nil
 }
 

@@ -9,9 +9,11 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/worktree"
+	"example.com/dagrun/plan"
 )
 
 // territory is the part of a checkout that a cached task's "generates" claims, and that a restore may therefore change.
@@ -27,6 +29,15 @@ type territory struct {
 	own func() map[string]bool
 	// exclusive reports whether the task's last result here accounted for every file.
 	exclusive func() bool
+}
+
+// newTerritory returns a territory with no rivals. last is the task's record, if any.
+func (c *Checker) newTerritory(task *plan.Task, g globs, inputs, last *state) *territory {
+	return &territory{
+		Checker: c, globs: g, dir: c.dirOf(task), inputs: inputs, rivals: map[string][]glob{},
+		own:       sync.OnceValue(func() map[string]bool { return c.ownNames(task, last) }),
+		exclusive: sync.OnceValue(func() bool { result := c.resultOf(last); return result != nil && len(result.Found) == 0 }),
+	}
 }
 
 // survey is what stands in a territory, by full path.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"example.com/dagrun/internal/cache"
 	"example.com/dagrun/internal/record"
@@ -58,9 +57,7 @@ func (c *Checker) Fetch(ctx context.Context, made Generated) error {
 	}
 	text, _ := c.records.get(made.Task.ID)
 	last, _ := decodeStored(text)
-	t := &territory{Checker: c, globs: g, dir: c.dirOf(made.Task), inputs: &last.state}
-	t.own = sync.OnceValue(func() map[string]bool { return c.namesIn(&last.state) })
-	unpacking, err := t.prepare(result, last.outputs)
+	unpacking, err := c.newTerritory(made.Task, g, &last.state, &last.state).prepare(result, last.outputs)
 	if err != nil {
 		return err
 	}
