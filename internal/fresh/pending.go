@@ -46,12 +46,19 @@ func (c *Checker) Begin(job *scheduler.Job) (*Pending, error) {
 	var last stored
 	if len(g.sources) > 0 && job.Task.HasAction() {
 		text, _ := c.records.get(job.Task.ID)
-		last, _ = decodeStored(text)
-		if err := c.records.begin(job.Task.ID, begun(job.Execution)); err != nil {
+		var succeeded bool
+		last, succeeded = decodeStored(text)
+		if err := c.records.begin(job.Task.ID, begun(job.Execution), succeeded && hasUnseenEffect(job.Task)); err != nil {
 			return nil, &StoreError{err}
 		}
 	}
 	return &Pending{checker: c, job: job, globs: g, before: c.observe(job, g, &last.state), last: last.state, began: time.Now()}, nil
+}
+
+// hasUnseenEffect reports whether a task may leave something half done that its files would not show.
+// If a power loss brought its old record back, it could pass for up to date.
+func hasUnseenEffect(t *plan.Task) bool {
+	return !t.Stateless && (len(t.Generates) == 0 || t.Once || t.Undo != "" || t.Confirm != "")
 }
 
 // StoreError is a failure to write to the state folder, which is no fault of a task.

@@ -62,14 +62,14 @@ func (r *records) within(age time.Duration, task string) (record string, ran boo
 }
 
 // begin puts a mark in place of a task's record, at once.
-func (r *records) begin(task, mark string) error {
+func (r *records) begin(task, mark string, durable bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.unsaved, task)
 	if r.byTask != nil {
 		r.byTask[task] = mark
 	}
-	return r.db.MarkBegun(r.scope, task, mark)
+	return r.db.MarkBegun(r.scope, task, mark, durable)
 }
 
 // commit replaces a mark with a record. If another run has begun the task meanwhile, neither gets one.

@@ -150,7 +150,7 @@ func (c *Checker) Restore(ctx context.Context, hit *Hit) (_ *record.Success, why
 	}
 	c.Disturb()
 	job, g, began := hit.job, hit.unpacking.globs, time.Now()
-	if err := c.records.begin(job.Task.ID, begun(job.Execution)); err != nil {
+	if err := c.records.begin(job.Task.ID, begun(job.Execution), false); err != nil {
 		return nil, notRestored(err)
 	}
 	if err := hit.unpacking.unpack(content); err != nil {

@@ -90,6 +90,21 @@ func (db *DB) write(need tables, changes func(*sql.Tx) error) error {
 	return db.use(need, true, func(conn *sql.DB) error { return transact(conn, changes) })
 }
 
+// writeDurably is write, and waits for the disk.
+func (db *DB) writeDurably(need tables, changes func(*sql.Tx) error) error {
+	if db.options.ReadOnly {
+		return nil
+	}
+	return db.use(need, true, func(conn *sql.DB) error {
+		if _, err := conn.Exec(`PRAGMA synchronous = EXTRA`); err != nil {
+			return err
+		}
+		err := transact(conn, changes)
+		_, reset := conn.Exec(`PRAGMA synchronous = OFF`)
+		return errors.Join(err, reset)
+	})
+}
+
 // exec runs one statement on the model tables. A failure is only warned of.
 func (db *DB) exec(statement string, args ...any) {
 	_ = db.write(modelTables, func(tx *sql.Tx) error {
@@ -176,7 +191,7 @@ func (db *DB) open(create bool) (err error) {
 	if db.options.ReadOnly {
 		mode = "ro"
 	}
-	// The rollback journal makes a killed process harmless. Only a power loss needs fsync, and history is not worth the wait.
+	// The rollback journal makes a killed process harmless. Only a power loss needs fsync, and few changes are worth the wait.
 	address := url.URL{Scheme: "file", Path: filepath.ToSlash(db.path), OmitHost: true,
 		RawQuery: "mode=" + mode + "&_txlock=immediate&_busy_timeout=" + strconv.FormatInt(db.busyTimeout.Milliseconds(), 10) + "&_synchronous=OFF"}
 	if db.conn, err = sql.Open(driver, address.String()); err != nil {

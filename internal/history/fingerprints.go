@@ -89,17 +89,17 @@ func (db *DB) SaveFingerprints(scope string, prints []Fingerprint) {
 	})
 }
 
-// MarkBegun puts a mark in place of a task's record. It is as sure as DropFingerprints.
-func (db *DB) MarkBegun(scope, task, mark string) error {
-	return db.invalidate(func(tx *sql.Tx) error {
+// MarkBegun puts a mark in place of a task's record. It survives a kill and, if durable, a power loss.
+func (db *DB) MarkBegun(scope, task, mark string, durable bool) error {
+	return db.invalidate(durable, func(tx *sql.Tx) error {
 		_, err := tx.Exec(`INSERT OR REPLACE INTO fingerprints VALUES(?, ?, ?)`, scope, task, []byte(mark))
 		return err
 	})
 }
 
-// DropFingerprints empties the records of tasks and of their parts, so that they are gone even if the process is killed next.
+// DropFingerprints empties the records of tasks and of their parts, so that they are gone even if the power fails next.
 func (db *DB) DropFingerprints(scope string, tasks ...string) error {
-	return db.invalidate(func(tx *sql.Tx) error {
+	return db.invalidate(true, func(tx *sql.Tx) error {
 		for _, task := range tasks {
 			// The id of a part goes on with "#", "/" or "[". Each pair of bounds holds the ids with one start.
 			for _, bounds := range [...][2]string{{"", "\x01"}, {"#", "$"}, {"/", "0"}, {"[", "\\"}} {
@@ -115,8 +115,12 @@ func (db *DB) DropFingerprints(scope string, tasks ...string) error {
 
 // invalidate makes a change that must not be lost. If the database cannot be changed, a file beside it marks
 // all its records as not to be trusted. An error means that not even that could be written.
-func (db *DB) invalidate(change func(*sql.Tx) error) error {
-	err := db.write(runTables, change)
+func (db *DB) invalidate(durable bool, change func(*sql.Tx) error) error {
+	write := db.write
+	if durable {
+		write = db.writeDurably
+	}
+	err := write(runTables, change)
 	if err == nil {
 		return nil
 	}

@@ -265,3 +265,16 @@ func BenchmarkMillionDurations(b *testing.B) {
 		}
 	})
 }
+
+func TestOnlyADurableChangeWaitsForTheDisk(t *testing.T) {
+	db := open(t, t.TempDir())
+	const off, extra = 0, 3
+	for _, step := range []struct {
+		durable bool
+		want    int
+	}{{false, off}, {true, extra}, {false, off}} {
+		level := -1
+		must.Pass(t, db.invalidate(step.durable, func(tx *sql.Tx) error { return tx.QueryRow(`PRAGMA synchronous`).Scan(&level) }))
+		must.Equal(t, level, step.want)
+	}
+}
