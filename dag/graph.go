@@ -152,6 +152,9 @@ func (g *Graph) Levels() [][]int32 {
 // Remaining returns, for each node, the weight of the heaviest path that starts with it.
 func (g *Graph) Remaining(weight func(int32) float64) []float64 {
 	remaining := make([]float64, g.Len())
+	for i := range remaining { // in this order, since a weight is usually read from a large array
+		remaining[i] = weight(int32(i))
+	}
 	for _, i := range slices.Backward(g.order) {
 		heaviest := 0.0
 		for _, next := range g.Dependents(i) {
@@ -159,7 +162,7 @@ func (g *Graph) Remaining(weight func(int32) float64) []float64 {
 				heaviest = remaining[next]
 			}
 		}
-		remaining[i] = heaviest + weight(i)
+		remaining[i] += heaviest
 	}
 	return remaining
 }

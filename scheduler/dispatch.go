@@ -101,14 +101,14 @@ func (c *Core) start(e entry, job *Job) bool {
 	i := e.node
 	n := &c.nodes[i]
 	if c.services != nil && !c.hasServices(i) {
-		if n.task.Pool != "" {
+		if n.pooled {
 			c.unpark(c.pool(n.task.Pool))
 		}
 		return false
 	}
 	guarded := c.guarded(n)
-	if name := n.task.Pool; name != "" {
-		pool := c.pool(name)
+	if n.pooled {
+		pool := c.pool(n.task.Pool)
 		if guarded && pool.free == 0 {
 			pool.parked.push(e)
 			return false
@@ -178,7 +178,10 @@ func (c *Core) startAttempt(job *Job) {
 		job.Incident = c.incident(i, "")
 		job.Incident.Task = job.Task
 	}
-	job.Kind, job.Deferred, job.TakesBack = JobAttempt, c.cfg.Monitor && n.task.Expect != "", c.cfg.TakesBack[n.task.ID]
+	job.Kind, job.Deferred = JobAttempt, c.cfg.Monitor && n.task.Expect != ""
+	if c.cfg.TakesBack != nil {
+		job.TakesBack = c.cfg.TakesBack[n.task.ID]
+	}
 	if c.cfg.Records || !n.plain {
 		job.Execution, job.Request = c.executionOf(n), c.request(i)
 	}

@@ -122,7 +122,6 @@ func (c *Core) confirmed(i int32, out *Outcome) {
 func (c *Core) attempted(job *Job, out *Outcome) {
 	i := job.node
 	n := &c.nodes[i]
-	retry := n.task.Retry
 	if out.Record != nil && n.task.From().Join != plan.JoinReplaced { // that keeps the record of the attempt which failed
 		n.edit().success = out.Record
 	}
@@ -146,7 +145,7 @@ func (c *Core) attempted(job *Job, out *Outcome) {
 	case c.interrupted(job, out):
 		c.end(i, plan.Cancelled, &Event{Type: TaskCancelled, Reason: c.whyStopped(), Duration: out.Took})
 		c.settle(i, stopHold)
-	case retry != nil && int(n.attempts) < retry.Attempts && !n.task.Once && c.mayStart(i) && !errors.Is(out.Err, ErrPermanent):
+	case n.task.Retry != nil && int(n.attempts) < n.task.Retry.Attempts && !n.task.Once && c.mayStart(i) && !errors.Is(out.Err, ErrPermanent):
 		c.retry(job, out)
 	default:
 		c.fail(i, out)

@@ -125,6 +125,11 @@ func (c *Core) arrive(i int32) {
 // begin gives its turn to a node that nothing holds back.
 func (c *Core) begin(i int32) {
 	n := &c.nodes[i]
+	if n.plain && n.kind == action && !n.task.Always && len(c.added)+len(c.parts)+len(c.cfg.Prior) == 0 {
+		n.step = stepAttempt // as below, without a cache miss for each field that is not set
+		c.enqueue(i)
+		return
+	}
 	switch reason, missing := c.whySkipped(i), c.missingCombination(i); {
 	case reason != "":
 		c.skip(i, reason)
@@ -146,7 +151,7 @@ func (c *Core) whySkipped(i int32) string {
 		return "a repair dropped it"
 	case origin.Gate != "" && !ran(origin.Gate):
 		return origin.Gate + " was skipped"
-	case flatten.IsEntry(n.task) && c.nobodyEnters(i):
+	case !n.plain && flatten.IsEntry(n.task) && c.nobodyEnters(i):
 		return "every task that includes it was skipped"
 	case origin.Join == plan.JoinMatrix && len(origin.Members) > 0 && !slices.ContainsFunc(origin.Members, ran):
 		return "every combination was skipped"

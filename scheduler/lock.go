@@ -8,9 +8,9 @@ func (c *Core) guarded(n *node) bool {
 	t := n.task
 	switch n.step {
 	case stepAttempt:
-		return t.Pool != "" || t.Once && c.cfg.Locks && n.kind == action
+		return n.pooled || c.cfg.Locks && t.Once && n.kind == action
 	case stepProbe:
-		return t.Pool != "" && len(t.Sources) > 0 && c.cfg.Locks
+		return n.pooled && len(t.Sources) > 0 && c.cfg.Locks
 	}
 	return false
 }

@@ -37,6 +37,7 @@ type node struct {
 	locked    bool // a driver holds its locks
 	target    bool // it was asked for
 	plain     bool // see fields.IsPlain
+	pooled    bool // it has a pool, which the large task would cost a cache miss to ask
 	hasRefs   bool // it must be filled in
 	isRead    bool // another task needs its output
 	cached    bool // it was up to date
@@ -53,7 +54,7 @@ const (
 )
 
 func (n *node) define(t *plan.Task) {
-	n.task = t
+	n.task, n.plain, n.pooled = t, false, t.Pool != ""
 	switch {
 	case t.HasAction():
 		n.kind = action

@@ -119,7 +119,6 @@ func (c *Core) apply(i int32, patch *plan.Patch) {
 	for _, t := range edits {
 		if known, ok := c.lookup(t.ID); ok {
 			c.nodes[known].define(t)
-			c.nodes[known].plain = false
 			continue
 		}
 		weight, _ := c.weight(t)

@@ -111,7 +111,7 @@ func (c *Core) joinOutput(i int32) (string, Withheld) {
 func (c *Core) fill(i int32) (*plan.Task, error) {
 	n := &c.nodes[i]
 	t := n.task
-	if !n.hasRefs && c.env == nil && t.Params == nil && t.From().Home == "" && c.cfg.Args == nil {
+	if c.env == nil && c.cfg.Args == nil && (n.plain || !n.hasRefs && t.Params == nil && t.From().Home == "") {
 		return t, nil
 	}
 	filled, err := fields.Fill(t, c.values(t))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -64,7 +63,7 @@ func Root() *cobra.Command {
 
 // Execute runs a command, prints its error, and returns the exit status.
 func Execute(root *cobra.Command, args []string) int {
-	defer runtime.KeepAlive(tuneCollector())
+	tuneCollector()
 	option.UseFlags()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)

@@ -28,6 +28,7 @@ import (
 var (
 	soakKills = flag.Int("kills", 12, "how often the soak test kills the runner; its full form is 200")
 	soakSeed  = flag.Uint64("kill-seed", 1, "the seed of the soak test's plans and moments")
+	cutStep   = flag.Int("cut-step", 23, "a journal is cut at every so many bytes, and around each newline; its full form is 1")
 )
 
 // asCommandVar makes this test binary the dagrun command.
@@ -71,13 +72,20 @@ func echoSteps(done *[]string) dagrun.Options {
 	}}
 }
 
-func TestResumeFromEveryCutOfAJournal(t *testing.T) {
+func TestResumeFromAJournalThatIsCutShort(t *testing.T) {
 	slow(t)
 	t.Parallel()
 	original := newProject(t, planToCut)
 	original.succeeds(original.exec(echoSteps(new([]string))))
 	name := filepath.Join(".dagrun/runs", original.result.RunID, "journal.jsonl")
 	whole := original.read(name)
+
+	var cuts []int
+	for cut := range len(whole) + 1 {
+		if cut%*cutStep == 0 || strings.Contains(whole[max(0, cut-2):min(len(whole), cut+2)], "\n") {
+			cuts = append(cuts, cut)
+		}
+	}
 
 	// A resume mostly waits for the disk, so many copies of the folder share the cuts.
 	const copies = 16
@@ -86,16 +94,16 @@ func TestResumeFromEveryCutOfAJournal(t *testing.T) {
 		group.Go(func() {
 			t.Run(fmt.Sprint("from byte ", first), func(t *testing.T) {
 				p := newProject(t, planToCut)
-				for cut := first; cut <= len(whole); cut += copies {
+				for i := first; i < len(cuts); i += copies {
 					must.Pass(t, os.RemoveAll(p.path(name)))
-					p.write(name, whole[:cut])
-					p.resumeFromCut(whole[:cut])
+					p.write(name, whole[:cuts[i]])
+					p.resumeFromCut(whole[:cuts[i]])
 				}
 			})
 		})
 	}
 	group.Wait()
-	t.Logf("resumed from %d cuts", len(whole)+1)
+	t.Logf("resumed from %d cuts", len(cuts))
 }
 
 // resumeFromCut checks that a resume does exactly the tasks whose end is not on a whole line of the journal.

@@ -46,12 +46,14 @@ type dryRun struct {
 	checked map[string]bool
 	choices []scheduler.Stale
 	kept    []scheduler.Event
+	// onceByChoice has the Once of each of the choices.
+	onceByChoice map[string]bool
 }
 
 func (s *session) newDryRun(prior map[string]scheduler.Prior) *dryRun {
 	return &dryRun{
 		session: s, prior: prior, rows: map[string]int{}, why: map[string]string{}, checked: make(map[string]bool, len(prior)),
-		Findings: resume.Findings{Invalid: map[string]string{}, Runs: map[string]bool{}},
+		Findings: resume.Findings{Invalid: map[string]string{}, Runs: map[string]bool{}}, onceByChoice: map[string]bool{},
 	}
 }
 
@@ -88,6 +90,9 @@ func (d *dryRun) work(job *scheduler.Job, out *scheduler.Outcome) {
 		d.probe(job, out)
 	case scheduler.JobAsk:
 		out.Yes, d.choices = true, append(d.choices, job.Question.Stale...)
+		for _, stale := range job.Question.Stale {
+			d.onceByChoice[stale.Task] = stale.Once
+		}
 	case scheduler.JobAttempt:
 		switch {
 		case job.TakesBack != nil:

@@ -43,7 +43,7 @@ func (s *session) record(e scheduler.Event) {
 
 func (s *session) deliver(e *scheduler.Event) {
 	redact.Event(&s.masker, e)
-	if len(e.Text) > heavyOutput { // to log it takes as long as to show it, so do both at once
+	if len(e.Text) > heavyOutput || e.Plan != nil && len(e.Plan.Tasks) > heavyPlan { // to log it takes as long as to show it, so do both at once
 		var logged sync.WaitGroup
 		defer logged.Wait()
 		logged.Go(func() { s.write(e) })
@@ -64,7 +64,7 @@ func (s *session) deliver(e *scheduler.Event) {
 	}
 }
 
-const heavyOutput = 32 << 10
+const heavyOutput, heavyPlan = 32 << 10, 1000
 
 func (s *session) write(e *scheduler.Event) {
 	if s.journal == nil {

@@ -13,7 +13,6 @@ import (
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
-	"example.com/dagrun/scheduler"
 )
 
 // noteScript adds a script to a task's forecast. A parent has none until it turns out to run a script.
@@ -63,11 +62,10 @@ func commandText(run plan.Command) string {
 
 // choiceFor says what a real resume would stop to ask about a task, or "".
 func (d *dryRun) choiceFor(t *plan.Task) string {
-	i := slices.IndexFunc(d.choices, func(stale scheduler.Stale) bool { return stale.Task == t.ID })
-	switch {
-	case i < 0:
+	switch once, isChoice := d.onceByChoice[t.ID]; {
+	case !isChoice:
 		return ""
-	case d.choices[i].Once:
+	case once:
 		return fmt.Sprintf("needs %s or %s", option.Rerun.With(t.ID), option.Keep)
 	}
 	return fmt.Sprintf("needs %s or %s", option.Redo, option.Keep)

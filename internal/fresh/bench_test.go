@@ -20,9 +20,11 @@ func benchmarkUpToDate(b *testing.B, p *project, jobs []*scheduler.Job) {
 	})
 	for b.Loop() {
 		p.with(false, func(c *Checker) {
-			check(inParallel(len(jobs), func(i int) error {
-				if v := must.Get(c.Check(jobs[i])); !v.Fresh {
-					return fmt.Errorf("not up to date: %s", v.Reason)
+			check(inBatches(len(jobs), func(from, to int) error {
+				for _, job := range jobs[from:to] {
+					if v := must.Get(c.Check(job)); !v.Fresh {
+						return fmt.Errorf("not up to date: %s", v.Reason)
+					}
 				}
 				return nil
 			}))

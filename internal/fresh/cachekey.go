@@ -62,13 +62,18 @@ func (c *Checker) fileOf(t *plan.Task, p part) (name string) {
 	return name
 }
 
+// appendFiles encodes sorted files.
 func (c *Checker) appendFiles(text []byte, files []file) []byte {
-	named := slices.Clone(files)
-	for i := range named {
-		named[i].name = c.relative(named[i].name)
+	const usualBytes = 64
+	text = binary.AppendUvarint(slices.Grow(text, usualBytes*len(files)), uint64(len(files)))
+	if slices.ContainsFunc(files, func(f file) bool { return filepath.IsAbs(f.name) }) {
+		files = slices.Clone(files)
+		for i := range files {
+			files[i].name = c.relative(files[i].name)
+		}
+		files = sortFiles(files)
 	}
-	text = binary.AppendUvarint(text, uint64(len(named)))
-	for _, f := range sortFiles(named) {
+	for _, f := range files {
 		text = appendWords(appendText(text, f.name), f.hash.Hi, f.hash.Lo)
 	}
 	return text

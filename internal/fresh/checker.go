@@ -166,9 +166,7 @@ func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
 	case job.Unfilled:
 		verdict.Reason = "unless the outputs that it reads come out as before"
 	default:
-		if c.namesExactly(g.generates, v.now.outputs) {
-			c.quiet.remember(id, v.now.outputs)
-		}
+		c.quiet.remember(id, sighting{v.now.outputs, c.namesExactly(g.generates, v.now.outputs)})
 		if !last.sameStamps(&v.now) {
 			last.sources, last.produced, last.outputs = v.now.sources, v.now.produced, v.now.outputs
 			c.records.refresh(id, text, last.encode())

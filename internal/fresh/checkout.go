@@ -78,6 +78,9 @@ func relativeGlobs(dir string, texts []string) []string {
 }
 
 func (c *Checker) relative(name string) string {
+	if rel, inside := below(c.tree.dir, name); inside && rel != "" {
+		return rel
+	}
 	if rel, err := filepath.Rel(c.tree.dir, name); err == nil {
 		return filepath.ToSlash(rel)
 	}

@@ -1,6 +1,7 @@
 package fresh
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -98,61 +99,88 @@ func (t *tree) examine(found []candidate, known []file) ([]file, error) {
 	slices.SortFunc(found, func(a, b candidate) int { return strings.Compare(a.name, b.name) })
 	found = slices.CompactFunc(found, func(a, b candidate) bool { return a.name == b.name })
 	files := make([]file, len(found))
-	err := inParallel(len(found), func(i int) (err error) {
-		name := found[i].name
-		var last file
-		if i < len(known) && known[i].name == name {
-			last = known[i]
-		} else if at, ok := slices.BinarySearchFunc(known, file{name: name}, byName); ok {
-			last = known[at]
-		}
-		if files[i], err = t.look(found[i], last); err != nil && !absent(err) {
-			return t.readError(name, err)
-		}
-		return nil
-	})
+	err := inBatches(len(found), func(from, to int) error { return t.examineBatch(found[from:to], known, files[from:to]) })
 	return slices.DeleteFunc(files, func(f file) bool { return f.name == "" }), err
 }
 
-func inParallel(n int, do func(i int) error) error {
-	const batch = 32
-	if n <= batch {
-		return inOrder(0, n, do)
+// examineBatch puts each of some sorted candidates in files, and leaves a gap for one that is no file.
+func (t *tree) examineBatch(found []candidate, known, files []file) (err error) {
+	statusOf := t.statusOf
+	// The names between two that start alike do so too.
+	if dir, _ := path.Split(found[0].name); len(found) > 2 && strings.HasPrefix(found[len(found)-1].name, dir) && dir != "" {
+		switch shared, err := openFolder(t.path(dir)); {
+		case absent(err):
+			return nil
+		case err == nil:
+			defer shared.close()
+			statusOf = func(c candidate) (status, error) { return shared.stat(c.name[len(dir):], c.keepsLink) }
+		}
+	}
+	at, _ := slices.BinarySearchFunc(known, file{name: found[0].name}, byName)
+	for i, c := range found {
+		for at < len(known) && known[at].name < c.name {
+			at++
+		}
+		var last file
+		if at < len(known) && known[at].name == c.name {
+			last = known[at]
+		}
+		var s status
+		if s, err = statusOf(c); err == nil {
+			files[i], err = t.read(c.name, s, last)
+		}
+		if err != nil && !absent(err) {
+			return t.readError(c.name, err)
+		}
+	}
+	return nil
+}
+
+// inBatches shares the numbers below n among the cores.
+func inBatches(n int, do func(from, to int) error) error {
+	const batch = 64
+	if n == 0 {
+		return nil
+	} else if n <= batch {
+		return do(0, n)
 	}
 	var workers errgroup.Group
-	count := runtime.GOMAXPROCS(0)
-	for worker := range count {
-		workers.Go(func() (err error) {
-			for from := worker * batch; from < n && err == nil; from += count * batch {
-				err = inOrder(from, min(from+batch, n), do)
-			}
-			return err
-		})
+	count := min(runtime.GOMAXPROCS(0), (n+batch-1)/batch)
+	share := func(worker int) (err error) {
+		for from := worker * batch; from < n && err == nil; from += count * batch {
+			err = do(from, min(from+batch, n))
+		}
+		return err
 	}
-	return workers.Wait()
+	for worker := 1; worker < count; worker++ {
+		workers.Go(func() error { return share(worker) })
+	}
+	return cmp.Or(share(0), workers.Wait())
 }
 
-func inOrder(from, to int, do func(i int) error) (err error) {
-	for i := from; i < to && err == nil; i++ {
-		err = do(i)
-	}
-	return err
-}
-
-// look returns a file as it is now, and reads it only if its stamp is new. What is no regular file has no name.
-func (t *tree) look(c candidate, last file) (_ file, err error) {
-	name := c.name
-	var s status
+func (t *tree) statusOf(c candidate) (status, error) {
 	if c.status != nil {
-		s = *c.status
-	} else {
-		s, err = stat(t.path(name), c.keepsLink)
+		return *c.status, nil
 	}
+	return stat(t.path(c.name), c.keepsLink)
+}
+
+// look returns a file as it is now. What is no regular file has no name.
+func (t *tree) look(c candidate, last file) (file, error) {
+	s, err := t.statusOf(c)
+	if err != nil {
+		return file{}, err
+	}
+	return t.read(c.name, s, last)
+}
+
+// read is look for a file whose status is known. It opens the file only if its stamp is new.
+func (t *tree) read(name string, s status, last file) (_ file, err error) {
 	if s.link {
 		return t.link(name)
 	}
-	if err != nil || !s.regular {
-		return file{}, err
+	if !s.regular {
+		return file{}, nil
 	}
 	if s.stamp != 0 && s.stamp == last.stamp {
 		return last, nil

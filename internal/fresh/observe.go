@@ -47,15 +47,13 @@ func (c *Checker) observe(job *scheduler.Job, g globs, known *state) (now state)
 }
 
 // produced returns what a task's dependencies have generated, less its own sources and outputs.
-func (c *Checker) produced(job *scheduler.Job, g globs, sources, known []file) (files []file, err error) {
+func (c *Checker) produced(job *scheduler.Job, g globs, sources, known []file) (files []file, _ error) {
 	for _, t := range job.Producers {
-		generated, ok := c.quiet.recall(t.ID)
-		if !ok {
-			if generated, err = c.generatedBy(t, known); err != nil {
-				return nil, err
-			}
-			c.quiet.remember(t.ID, generated)
+		generated, err := c.generatedBy(t, known)
+		if err != nil {
+			return nil, err
 		}
+		files = slices.Grow(files, len(generated))
 		for _, f := range generated {
 			if _, isSource := findFile(sources, f.name); !isSource && !selects(g.generates, c.tree.path(f.name)) {
 				files = append(files, f)
@@ -66,11 +64,26 @@ func (c *Checker) produced(job *scheduler.Job, g globs, sources, known []file) (
 }
 
 func (c *Checker) generatedBy(t *plan.Task, known []file) ([]file, error) {
+	seen := c.quiet.recall(t.ID)
+	if seen.whole {
+		return seen.files, nil
+	}
 	list, err := c.tree.parseGenerates(t)
 	if err != nil {
 		return nil, err
 	}
-	return c.tree.files(list, known)
+	found, err := c.tree.expandAll(list)
+	if err != nil {
+		return nil, err
+	}
+	unseen := func(one candidate) bool { _, ok := findFile(seen.files, one.name); return !ok }
+	if len(found) != len(seen.files) || slices.ContainsFunc(found, unseen) {
+		if seen.files, err = c.tree.examine(found, known); err != nil {
+			return nil, err
+		}
+	}
+	c.quiet.remember(t.ID, sighting{seen.files, true})
+	return seen.files, nil
 }
 
 // outputs returns the generated files, and the globs that match none.

@@ -18,3 +18,13 @@ func stat(full string, keepsLink bool) (status, error) {
 	s.modified, s.mode, s.size = info.ModTime(), info.Mode(), info.Size()
 	return s, nil
 }
+
+type folder string
+
+func openFolder(full string) (folder, error) { return folder(full), nil }
+
+func (f folder) stat(name string, keepsLink bool) (status, error) {
+	return stat(string(f)+"/"+name, keepsLink)
+}
+
+func (folder) close() {}

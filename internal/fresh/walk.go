@@ -20,16 +20,21 @@ import (
 const maxLinkedFolders = 100_000
 
 // files returns what a list of globs selects, sorted. known may spare reading them.
-func (t *tree) files(list []glob, known []file) (_ []file, err error) {
-	var found []candidate
-	for i, g := range list {
-		if !g.excludes {
-			if found, err = t.expand(found, list, i); err != nil {
-				return nil, err
-			}
-		}
+func (t *tree) files(list []glob, known []file) ([]file, error) {
+	found, err := t.expandAll(list)
+	if err != nil {
+		return nil, err
 	}
 	return t.examine(found, known)
+}
+
+func (t *tree) expandAll(list []glob) (found []candidate, err error) {
+	for i := 0; i < len(list) && err == nil; i++ {
+		if !list[i].excludes {
+			found, err = t.expand(found, list, i)
+		}
+	}
+	return found, err
 }
 
 // expand appends the paths that list[i] matches, less those of the exclusions after it.
@@ -100,7 +105,7 @@ func (w *walk) visit(dir string, parent *ancestry) error {
 	if err != nil && !absent(err) {
 		return w.tree.readError(dir, err)
 	}
-	var found []candidate
+	found := make([]candidate, 0, len(entries))
 	prefix := strings.TrimSuffix(dir, "/") + "/"
 	for _, entry := range entries {
 		if entry.Name() == ".git" && !w.pattern.spells(".git") {
