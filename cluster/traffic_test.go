@@ -52,7 +52,7 @@ func TestManyTasksShareOneBudgetForHeartbeatsAndLoseNoOutput(t *testing.T) {
 - {id: list, run: 'seq 100; mkfifo gate'}
 - id: t
   matrix: {N: "${{ tasks.list.output }}"}
-  run: 'exec 3<>gate; for i in $(seq 20); do head -c 1000 /dev/urandom | base64 | tr -d "\n"; echo; done; echo >>printed; read -u 3'
+  run: 'exec 3<>gate; printf "%s=\n" $(head -c 19500 /dev/urandom | base64 | tr -d "\n" | fold -w 1300); echo >>printed; read -u 3'
 - id: open
   dependencies: [list]
   queue: gate

@@ -46,7 +46,7 @@ func TestAProgramIsSmallAndLinksNoClient(t *testing.T) {
 
 	dir := t.TempDir()
 	program := filepath.Join(dir, "small")
-	if out, err := goCommand(t, "build", "-o", program, "./testdata/small"); err != nil {
+	if out, err := goCommand(t, "build", "-race=false", "-o", program, "./testdata/small"); err != nil {
 		t.Fatal(err, out)
 	}
 	if size := must.Get(os.Stat(program)).Size(); size > 15<<20 && runtime.GOOS == "linux" {

@@ -19,3 +19,4 @@ jobs:
           go-version-file: go.mod
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
+      - run: go run ./cmd/dagrun exec plan.json cross

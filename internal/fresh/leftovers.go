@@ -75,15 +75,25 @@ func (p *Pending) noteWritten() {
 	if firstUntracked(next.sourcesAmong(found.files())) == "" {
 		return
 	}
-	list := &cache.Result{Key: c.writtenKey(p.job.Task), Rejected: true}
+	var written []file
 	for _, full := range found.files() {
-		s, name := found[full], c.relative(full)
-		before, wasThere := p.found[full]
-		if wasThere && before.stamp == s.stamp && !t.own()[name] || c.Masker.Contains(name) {
+		s := found[full]
+		if before, wasThere := p.found[full]; wasThere && before.stamp == s.stamp && !t.own()[c.relative(full)] {
 			continue
 		}
-		if f, err := c.tree.look(candidate{name: c.tree.name(full), status: &s}, file{}); err == nil {
-			list.Files = append(list.Files, cache.File{Name: name, Mode: s.mode, Hash: c.saltedHash(f)})
+		if f, err := c.tree.look(candidate{name: c.tree.name(full), status: &s}, file{}); err == nil && f.name != "" {
+			written = append(written, f)
+		}
+	}
+	c.listWritten(p.job.Task, written)
+}
+
+// listWritten keeps a note that these files are a task's, for as long as they stay the same.
+func (c *Checker) listWritten(t *plan.Task, files []file) {
+	list := &cache.Result{Key: c.writtenKey(t), Rejected: true}
+	for _, f := range files {
+		if name := c.relative(f.name); !c.Masker.Contains(name) {
+			list.Files = append(list.Files, cache.File{Name: name, Hash: c.saltedHash(f)})
 		}
 	}
 	c.Cache.Put(list, nil)
@@ -94,7 +104,7 @@ func (c *Checker) saltedHash(f file) [16]byte {
 	return xxh3.Uint128{Lo: uint64(c.salted(f.identity().String()))}.Bytes()
 }
 
-// ownNames returns the names in a task's last result, and those that noteWritten has listed and nobody has changed since.
+// ownNames returns the names in a task's last result, and those that listWritten has listed and nobody has changed since.
 func (c *Checker) ownNames(t *plan.Task, last *state) map[string]bool {
 	names := c.namesIn(last)
 	list := c.Cache.Local(c.writtenKey(t))

@@ -22,7 +22,9 @@ func openFolder(full string) (folder, error) {
 	return folder(fd), err
 }
 
-func (f folder) stat(name string, keepsLink bool) (status, error) { return statAt(int(f), name, keepsLink) }
+func (f folder) stat(name string, keepsLink bool) (status, error) {
+	return statAt(int(f), name, keepsLink)
+}
 
 func (f folder) close() { _ = unix.Close(int(f)) }
 

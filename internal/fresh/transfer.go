@@ -66,7 +66,9 @@ func (c *Checker) Fetch(ctx context.Context, made Generated) error {
 		return errors.New("they cannot be had from the shared cache")
 	}
 	defer content.Close()
-	return unpacking.unpack(content)
+	err = unpacking.unpack(content)
+	c.listWritten(made.Task, unpacking.outputs) // so that the next run's may take their place
+	return err
 }
 
 // obtain has the files of a task fetched, unless another job has just done so, and returns why they are still not right, or nil.

@@ -39,8 +39,8 @@ type Command struct {
 
 	// Server marks a command that runs until it is stopped. It waits for no other, and leaves nothing in the background.
 	Server bool
-	// Started, if set, is called once there is a process.
-	Started func()
+	// Started, if set, is called once there is a process, and Exited when that has gone. Its children may take longer.
+	Started, Exited func()
 	// Requests makes it a server, and is its stdin.
 	Requests *os.File
 }

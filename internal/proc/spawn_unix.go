@@ -122,6 +122,9 @@ func (p *Processes) wait(ctx context.Context, l *launch) error {
 		pidfd = openPidfd(l.pid)
 	}
 	err := reap(l.pid, pidfd)
+	if l.Exited != nil {
+		l.Exited()
+	}
 	if exit, ok := errors.AsType[*ExitError](err); ok && l.Terminal && exit.Code == 128+int(syscall.SIGINT) {
 		select {
 		case <-ctx.Done():

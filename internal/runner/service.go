@@ -134,6 +134,7 @@ func (r *Runner) launch(v *service, t *plan.Task, secrets []string) {
 	v.died, die = context.WithCancel(context.Background())
 	v.started, v.finished = make(chan bool, 1), make(chan struct{})
 	command.Started = func() { v.started <- true }
+	command.Exited = func() { v.exited.Store(true) }
 	services.add(v)
 	go func() {
 		defer close(v.finished)
@@ -300,6 +301,12 @@ func (r *Runner) whileServed(ctx context.Context, job *scheduler.Job, out *sched
 		return
 	}
 	_ = timing.Sleep(served, deathDelay)
+	if at := slices.IndexFunc(needed, func(v *service) bool { return v.exited.Load() }); at >= 0 {
+		select { // how it ended is known once its children have been stopped
+		case <-needed[at].ended.Done():
+		case <-served.Done():
+		}
+	}
 	if at := slices.IndexFunc(needed, isLost); at >= 0 {
 		out.Lost, out.Skip = needed[at].lost, false
 		out.Err = fmt.Errorf("the service %s ended", out.Lost.Task)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/dagrun/internal/proc"
@@ -57,7 +58,9 @@ type service struct {
 	// started yields true once there is a process, and is closed when there is none.
 	started chan bool
 	cancel  context.CancelFunc
-	// ended is done once the process has gone. died is done before that if it ended by itself, and lost then says how.
+	// exited says that its own process has gone.
+	exited atomic.Bool
+	// ended is done once its children have too. died is done before that if it ended by itself, and lost then says how.
 	ended, died context.Context
 	lost        *scheduler.TaskError
 	// tail is an excerpt of its output, once it has ended. finished is closed when nothing is left to do for it.
