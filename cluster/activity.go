@@ -153,7 +153,7 @@ func lockFolder(ctx context.Context, local *runner.Runner, t *plan.Task) (unlock
 
 // refuse says why this worker's files are not the run's, and which other workers the job could go to.
 func (a *assignment) refuse(ctx context.Context, why string) error {
-	others, err := a.workers(ctx, queueOf(&a.Job))
+	others, err := a.allWorkers(ctx, queueOf(&a.Job))
 	if err != nil {
 		return fmt.Errorf("%s, and the other workers cannot be listed: %w", why, err)
 	}

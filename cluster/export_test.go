@@ -19,3 +19,6 @@ func Replay(history *historypb.History, logger log.Logger) error {
 	new(Cluster).registerWorkflows(replayer)
 	return replayer.ReplayWorkflowHistory(logger, history)
 }
+
+// AllWorkers is the method of that name.
+var AllWorkers = (*Cluster).allWorkers

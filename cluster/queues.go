@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
 )
 
 const (
@@ -56,6 +57,19 @@ func (c *Cluster) workers(ctx context.Context, queue string) (identities []strin
 		identities = append(identities, poller.GetIdentity())
 	}
 	return identities, err
+}
+
+// allWorkers is workers for every partition of a queue of jobs. A worker with few slots may take minutes to poll the first.
+// The server limits this call more, and an old one lacks it.
+func (c *Cluster) allWorkers(ctx context.Context, queue string) ([]string, error) {
+	identities, err := c.workers(ctx, queue)
+	state, _ := c.client.DescribeTaskQueueEnhanced(ctx, client.DescribeTaskQueueEnhancedOptions{
+		TaskQueue: taskQueue(c.name, queue), TaskQueueTypes: []client.TaskQueueType{client.TaskQueueTypeActivity}, ReportPollers: true,
+	})
+	for _, poller := range state.VersionsInfo[""].TypesInfo[client.TaskQueueTypeActivity].Pollers { //nolint:staticcheck // no other field has them
+		identities = append(identities, poller.Identity)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(identities))), err
 }
 
 // unserved says why these workers cannot serve a queue, or returns "".

@@ -17,7 +17,6 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/rogpeppe/go-internal/testscript"
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
@@ -141,8 +140,8 @@ func (r *rig) checkout(name string, files ...string) string {
 // awaitWorkers returns once the server lists so many workers on the default queue.
 func (r *rig) awaitWorkers(count int) {
 	eventually(r.t, "the workers", func() bool {
-		queue, _ := sharedServer(r.t).Client().DescribeTaskQueue(r.t.Context(), r.config.Name+".default", enums.TASK_QUEUE_TYPE_ACTIVITY)
-		return len(queue.GetPollers()) >= count
+		workers, _ := cluster.AllWorkers(r.Cluster, r.t.Context(), cluster.DefaultQueue)
+		return len(workers) >= count
 	})
 }
 
