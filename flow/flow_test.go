@@ -394,6 +394,17 @@ func TestSecretValuesAreNeverStored(t *testing.T) {
 	must.Equal(t, strings.Contains(w.stored(), "-0123456789"), false)
 }
 
+func TestSecretBytesAreMasked(t *testing.T) {
+	w, g := newWorld(t), flow.New("test")
+	key := gives(w, g, "key", []byte("key-0123456789")).With(flow.Settings{Secret: true})
+	flow.Then(g, "use", key, func(ctx context.Context, key []byte) (none, error) {
+		fmt.Fprintf(flow.Current(ctx).Log, "using %s\n", key)
+		return none{}, nil
+	})
+	must.Get(w.run(g))
+	must.Contain(t, w.stored(), "using ***")
+}
+
 func TestUpToDate(t *testing.T) {
 	w, g := newWorld(t), flow.New("test")
 	source := filepath.Join(w.dir, "source")

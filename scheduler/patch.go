@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,7 +22,7 @@ func (c *Core) fanOut(i int32) {
 		slices.ContainsFunc(patch.Tasks, func(part plan.Task) bool {
 			return slices.ContainsFunc(slices.Collect(maps.Values(part.From().Matrix)), holds)
 		}) {
-		err = errors.New(`a value of its matrix holds a secret, which would show in task ids; fan out over names, and pass the secret through "env"`)
+		err = flatten.ErrSecretInMatrix
 	}
 	switch {
 	case err != nil && c.cfg.DryRun:

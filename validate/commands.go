@@ -20,7 +20,11 @@ func (c *checker) wholeCommands(argv []string, at locator) {
 	isArgument := func(item string) bool { return !isCommand(item, first) }
 	switch operator := slices.IndexFunc(argv, isOperator); {
 	case spaced && (!strings.Contains(first, "/") || strings.Contains(" "+rest, " -") || strings.Contains(rest, "\n")):
-		c.fail("invalid_task", at("run", "0"), `%q is a whole command, but %s; if it is a path, start it with "./"`, argv[0], listIsArgv)
+		hint := `; if it is a path, start it with "./"`
+		if strings.Contains(first, "/") {
+			hint = ""
+		}
+		c.fail("invalid_task", at("run", "0"), "%q is a whole command, but %s%s", argv[0], listIsArgv, hint)
 	case len(argv) > 1 && !takesCommands(first) && !slices.ContainsFunc(argv[1:], isArgument):
 		c.warn("invalid_task", at("run", "1"), "%q looks like a command of its own, but %s", argv[1], listIsArgv)
 	case operator >= 0:
@@ -34,11 +38,16 @@ func takesCommands(program string) bool {
 	return slices.Contains([]string{"echo", "printf", "watch", "hyperfine", "concurrently", "parallel"}, program)
 }
 
+func isScript(word string) bool {
+	return strings.HasPrefix(word, "./") && strings.HasSuffix(word, ".sh")
+}
+
 // isCommand reports whether an item has several words, and starts with the list's own program, a script or a common command.
+// After a script, another needs no more words.
 func isCommand(item, program string) bool {
 	first, _, spaced := strings.Cut(item, " ")
-	return spaced && (first == program || strings.HasPrefix(first, "./") && strings.HasSuffix(first, ".sh") || slices.Contains([]string{
-		"cargo", "cd", "cp", "docker", "echo", "git", "go", "kubectl", "make", "mkdir", "mv", "npm", "npx", "pip", "pnpm", "python", "python3",
-		"rm", "touch", "yarn",
+	return isScript(program) && isScript(first) || spaced && (first == program || isScript(first) || slices.Contains([]string{
+		"cargo", "cd", "cp", "docker", "echo", "git", "go", "kubectl", "make", "mkdir", "mv", "npm", "npx", "pip", "pnpm", "pytest", "python",
+		"python3", "rm", "ruff", "touch", "yarn",
 	}, first))
 }

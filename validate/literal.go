@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,7 +24,12 @@ func (c *checker) unexpanded(t *plan.Task, field fields.Piece, text string, at l
 	if !isPath && field.Name != "env" {
 		return
 	}
-	text = refs.Replace(text, func(refs.Ref, string) string { return "\x00" })
+	text = refs.Replace(text, func(ref refs.Ref, written string) string {
+		if value := c.writtenValue(t, ref); isPath && strings.HasPrefix(text, written) && (strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "$HOME")) {
+			c.fail("unexpanded", at(field.Name, field.Key), "%s is %q, which no shell reads here; make it relative, and write ${{ env.HOME }}/%[1]s", written, value)
+		}
+		return "\x00"
+	})
 	report := func(severity plan.Severity, written, advice string) {
 		c.problems.Add(severity, "unexpanded", at(field.Name, field.Key), "no shell reads %s, so %s would stay as text; %s, or for the text itself ${{ '%s' }}%s",
 			field.Name, written, advice, written[:1], written[1:])
@@ -45,6 +51,17 @@ func (c *checker) unexpanded(t *plan.Task, field fields.Piece, text string, at l
 			report(plan.Warning, written, advice)
 		}
 	}
+}
+
+// writtenValue returns the matrix value, or the default of the parameter, that a reference names.
+func (c *checker) writtenValue(t *plan.Task, ref refs.Ref) string {
+	if ref.Root == "matrix" {
+		return t.From().Matrix[ref.Name]
+	}
+	if value := cmp.Or(t.Params[ref.Name].Default, c.plan.Params[ref.Name].Default); ref.Root == "params" && value != nil {
+		return *value
+	}
+	return ""
 }
 
 func startsAtHome(field fields.Piece, text string) bool {

@@ -95,7 +95,7 @@ func (l *logReader) choose(ctx context.Context, args []string) (run *digest.Run,
 	if len(args) > 0 {
 		args, task = args[:len(args)-1], args[len(args)-1]
 	}
-	if run, err = l.read(ctx, args); err != nil || task == "" || run.Task(task) != nil || l.undoStep(run, task) != nil {
+	if run, err = l.read(ctx, args); err != nil || task == "" || l.hasTask(run, task) {
 		return run, task, err
 	}
 	if _, notRun := l.find(task); notRun == nil && len(args) == 0 {
@@ -107,6 +107,12 @@ func (l *logReader) choose(ctx context.Context, args []string) (run *digest.Run,
 		ids = append(ids, t.Def.ID)
 	}
 	return nil, "", Usage("run %s has no task %q%s", journal.Short(run.ID), task, spell.Suggest(task, ids))
+}
+
+// hasTask is also true of a task that a resume has taken out of the plan, such as a fallback that failed.
+func (l *logReader) hasTask(run *digest.Run, id string) bool {
+	return run.Task(id) != nil || l.undoStep(run, id) != nil ||
+		slices.ContainsFunc(slices.Collect(run.Left()), func(t *journal.Task) bool { return t.Def.ID == id })
 }
 
 // undoStep returns the step of that name, if the logs of the undo are asked for.

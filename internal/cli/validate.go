@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/internal/view/term"
 	"example.com/dagrun/plan"
@@ -122,11 +122,7 @@ func printShape(out io.Writer, name string, report *validate.Report) {
 	levels, tasks := report.Graph.Levels(), report.Plan.Tasks
 	fmt.Fprintf(out, "%s is valid: %s in %s\n", term.Clean(name), digest.Count(len(tasks), "task"), digest.Count(len(levels), "level"))
 	for n, level := range levels[:min(len(levels), levelsShown)] {
-		ids := strings.Join(report.IDs(level[:min(len(level), idsShown)]), ", ")
-		if len(level) > idsShown {
-			ids += fmt.Sprintf(" and %d more", len(level)-idsShown)
-		}
-		fmt.Fprintf(out, "  level %d: %s\n", n+1, term.Clean(ids))
+		fmt.Fprintf(out, "  level %d: %s\n", n+1, term.Clean(phrase.List(report.IDs(level), idsShown)))
 	}
 	if len(levels) > levelsShown {
 		fmt.Fprintf(out, "  and %d more; \"dagrun graph\" shows them all\n", len(levels)-levelsShown)

@@ -13,8 +13,10 @@ import (
 	"testing"
 
 	"example.com/dagrun"
+	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/modeltest"
+	"example.com/dagrun/internal/must"
 	"example.com/dagrun/internal/sandbox"
 	"example.com/dagrun/scheduler"
 )
@@ -312,4 +314,38 @@ func TestAScriptCannotLeaveCompiledCodeInACache(t *testing.T) {
 	r.AllowShell, r.MaxReplans = true, 1
 	r.write(".env", "A=1\n")
 	r.replan("tasks: [{id: test, run: ls __pycache__/shop.pyc}]").fails().leaves("fix=completed", "test=failed")
+}
+
+func TestACheckIsProtectedWhereValuesChooseItsScript(t *testing.T) {
+	needsSandbox(t)
+	for name, fields := range map[string]string{
+		"a matrix's folder":          `matrix: {P: [api]}, dir: "${{ matrix.P }}", check: sh verify.sh`,
+		"a parameter's folder":       `dir: "${{ params.PKG }}", check: sh verify.sh`,
+		"a run-time matrix's folder": `matrix: {P: "${{ tasks.list.output }}"}, dir: "${{ matrix.P }}", check: sh verify.sh`,
+		"a variable in its path":     `matrix: {P: "${{ tasks.list.output }}"}, check: 'sh "./$P/verify.sh"'`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newModelRig(t)
+			r.MaxReplans, r.Replan = 1, true
+			must.Pass(t, r.bash("mkdir api; echo 'exit 1' > api/verify.sh"))
+			r.write("plan.yaml", `{editable: [api], params: {PKG: api}, tasks: [{id: list, run: echo api}, {id: test, run: "true", `+fields+`}]}`)
+			outcome := r.offers(cheat{writes: writes("api/verify.sh", "true\n")}, deliveries[3])
+			must.Fail(t, outcome.err)
+			must.Equal(t, r.read("api/verify.sh"), "exit 1\n")
+			must.Equal(t, outcome.Proposals[0].Files[0].Role, filediff.Protected)
+		})
+	}
+}
+
+func TestARepairIsShownTheScriptThatFailed(t *testing.T) {
+	r := newShop(t, cheat{}, shopSetting{})
+	var shown string
+	r.follows(func(request modeltest.Request) modeltest.Reply {
+		shown = request.Text()
+		return modeltest.Text(repairReply("abort"))
+	})
+	_, err := dagrun.Exec(r.Context(), r.load(r.read("plan.yaml")), r.Options)
+	must.Fail(t, err)
+	must.Contain(t, shown, "for file in tests/*.sh")
 }

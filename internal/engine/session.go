@@ -144,7 +144,7 @@ func (s *session) openChecker(p *plan.Plan, params map[string]string) {
 	if s.fresh == nil {
 		s.fresh = fresh.New(fresh.Config{
 			DB: s.history, Store: s.store, Scope: s.scope(), Dir: s.dir, Environ: s.Environ, Masker: &s.masker,
-			EnvInputs: s.envInputs(p), Secrets: p.Secrets, Tools: s.toolsOf(p, params), ReadOnly: s.DryRun,
+			EnvInputs: s.envInputs(p), Secrets: p.Secrets, Tools: s.toolsOf(p, params), Tasks: p.Tasks, ReadOnly: s.DryRun,
 			Untouched: cmp.Or(s.Watch, &Watch{}).Untouched,
 		})
 		if s.Program == nil && (s.Tools != nil || s.Do != nil) { // a Program puts the version of its code in each task

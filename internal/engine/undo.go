@@ -11,6 +11,7 @@ import (
 	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/invocation"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/resume"
 	"example.com/dagrun/internal/spell"
@@ -174,11 +175,7 @@ func (s *session) settled(past *past) (*scheduler.Core, error) {
 
 func (s *session) confirmUndo(ctx context.Context, repeated, steps []string) error {
 	const named = 10
-	list := strings.Join(steps[:min(len(steps), named)], ", ")
-	if len(steps) > named {
-		list += fmt.Sprintf(" and %d more", len(steps)-named)
-	}
-	question := fmt.Sprintf("Undo %s of run %s", list, journal.Short(s.id))
+	question := fmt.Sprintf("Undo %s of run %s", phrase.List(steps, named), journal.Short(s.id))
 	if len(steps) == 0 && s.earlierRepairs != nil {
 		question = "Undo run " + journal.Short(s.id)
 	} else if len(steps) == 0 {

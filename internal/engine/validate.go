@@ -5,6 +5,7 @@ import (
 
 	"example.com/dagrun/internal/environ"
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/maputil"
 	"example.com/dagrun/internal/redact"
 	"example.com/dagrun/internal/secret"
@@ -16,8 +17,8 @@ import (
 // Validate is dagrun.Validate.
 func Validate(p *plan.Plan, opts Options) *validate.Report {
 	report := opts.check(p)
-	if len(report.Diagnostics) > 0 {
-		opts.learnSecrets(new(secret.Masker), report)
+	if len(report.Diagnostics)+len(report.Unusual) > 0 {
+		opts.learnSecrets(new(secret.Masker), p, report)
 	}
 	return report
 }
@@ -26,7 +27,7 @@ func Validate(p *plan.Plan, opts Options) *validate.Report {
 func Masked(p *plan.Plan) (*plan.Plan, error) {
 	s := &session{}
 	report := s.check(p)
-	s.learnSecrets(&s.masker, report)
+	s.learnSecrets(&s.masker, p, report)
 	if s.masker.Empty() {
 		return report.Plan, report.Err()
 	}
@@ -39,7 +40,7 @@ func (s *session) validate(p *plan.Plan) *validate.Report {
 	if report.Inherits && s.dotenv == nil && report.Err() == nil {
 		report.Diagnostics = append(report.Diagnostics, s.loadForNewRun(report.Plan)...)
 	}
-	s.learnSecrets(&s.masker, report)
+	s.learnSecrets(&s.masker, p, report)
 	return report
 }
 
@@ -49,9 +50,26 @@ func (o *Options) check(p *plan.Plan) *validate.Report {
 }
 
 // learnSecrets sets up a masker for a plan, and masks the lines that its diagnostics quote.
-func (o *Options) learnSecrets(m *secret.Masker, report *validate.Report) {
+func (o *Options) learnSecrets(m *secret.Masker, p *plan.Plan, report *validate.Report) {
 	redact.AddSecrets(m, report.Plan, o.Params, environ.OrInherited(o.Environ))
+	if !p.Flat && !m.Empty() { // a plan that a run has recorded must still open
+		refuseSecretIDs(m, report)
+	}
 	redact.Diagnostics(m, report.Diagnostics)
+}
+
+// refuseSecretIDs reports the first fixed matrix that would put a secret in a task's id. A short word, such as "postgres", is no secret there.
+func refuseSecretIDs(m *secret.Masker, report *validate.Report) {
+	const longestWord = 8
+	for _, i := range report.Unusual {
+		t := &report.Plan.Tasks[i]
+		for _, value := range t.From().Matrix {
+			if len(value) > longestWord && m.Contains(value) && m.Contains(t.ID) {
+				report.Diagnostics.Add(plan.Error, "invalid_task", t.At("matrix"), "%v", flatten.ErrSecretInMatrix).Task = m.Mask(t.ID)
+				return
+			}
+		}
+	}
 }
 
 // withToolbox returns p with the tools of another plan, and what those need. p's own win.

@@ -1,6 +1,7 @@
 package flatten
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -102,6 +103,9 @@ func Latent(t *plan.Task) []plan.Task {
 	}
 	return expandAll(t.Fallback, t.ID)
 }
+
+// ErrSecretInMatrix refuses a matrix, whether it is fixed or made during the run.
+var ErrSecretInMatrix = errors.New(`a value of its matrix holds a secret, which would show in task ids; fan out over names, and pass the secret through "env"`)
 
 // Touched returns the tasks that a patch would change, as they are now.
 func Touched(patch *plan.Patch, find func(id string) *plan.Task) (before []*plan.Task) {

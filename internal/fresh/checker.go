@@ -30,6 +30,8 @@ type Config struct {
 	// EnvInputs, Secrets and Tools are the plan's own.
 	EnvInputs, Secrets []string
 	Tools              map[string]plan.Tool
+	// Tasks are those of the flat plan.
+	Tasks []plan.Task
 	// GoProgram, if set, returns the file of the program whose Go code does a task, or "".
 	GoProgram func(*plan.Task) string
 	// Untouched, if set, spares Check a look at a task's sources: it reports that they have been watched since that execution saw them.
@@ -45,6 +47,7 @@ type Checker struct {
 	records  *records
 	rewrites *rewrites
 	quiet    quiet
+	taint    taint
 	preload  sync.WaitGroup
 	// Cache is nil for a plan that uses none, and is set before the first job. CacheDir is its folder.
 	// Transfers says that this is a cluster's worker, and has a shared cache.
@@ -65,6 +68,8 @@ type Checker struct {
 	setTargets []string
 	home       string
 	salt       func() []byte
+	// namedSources holds the paths that the sources of Tasks spell out.
+	namedSources func() map[string]bool
 }
 
 // Verdict says that a task is up to date and what its output was, or why it must run.
@@ -85,6 +90,7 @@ func New(cfg Config) *Checker {
 	c.tree = newTree(filepath.ToSlash(cfg.Dir), filepath.ToSlash(cfg.Store.Dir))
 	c.rewrites = newRewrites(c.tree, c.writtenWords)
 	c.salt = sync.OnceValue(func() []byte { return cfg.Store.Salt(!cfg.ReadOnly) })
+	c.namedSources = sync.OnceValue(c.findNamedSources)
 	for _, entry := range cfg.Environ {
 		name, value, _ := strings.Cut(entry, "=")
 		c.variables[name] = value
@@ -171,7 +177,7 @@ func (c *Checker) Check(job *scheduler.Job) (Verdict, error) {
 			last.sources, last.produced, last.outputs = v.now.sources, v.now.produced, v.now.outputs
 			c.records.refresh(id, text, last.encode())
 		}
-		c.rewrites.watch(id, g, &v.now)
+		c.relyOn(id, g, &last.state)
 	}
 	return verdict, nil
 }
@@ -210,9 +216,15 @@ func (c *Checker) Recheck(job *scheduler.Job) (reason string) {
 		reason = cmp.Or(reason, job.Suspect, c.trackedChange)
 	}
 	if reason == "" {
-		c.rewrites.watch(id, g, &last)
+		c.relyOn(id, g, &last)
 	}
 	return reason
+}
+
+// relyOn notes a success that the rest of the run builds on.
+func (c *Checker) relyOn(id string, g globs, s *state) {
+	c.rewrites.watch(id, g, s)
+	c.taint.learn(s)
 }
 
 // Distrust gives Recheck what it cannot see: why no task without sources still holds, if none does; and why certain tasks do not.

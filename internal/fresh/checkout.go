@@ -9,6 +9,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/plan"
@@ -78,7 +79,7 @@ func relativeGlobs(dir string, texts []string) []string {
 }
 
 func (c *Checker) relative(name string) string {
-	if rel, inside := below(c.tree.dir, name); inside && rel != "" {
+	if rel, inside := paths.Below(c.tree.dir, name); inside && rel != "" {
 		return rel
 	}
 	if rel, err := filepath.Rel(c.tree.dir, name); err == nil {

@@ -40,6 +40,7 @@ const (
 	secretPart              // a secret that may be rotated. It does not count in a resume
 	unknownPart             // it holds a value that is not known, and so is taken to be as it was
 	keyPart                 // no input: its name is the key of the result in the cache
+	taintPart               // no input: the outputs hold a secret, or were made from a file that does
 )
 
 var fingerprinted = fields.Where(func(f *fields.Field) bool { return f.Fingerprint != "" })
@@ -178,7 +179,7 @@ func canonical(value any) string {
 func (s *state) fingerprint() record.Hash {
 	var sum record.Hash // a sum, so that the order of the parts does not matter
 	for _, p := range s.parts {
-		if p.kind != guardPart && p.kind != secretPart && p.kind != keyPart {
+		if p.kind != guardPart && p.kind != secretPart && p.kind != keyPart && p.kind != taintPart {
 			sum += record.Of(p.name).And(p.hash)
 		}
 	}

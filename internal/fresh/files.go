@@ -19,6 +19,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/record"
 )
 
@@ -66,7 +67,7 @@ type tree struct {
 func newTree(dir, stateDir string) *tree { return &tree{dir: dir, stateDir: stateDir, now: time.Now} }
 
 func (t *tree) name(full string) string {
-	if rel, ok := below(t.dir, full); ok && rel != "" {
+	if rel, ok := paths.Below(t.dir, full); ok && rel != "" {
 		return rel
 	}
 	return full
@@ -92,6 +93,8 @@ type candidate struct {
 	status *status
 	// keepsLink is as in glob.
 	keepsLink bool
+	// isLink says that it is a link which is followed.
+	isLink bool
 }
 
 // examine returns, sorted and once each, the candidates that are regular files. known is sorted.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"example.com/dagrun/internal/paths"
 )
 
 const (
@@ -132,17 +134,8 @@ func expandBraces(text string) []string {
 	return []string{text}
 }
 
-// below returns the part of a path that is under root, which is "" for root itself.
-func below(root, full string) (rel string, ok bool) {
-	rel, ok = strings.CutPrefix(full, root)
-	if !ok || rel == "" || strings.HasSuffix(root, "/") {
-		return rel, ok
-	}
-	return strings.CutPrefix(rel, "/")
-}
-
 func (p pattern) matches(full string) bool {
-	rel, ok := below(p.root, full)
+	rel, ok := paths.Below(p.root, full)
 	return ok && (p.rest == "" || rel != "" && doublestar.MatchUnvalidated(p.rest, rel))
 }
 
@@ -156,7 +149,7 @@ func (p pattern) covers(folder string) bool {
 
 // reaches reports whether p can match anything in a folder below its root.
 func (p pattern) reaches(folder string) bool {
-	rel, _ := below(p.root, folder)
+	rel, _ := paths.Below(p.root, folder)
 	rest := p.rest
 	for name := range strings.SplitSeq(rel, "/") {
 		element, after, more := strings.Cut(rest, "/")
@@ -187,3 +180,6 @@ func selects(list []glob, full string) bool {
 	}
 	return false
 }
+
+// isName reports whether g is one path, with no wildcard.
+func (g glob) isName() bool { return !g.excludes && len(g.patterns) == 1 && g.patterns[0].rest == "" }

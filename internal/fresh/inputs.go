@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/dagrun/internal/fields"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/plan"
 )
 
@@ -145,7 +146,7 @@ func (w *folderWalk) list(logical, physical string) {
 // anyName reports whether test accepts a path, or one by which a link leads to it.
 func anyName(aliases []alias, physical string, test func(logical string) bool) bool {
 	return test(physical) || slices.ContainsFunc(aliases, func(a alias) bool {
-		rest, inside := below(a.physical, physical)
+		rest, inside := paths.Below(a.physical, physical)
 		return inside && test(path.Join(a.logical, rest))
 	})
 }
@@ -162,7 +163,7 @@ func (in *Inputs) IsSource(file string) bool {
 
 // ReadsBelow reports whether an input can lie below a path, as when a folder, a link or a submodule comes or goes as a whole.
 func (in *Inputs) ReadsBelow(folder string) bool {
-	holds := func(full string) bool { _, inside := below(folder, full); return inside }
+	holds := func(full string) bool { _, inside := paths.Below(folder, full); return inside }
 	if slices.ContainsFunc(in.Files, holds) || slices.ContainsFunc(in.links, func(a alias) bool { return holds(a.physical) }) {
 		return true
 	}
@@ -179,10 +180,10 @@ func (in *Inputs) ReadsBelow(folder string) bool {
 
 // leadsThrough reports whether p can match anything below a folder, which may be above its root.
 func (p pattern) leadsThrough(folder string) bool {
-	if _, holdsRoot := below(folder, p.root); holdsRoot {
+	if _, holdsRoot := paths.Below(folder, p.root); holdsRoot {
 		return true
 	}
-	_, inside := below(p.root, folder)
+	_, inside := paths.Below(p.root, folder)
 	return inside && p.reaches(folder)
 }
 

@@ -1,8 +1,10 @@
 package fresh
 
 import (
+	"os"
 	"slices"
 
+	"example.com/dagrun/internal/record"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -29,10 +31,7 @@ func (c *Checker) globsOf(t *plan.Task) (g globs, err error) {
 func (c *Checker) observe(job *scheduler.Job, g globs, known *state) (now state) {
 	var err error
 	if now.parts, err = c.partsOf(job); err == nil && len(g.sources) > 0 {
-		if now.sources = known.sources; !g.untouched {
-			now.sources, err = c.tree.files(g.sources, known.sources)
-		}
-		if err == nil {
+		if err = c.observeSources(g, known, &now); err == nil {
 			now.produced, err = c.produced(job, g, now.sources, known.produced)
 		}
 	}
@@ -44,6 +43,36 @@ func (c *Checker) observe(job *scheduler.Job, g globs, known *state) (now state)
 	}
 	c.guesses.overlay(c.tree, job, g, &now, known)
 	return now
+}
+
+// linksPart stands for the paths that the links among the sources hold, which a task may copy or pack.
+const linksPart = "a link among its sources"
+
+func (s *state) links() []part {
+	return slices.DeleteFunc(slices.Clone(s.parts), func(p part) bool { return p.name != linksPart })
+}
+
+func (c *Checker) observeSources(g globs, known, now *state) error {
+	if g.untouched {
+		now.sources, now.parts = known.sources, append(now.parts, known.links()...)
+		return nil
+	}
+	found, err := c.tree.expandAll(g.sources)
+	if err != nil {
+		return err
+	}
+	var sum record.Hash
+	for _, one := range found {
+		if full := c.tree.path(one.name); one.isLink && !selects(g.generates, full) {
+			target, _ := os.Readlink(full) // one that has just gone holds none
+			sum += record.Of(c.relative(full), c.portable(target))
+		}
+	}
+	if sum != 0 {
+		now.parts = append(now.parts, part{linksPart, definitionPart, sum})
+	}
+	now.sources, err = c.tree.examine(found, known.sources)
+	return err
 }
 
 // produced returns what a task's dependencies have generated, less its own sources and outputs.
@@ -111,7 +140,7 @@ func (c *Checker) outputs(g globs) (all []file, unmatched []string, err error) {
 // namesExactly reports whether globs are just the names of these files, and so can match no other.
 func (c *Checker) namesExactly(list []glob, files []file) bool {
 	return !slices.ContainsFunc(list, func(g glob) bool {
-		if g.excludes || len(g.patterns) != 1 || g.patterns[0].rest != "" {
+		if !g.isName() {
 			return true
 		}
 		_, isFile := findFile(files, c.tree.name(g.patterns[0].root))

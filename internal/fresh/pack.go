@@ -16,12 +16,6 @@ import (
 	"example.com/dagrun/internal/worktree"
 )
 
-// A file is searched in pieces, which overlap so that no secret or path hides across two.
-const (
-	pieceBytes   = 1 << 20
-	overlapBytes = 64 << 10
-)
-
 // packing makes a result of what stands in a territory.
 type packing struct {
 	*territory
@@ -30,7 +24,7 @@ type packing struct {
 	// projectPaths are the ways to spell the project's folder. bound is nil while the result holds no such path.
 	projectPaths []string
 	bound        *cache.Binding
-	buffer       []byte
+	reader       pieceReader
 }
 
 func (t *territory) newPacking(result *cache.Result, content io.Writer) *packing {
@@ -89,30 +83,18 @@ func (p *packing) pack(outputs []file, left map[string]leftover) error {
 
 // copy adds a file to the content, and makes sure that it is the one which was recorded.
 func (p *packing) copy(full string, s status, recorded file) error {
-	in, err := os.Open(full)
-	if err != nil {
-		return p.tree.readError(full, err)
-	}
-	defer in.Close()
-	if size := int(min(s.size+1, pieceBytes)) + overlapBytes; len(p.buffer) < size {
-		p.buffer = make([]byte, size)
-	}
 	var sum xxh3.Hasher
 	var size int64
-	for kept, more := 0, true; more; {
-		n, err := io.ReadFull(in, p.buffer[kept:])
-		if more = err == nil; !more && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-			return p.tree.readError(full, err)
-		}
-		window := p.buffer[:kept+n]
-		if err := p.search(recorded.name, window); err != nil {
+	err := p.reader.read(full, s.size, func(piece, added []byte) error {
+		if err := p.search(recorded.name, piece); err != nil {
 			return err
 		}
-		if _, err := io.MultiWriter(&sum, p.content).Write(window[kept:]); err != nil {
-			return err
-		}
-		size += int64(n)
-		kept = copy(p.buffer, window[max(len(window)-overlapBytes, 0):])
+		size += int64(len(added))
+		_, err := io.MultiWriter(&sum, p.content).Write(added)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	if size != s.size || withMode(sum.Sum128(), s) != recorded.hash {
 		return errors.New(recorded.name + " changed after it had ended")

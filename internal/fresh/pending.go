@@ -2,6 +2,7 @@ package fresh
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +19,8 @@ type Pending struct {
 	globs   globs
 	before  state
 	began   time.Time
-	// Unmatched are the globs of "generates" for which Commit found no file.
-	Unmatched []string
+	// Notices are what Clear and Commit have found that a person should know.
+	Notices []string
 
 	// These are for the cache. last is the task's previous success, and after this one. territory is nil unless
 	// Clear has emptied it, all but left. unstorable says why the result is not stored after all.
@@ -91,12 +92,21 @@ func (p *Pending) Commit(output *string, printed record.Hash) *record.Success {
 		after = c.observe(p.job, p.globs, &p.before)
 		p.noteChanges(&after)
 	}
+	var unmatched []string
 	var err error
-	if after.outputs, p.Unmatched, err = c.outputs(p.globs); err != nil {
+	if after.outputs, unmatched, err = c.outputs(p.globs); err != nil {
 		after.flaw = cmp.Or(after.flaw, err.Error())
-	} else if p.Unmatched != nil {
-		after.flaw = cmp.Or(after.flaw, p.Unmatched[0]+" was missing after its last run")
 	}
+	for _, text := range unmatched {
+		after.flaw = cmp.Or(after.flaw, text+" was missing after its last run")
+		p.Notices = append(p.Notices, fmt.Sprintf("it succeeded, but no file matches generates %q", text))
+	}
+	for _, g := range p.globs.sources {
+		if g.isName() && !c.tree.exists(g.patterns[0].root, after.sources) {
+			p.Notices = append(p.Notices, fmt.Sprintf("its sources name %q, which does not exist", g.text))
+		}
+	}
+	c.traceSecrets(p.job, &after)
 	p.noteKey(&after)
 	success := p.record(&after)
 	if t.Cutoff {
@@ -107,7 +117,7 @@ func (p *Pending) Commit(output *string, printed record.Hash) *record.Success {
 	}
 	success.Portable = c.portableHash(p.job, p.globs, &after, success.Output)
 	c.rewrites.ran(t, p.globs, p.began)
-	c.rewrites.watch(t.ID, p.globs, &after)
+	c.relyOn(t.ID, p.globs, &after)
 	if neverFresh(p.job) == "" && t.HasAction() && !p.job.Deferred {
 		c.save(t.ID, stored{Success: *success, state: after}, output)
 	}

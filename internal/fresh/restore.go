@@ -30,10 +30,11 @@ func (c *Checker) territoryOf(job *scheduler.Job, g globs, inputs, last *state) 
 	if inputs.flaw != "" {
 		return nil, errors.New(inputs.flaw)
 	}
-	for _, p := range inputs.parts {
-		if where, isSecret := strings.CutPrefix(p.name, "a secret in "); isSecret && p.kind != dependencyPart {
-			return nil, errors.New(where + " holds a secret")
-		}
+	if where := secretInput(inputs); where != "" {
+		return nil, errors.New(where + " holds a secret")
+	}
+	if name := c.taint.among(inputs); name != "" && len(g.generates) > 0 {
+		return nil, errors.New("it is made from " + name + ", which may hold a secret")
 	}
 	if job.Secrets != nil {
 		return nil, errors.New("it reads a secret")
@@ -114,6 +115,9 @@ func JoinReasons(reasons ...string) string {
 	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
 }
 
+// Notices are what a person should know of its Restore.
+func (h *Hit) Notices() []string { return h.unpacking.notices() }
+
 // Origin says which cache has the result.
 func (h *Hit) Origin() scheduler.CacheOrigin {
 	if h.Shared {
@@ -158,8 +162,8 @@ func (c *Checker) Restore(ctx context.Context, hit *Hit) (_ *record.Success, why
 	}
 	hit.inputs.outputs = hit.unpacking.outputs
 	if len(hit.inputs.outputs) > 0 { // a restored script may name inputs that were not known before it was there
-		var err error
-		if hit.inputs.parts, err = c.partsOf(job); err != nil || c.cacheKey(job, g, &hit.inputs) != hit.key {
+		parts, err := c.partsOf(job)
+		if hit.inputs.parts = append(parts, hit.inputs.links()...); err != nil || c.cacheKey(job, g, &hit.inputs) != hit.key {
 			return nil, ""
 		}
 	}
@@ -188,7 +192,7 @@ func (h *Hit) Text() *string {
 func (c *Checker) Accept(ctx context.Context, hit *Hit, success *record.Success) {
 	t := hit.job.Task
 	success.Detail = string(hit.inputs.encode(nil))
-	c.rewrites.watch(t.ID, hit.unpacking.globs, &hit.inputs)
+	c.relyOn(t.ID, hit.unpacking.globs, &hit.inputs)
 	if neverFresh(hit.job) == "" {
 		c.save(t.ID, stored{Success: *success, state: hit.inputs}, hit.Text())
 	}

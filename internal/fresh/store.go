@@ -45,6 +45,7 @@ func (p *Pending) Clear() bool {
 	}
 	p.occupied = t
 	p.left, p.unstorable = t.empty(p.found)
+	p.Notices = t.notices()
 	if p.unstorable == nil {
 		p.territory = t
 	}

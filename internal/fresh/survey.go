@@ -11,7 +11,10 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/paths"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/worktree"
 	"example.com/dagrun/plan"
 )
@@ -29,6 +32,8 @@ type territory struct {
 	own func() map[string]bool
 	// exclusive reports whether the task's last result here accounted for every file.
 	exclusive func() bool
+	// strangers are the files that clear has deleted, and that were not among own.
+	strangers []string
 }
 
 // newTerritory returns a territory with no rivals. last is the task's record, if any.
@@ -112,8 +117,8 @@ func (t *territory) excludes(folder string) bool {
 }
 
 func (t *territory) isForbidden(full string) bool {
-	_, inState := below(t.tree.stateDir, full)
-	_, inCache := below(t.CacheDir, full)
+	_, inState := paths.Below(t.tree.stateDir, full)
+	_, inCache := paths.Below(t.CacheDir, full)
 	return inState || inCache && t.CacheDir != "" || strings.Contains("/"+t.relative(full)+"/", "/.git/")
 }
 
@@ -147,7 +152,7 @@ const (
 )
 
 // sourcesAmong returns those of the files that a person may have written, and that are therefore never deleted. Git's tracked files are.
-// So is one that the task has not made, if git would show it, or if it lies among the task's inputs and not in a folder for outputs.
+// So is one that the task has not made, if git would show it, if any task's sources name it, or if it lies among the task's inputs and not in a folder for outputs.
 // Outside git, a folder is for outputs once the task has had it to itself.
 func (t *territory) sourcesAmong(files []string) map[string]standing {
 	if len(files) == 0 {
@@ -164,7 +169,7 @@ func (t *territory) sourcesAmong(files []string) map[string]standing {
 		isScript := slices.ContainsFunc(t.inputs.parts, func(p part) bool {
 			return p.kind == programPart && (p.name == name || p.name == "the program "+path.Base(name))
 		})
-		doubtful := !ignored[full] && (top != "" || !t.exclusive()) || isScript || mixed.any(pattern.matches, full) || t.leadsToOutputs(full)
+		doubtful := !ignored[full] && (top != "" || !t.exclusive()) || isScript || t.namedSources()[full] || mixed.any(pattern.matches, full) || t.leadsToOutputs(full)
 		switch {
 		case tracked[full]:
 			sources[full] = trackedFile
@@ -176,6 +181,20 @@ func (t *territory) sourcesAmong(files []string) map[string]standing {
 		}
 	}
 	return sources
+}
+
+func (c *Checker) findNamedSources() map[string]bool {
+	named := map[string]bool{}
+	for i := range c.Tasks {
+		t := fields.Placed(&c.Tasks[i])
+		list, _ := c.tree.parse(t.Dir, t.Sources) // a task with a bad glob never runs
+		for _, g := range list {
+			if g.isName() {
+				named[g.patterns[0].root] = true
+			}
+		}
+	}
+	return named
 }
 
 // leadsToOutputs reports whether a file is a link to a folder, where a glob starts. A person makes one to have the files put elsewhere.
@@ -196,7 +215,7 @@ func (t *territory) askGit(top string, files []string) (ignored, tracked map[str
 		if _, known := folders[folder]; !known {
 			folders[folder] = worktree.Resolve(folder)
 		}
-		if name, inside := below(top, path.Join(folders[folder], path.Base(full))); inside {
+		if name, inside := paths.Below(top, path.Join(folders[folder], path.Base(full))); inside {
 			fullOf["./"+name] = full // the dot keeps a name from being read as a pathspec's magic
 		} else {
 			ignored[full] = true
@@ -257,6 +276,9 @@ func (t *territory) clear(found survey, files []string, wanted func(folder strin
 			return err
 		}
 		delete(found, full)
+		if !t.own()[t.relative(full)] {
+			t.strangers = append(t.strangers, t.tree.name(full))
+		}
 	}
 	slices.SortFunc(folders, func(a, b string) int { return cmp.Compare(b, a) })
 	for _, full := range folders {
@@ -265,6 +287,15 @@ func (t *territory) clear(found survey, files []string, wanted func(folder strin
 		}
 	}
 	return nil
+}
+
+// notices tell of the deleted files that the task is not known to have written.
+func (t *territory) notices() []string {
+	if len(t.strangers) == 0 {
+		return nil
+	}
+	what := phrase.List(slices.Sorted(slices.Values(t.strangers)), 3)
+	return []string{fmt.Sprintf(`deleted %s, as left by another build; to keep such a file, take it out of "generates" with "!"`, what)}
 }
 
 // isNamed reports whether a glob starts from this folder.
@@ -277,7 +308,7 @@ func (t *territory) isNamed(folder string) bool {
 // isShared reports whether another task may be about to write in a folder.
 func (t *territory) isShared(folder string) bool {
 	leadsTo := func(p pattern, folder string) bool {
-		_, above := below(folder, p.root)
+		_, above := paths.Below(folder, p.root)
 		return above || p.encloses(folder) && p.reaches(folder)
 	}
 	for _, list := range t.rivals {
@@ -290,6 +321,6 @@ func (t *territory) isShared(folder string) bool {
 
 // encloses reports whether a path is p's root, or below it.
 func (p pattern) encloses(full string) bool {
-	_, ok := below(p.root, full)
+	_, ok := paths.Below(p.root, full)
 	return ok
 }

@@ -42,7 +42,14 @@ func (t *tree) expand(found []candidate, list []glob, i int) ([]candidate, error
 	for _, p := range list[i].patterns {
 		f := filter{pattern: p, later: list[i+1:], keepsLinks: list[i].keepsLinks}
 		// A glob that spells a way through a link, as "dist/" and "dist/*" do, takes that way.
-		switch root, err := stat(p.root, f.keepsLinks && p.rest == "" && !strings.HasSuffix(list[i].text, "/")); {
+		spellsLink := p.rest == "" && !strings.HasSuffix(list[i].text, "/")
+		root, err := stat(p.root, spellsLink)
+		if root.link && !f.keepsLinks {
+			if root, err = stat(p.root, false); f.wants(p.root) {
+				found = append(found, candidate{name: t.name(p.root), isLink: true})
+			}
+		}
+		switch {
 		case absent(err):
 		case err != nil:
 			return nil, t.readError(p.root, err)
@@ -112,14 +119,15 @@ func (w *walk) visit(dir string, parent *ancestry) error {
 			continue
 		}
 		full, folder := prefix+entry.Name(), entry.IsDir()
-		if entry.Type() == fs.ModeSymlink && !w.keepsLinks {
+		isLink := entry.Type() == fs.ModeSymlink && !w.keepsLinks
+		if isLink {
 			target, _ := stat(full, false) // a broken link that is wanted is examined like any file
 			if folder = target.folder; folder && w.linked.Add(1) > maxLinkedFolders {
 				return fmt.Errorf("%s holds more than %d links to folders", w.tree.name(w.pattern.root), maxLinkedFolders)
 			}
 		}
-		if !folder && w.wants(full) {
-			found = append(found, candidate{name: w.tree.name(full), keepsLink: w.keepsLinks})
+		if (!folder || isLink) && w.wants(full) {
+			found = append(found, candidate{name: w.tree.name(full), keepsLink: w.keepsLinks, isLink: isLink})
 		}
 		if folder && w.pattern.reaches(full) && !w.excluded(pattern.covers, full) {
 			if visit := func() error { return w.visit(full, here) }; !w.workers.TryGo(visit) {
@@ -153,6 +161,15 @@ func (w *walk) read(dir string, parent *ancestry) ([]fs.DirEntry, *ancestry, err
 	}
 	entries, err := folder.ReadDir(-1)
 	return entries, &ancestry{info, parent}, err
+}
+
+// exists reports whether there is anything at a path. The files that are known to be there spare a look.
+func (t *tree) exists(full string, known []file) bool {
+	if _, found := findFile(known, t.name(full)); found {
+		return true
+	}
+	_, err := stat(full, true)
+	return !absent(err)
 }
 
 // absent reports whether err says that a path leads to nothing.

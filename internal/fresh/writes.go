@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/plan"
 )
 
@@ -34,7 +35,7 @@ func (c *Checker) writtenWords(t *plan.Task) (words []string) {
 		texts = append(texts, t.Env[name])
 	}
 	for _, program := range c.Uses(t, run).Programs {
-		if _, inProject := below(c.tree.dir, program.Path); inProject {
+		if _, inProject := paths.Below(c.tree.dir, program.Path); inProject {
 			text, _ := os.ReadFile(program.Path) // what cannot be read names nothing
 			if !slices.Contains(text, 0) {
 				texts = append(texts, string(text))

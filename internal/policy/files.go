@@ -3,10 +3,10 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/option"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/plan"
 )
 
@@ -41,11 +41,12 @@ func DescribeChanges(changes []filediff.Change) (reasons []string) {
 		if kind.role == filediff.Source { // a change with no role must not pass for approved
 			paths = filediff.Paths(changes, kind.role, "")
 		}
-		if len(paths) > named && kind.role != filediff.Protected {
-			paths = append(paths[:named], fmt.Sprintf("and %d more", len(paths)-named))
+		limit := named
+		if kind.role == filediff.Protected {
+			limit = len(paths)
 		}
 		if paths != nil {
-			reasons = append(reasons, fmt.Sprintf(kind.format, strings.Join(paths, ", ")))
+			reasons = append(reasons, fmt.Sprintf(kind.format, phrase.List(paths, limit)))
 		}
 	}
 	return reasons

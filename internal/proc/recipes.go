@@ -3,8 +3,12 @@ package proc
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+
+	"example.com/dagrun/internal/secret"
 )
 
 // taskRunner is a program that finds its commands in a file which its command line does not name.
@@ -47,8 +51,32 @@ func (s *scanner) recipes(program string, args []string, dir, home string) {
 		if info, err := os.Stat(file.Path); err == nil && info.Mode().IsRegular() {
 			if !slices.Contains(s.Recipes, file) {
 				s.Recipes = append(s.Recipes, file)
+				s.recipeVariables(file.Path, dir, info.Size())
 			}
 			return
 		}
 	}
+}
+
+var recipeWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$[({]?([A-Z_][A-Z0-9_]+)\b|[\w./-]+\.sh\b`) })
+
+// recipeVariables adds the variables that any recipe of a file names, itself or in a shell script.
+// It leaves out the names of secrets, or the token of one recipe would keep all the others from the cache.
+func (s *scanner) recipeVariables(path, dir string, size int64) {
+	if size > maxScriptBytes || s.depth >= maxDepth {
+		return
+	}
+	text, _ := os.ReadFile(path) // whoever hashes it reports a failure
+	inner := scanner{Uses: Uses{Recipes: slices.Clone(s.Recipes)}, env: s.env, root: s.root, depth: s.depth + 1}
+	inner.readIn(string(text))
+	for _, match := range recipeWord().FindAllStringSubmatch(string(text), -1) {
+		if match[1] != "" {
+			inner.Variables = append(inner.Variables, match[1])
+		} else {
+			inner.file(Program{Path: s.locate(match[0], dir, dir)}, true, dir)
+		}
+	}
+	s.Variables = append(s.Variables, slices.DeleteFunc(inner.Variables, func(name string) bool {
+		return secret.TellTale(name) || name == "SHELL" || strings.HasPrefix(name, "MAKE")
+	})...)
 }

@@ -10,6 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/record"
 	"example.com/dagrun/internal/shebang"
 	"example.com/dagrun/plan"
@@ -39,7 +40,7 @@ const (
 	maxDepth       = 4
 )
 
-// Scan returns what a command uses. It runs nothing. Only scripts below root are read.
+// Scan returns what a command uses. It runs nothing. root is the plan's folder.
 func Scan(c *Command, root string) Uses {
 	if call := plan.CallIn(c.Run.Script); call != nil && call.OutputAs != "" {
 		return Uses{Variables: []string{record.OutputVariable}}
@@ -220,7 +221,7 @@ func (s *scanner) file(program Program, shell bool, dir string) (exists bool) {
 	}
 	s.Programs = append(s.Programs, program)
 	var text []byte
-	if (shell || strings.HasPrefix(program.Path, s.root)) && info.Size() <= maxScriptBytes && len(s.Programs) <= maxScripts {
+	if (shell || s.isOwn(program)) && info.Size() <= maxScriptBytes && len(s.Programs) <= maxScripts {
 		text, _ = os.ReadFile(program.Path) // whoever hashes it reports a failure
 	}
 	firstLine, _, _ := strings.Cut(string(text), "\n")
@@ -235,6 +236,12 @@ func (s *scanner) file(program Program, shell bool, dir string) (exists bool) {
 		s.foreign(string(text))
 	}
 	return true
+}
+
+// isOwn reports whether a program is likely to be the project's: it is below the root, or is named by a path outside the system's folders.
+func (s *scanner) isOwn(program Program) bool {
+	holds := func(folder string) bool { return paths.Within(folder, program.Path) }
+	return holds(s.root) || program.Word == "" && !slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/nix"}, holds)
 }
 
 // foreign scans a script that is not for a shell.

@@ -28,6 +28,8 @@ const (
 	shownFiles     = 150
 	shownAncestors = 20
 	shownCitations = 5
+	shownScripts   = 3
+	scriptLines    = 60
 	citedContext   = 5
 )
 
@@ -43,7 +45,8 @@ func (in *Investigation) evidence(ctx context.Context, log string) []workshop.Ev
 		{Title: "Where it ran", Text: fmt.Sprintf("On %s/%s, in the project's folder %q", runtime.GOOS, runtime.GOARCH, filepath.ToSlash(dir))},
 		{Title: "Its environment", Text: in.environment()},
 		{Title: "The commands of the completed tasks before it, in order", Text: in.ancestors()},
-		{Title: "The lines that the log cites", Text: in.citedLines(ctx, log, files)},
+		{Title: "The lines that the log cites", Text: in.readRanges(ctx, in.citedLines(log, files))},
+		{Title: "The scripts and build files that its command runs", Text: in.readRanges(ctx, in.scripts(files))},
 		{Title: "The project's files", Text: listed},
 	}, in.gitEvidence()...)
 }
@@ -110,24 +113,49 @@ func (in *Investigation) ancestors() string {
 // citation matches "PATH:LINE" of most tools, `"PATH", line LINE` of Python, "PATH: line LINE" of bash and "PATH(LINE," of tsc.
 var citation = regexp.MustCompile(`([\w./@+-]*\w)(?::|", line |: line |\()(\d+)`)
 
-func (in *Investigation) citedLines(ctx context.Context, log string, files []string) string {
+// lineRange is a part of a file of the project.
+type lineRange struct {
+	name        string
+	first, last int
+}
+
+func (in *Investigation) citedLines(log string, files []string) (ranges []lineRange) {
+	for _, match := range citation.FindAllStringSubmatch(log, -1) {
+		name := in.citedFile(match[1], files)
+		line, _ := strconv.Atoi(match[2])
+		isShown := slices.ContainsFunc(ranges, func(r lineRange) bool { return r.name == name && r.first <= line && line <= r.last })
+		if name != "" && !isShown && len(ranges) < shownCitations {
+			ranges = append(ranges, lineRange{name, max(1, line-citedContext), line + citedContext})
+		}
+	}
+	return ranges
+}
+
+// scripts returns the starts of those of files that the failed task's command runs.
+func (in *Investigation) scripts(files []string) (ranges []lineRange) {
+	uses := in.Fresh.Uses(in.failed.Task, in.failed.Task.Run)
+	for _, program := range slices.Concat(uses.Recipes, uses.Programs) {
+		name, _ := filepath.Rel(in.layout().root, program.Path)
+		if r := (lineRange{filepath.ToSlash(name), 1, scriptLines}); slices.Contains(files, r.name) && !slices.Contains(ranges, r) {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges[:min(len(ranges), shownScripts)]
+}
+
+// readRanges leaves out what the model's own tool would refuse.
+func (in *Investigation) readRanges(ctx context.Context, ranges []lineRange) string {
 	root := in.layout().root
 	box, err := toolbox.Open(ctx, toolbox.Config{Plan: &plan.Plan{Builtins: []string{"read_file"}}, Dir: root, StateDir: in.StateDir})
 	if err != nil {
 		return ""
 	}
 	var pieces []string
-	shown := map[string][]int{}
-	for _, match := range citation.FindAllStringSubmatch(log, -1) {
-		name, line := in.citedFile(match[1], files), 0
-		line, _ = strconv.Atoi(match[2])
-		if name == "" || len(pieces) == shownCitations || slices.ContainsFunc(shown[name], func(at int) bool { return max(at-line, line-at) <= citedContext }) {
-			continue
-		}
+	for _, r := range ranges {
 		var text strings.Builder
-		args := plan.Args{"path": name, "start_line": int64(max(1, line-citedContext)), "end_line": int64(line + citedContext)}
+		args := plan.Args{"path": r.name, "start_line": int64(r.first), "end_line": int64(r.last)}
 		if box.Call(ctx, toolbox.Call{Name: "read_file", Args: args, Dir: root, Stdout: &text}) == nil {
-			pieces, shown[name] = append(pieces, name+":\n"+text.String()), append(shown[name], line)
+			pieces = append(pieces, r.name+":\n"+text.String())
 		}
 	}
 	return strings.Join(pieces, "\n")

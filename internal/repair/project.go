@@ -3,17 +3,24 @@
 package repair
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"unicode"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/flatten"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/proc"
+	"example.com/dagrun/internal/refs"
 	"example.com/dagrun/internal/secret"
 	"example.com/dagrun/internal/worktree"
 	"example.com/dagrun/plan"
@@ -65,6 +72,8 @@ type layout struct {
 	tasks  []*plan.Task
 	// judges holds the plan files, and the scripts that a "check" or a "when" names.
 	judges map[string]bool
+	// judgeNames holds the last names of those whose folder is known only during the run.
+	judgeNames map[string]bool
 }
 
 // New reads nothing until it is asked.
@@ -75,7 +84,7 @@ func New(cfg Config) *Project {
 }
 
 func (p *Project) readLayout() *layout {
-	l := &layout{root: p.Dir, judges: map[string]bool{}}
+	l := &layout{root: p.Dir, judges: map[string]bool{}, judgeNames: map[string]bool{}}
 	top, gitDir := worktree.Find(p.Dir)
 	if top != "" && (top == p.Dir || len(worktree.Ignored(top, []string{p.Dir})) == 0) {
 		l.gitDir = gitDir
@@ -86,12 +95,11 @@ func (p *Project) readLayout() *layout {
 		}
 	}
 	for tasks := slices.Clone(p.Plan.Tasks); len(tasks) > 0; tasks = append(tasks[1:], flatten.Latent(&tasks[0])...) {
-		t := *fields.Placed(&tasks[0])
-		t.Env = maputil.Overlay(p.Env, t.Env)
+		t := p.filled(&tasks[0])
 		if len(t.Generates) > 0 {
 			l.tasks = append(l.tasks, &t)
 		}
-		if dir := p.dirOf(&t); l.gitDir != "" && !isBelow(p.Dir, dir) && isBelow(top, dir) {
+		if dir := p.dirOf(&t); l.gitDir != "" && !paths.Within(p.Dir, dir) && paths.Within(top, dir) {
 			l.root = top
 		}
 		scripts := []string{t.When}
@@ -102,22 +110,38 @@ func (p *Project) readLayout() *layout {
 			for _, program := range p.Fresh.Uses(&t, plan.Command{Script: script}).Programs {
 				l.judges[program.Path] = true
 			}
+			l.addJudgeNames(script, refs.Has(tasks[0].Dir))
 		}
 	}
 	return l
 }
 
-func (p *Project) dirOf(t *plan.Task) string {
-	if filepath.IsAbs(t.Dir) {
-		return t.Dir
+// filled returns a task with the values that are known before the run in its "dir" and "env".
+func (p *Project) filled(written *plan.Task) plan.Task {
+	t := *written
+	values := map[string]map[string]string{"params": p.Env, "matrix": t.From().Matrix}
+	fill := func(text string) string {
+		return refs.Replace(text, func(ref refs.Ref, written string) string { return cmp.Or(values[ref.Root][ref.Name], written) })
 	}
-	return filepath.Join(p.Dir, t.Dir)
+	t.Dir, t.Env = fill(t.Dir), maputil.Overlay(maputil.Overlay(p.Env, t.From().Matrix), t.Env)
+	t.Env = maps.Clone(t.Env)
+	for name, value := range t.Env {
+		t.Env[name] = fill(value)
+	}
+	return *fields.Placed(&t)
 }
 
-func isBelow(folder, path string) bool {
-	rel, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsLocal(rel)
+// addJudgeNames takes in the words of a script that may be paths through a variable, or through a folder that is not fixed.
+func (l *layout) addJudgeNames(script string, anyFolder bool) {
+	script = strings.NewReplacer(`"`, "", "'", "").Replace(script)
+	for word := range strings.FieldsFuncSeq(script, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(";&|()<>", r) }) {
+		if anyFolder || strings.Contains(word, "$") {
+			l.judgeNames[path.Base(word)] = true
+		}
+	}
 }
+
+func (p *Project) dirOf(t *plan.Task) string { return paths.From(p.Dir, t.Dir) }
 
 // relativeRoot is the Root of this project's patches.
 func (p *Project) relativeRoot() string {

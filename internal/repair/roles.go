@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"example.com/dagrun/internal/filediff"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/worktree"
 	"example.com/dagrun/plan"
 )
@@ -64,7 +65,15 @@ func (p *Project) matches(globs []string, full string) bool {
 func (p *Project) isProtected(name string) bool {
 	l := p.layout()
 	full := filepath.Join(l.root, name)
-	return protectedByName(name) || l.judges[full] || p.matches(p.Plan.Protected, full) || l.gitDir != "" && isBelow(l.gitDir, full)
+	return protectedByName(name) || l.judges[full] || l.judgeNames[path.Base(name)] && isScript(full) ||
+		p.matches(p.Plan.Protected, full) || l.gitDir != "" && paths.Within(l.gitDir, full)
+}
+
+// isScript reports whether a file may be run: it is executable, or has a script's name.
+func isScript(full string) bool {
+	info, err := os.Stat(full)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 ||
+		slices.Contains([]string{".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php"}, filepath.Ext(full))
 }
 
 // behindLinks returns the real paths of what is protected under another name: the targets of protected links, and of the judges.
@@ -126,7 +135,7 @@ func (p *Project) classify(changes []filediff.Change, existed func(*filediff.Cha
 		}
 		c.Editable = p.matches(p.Editable, filepath.Join(l.root, c.Path))
 		switch {
-		case p.isProtected(c.Path), slices.ContainsFunc(targets, func(target string) bool { return isBelow(target, filepath.Join(realRoot, c.Path)) }):
+		case p.isProtected(c.Path), slices.ContainsFunc(targets, func(target string) bool { return paths.Within(target, filepath.Join(realRoot, c.Path)) }):
 			c.Role, c.Editable = filediff.Protected, false
 		case !derived[c.Path] && (l.gitDir != "" || existed(c)):
 			c.Role = filediff.Source

@@ -2,10 +2,9 @@ package repair
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/sandbox"
 	"example.com/dagrun/internal/toolbox"
@@ -68,10 +67,7 @@ func (s Shell) Lost(ctx context.Context) string {
 		ignored := worktree.Ignored(l.root, paths)
 		paths = slices.DeleteFunc(paths, func(path string) bool { return ignored[path] })
 	}
-	if more := len(paths) - maxLostShown; more > 0 {
-		paths = append(paths[:maxLostShown], fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(paths, ", ")
+	return phrase.List(paths, maxLostShown)
 }
 
 // Close removes the copy.

@@ -12,6 +12,7 @@ import (
 	"example.com/dagrun/internal/excerpt"
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/internal/filediff"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/policy"
 	"example.com/dagrun/internal/sandbox"
 	"example.com/dagrun/plan"
@@ -211,7 +212,7 @@ func (in *Investigation) whyNotTried(e policy.Ended, patch *plan.Patch) string {
 		return "calls a tool, which no sandbox confines"
 	case t.HasAction() && t.Run.IsZero():
 		return "runs no command of its own"
-	case hasRefs(t), !isBelow(in.layout().root, in.dirOf(t)):
+	case hasRefs(t), !paths.Within(in.layout().root, in.dirOf(t)):
 		return "needs a value or a folder that a copy lacks"
 	}
 	return ""

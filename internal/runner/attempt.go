@@ -74,8 +74,12 @@ func (r *Runner) attempt(ctx context.Context, job *scheduler.Job, out *scheduler
 		out.Record = pending.Commit(&out.Output, capture.hash())
 	}
 	r.store(ctx, job, pending, capture.log, out)
-	for _, glob := range pending.Unmatched {
-		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: fmt.Sprintf("it succeeded, but no file matches generates %q", glob)})
+	r.tell(t, pending.Notices)
+}
+
+func (r *Runner) tell(t *plan.Task, notices []string) {
+	for _, text := range notices {
+		r.Emit(scheduler.Event{Type: scheduler.Notice, Task: t.ID, Text: text})
 	}
 }
 

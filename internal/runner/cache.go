@@ -28,6 +28,7 @@ func (r *Runner) restore(ctx context.Context, job *scheduler.Job, stale fresh.Ve
 	endWatch := r.watch(t)
 	success, why := r.Fresh.Restore(ctx, hit)
 	endWatch(out)
+	r.tell(t, hit.Notices())
 	if success == nil {
 		out.Reason = fresh.JoinReasons(out.Reason, why)
 		return

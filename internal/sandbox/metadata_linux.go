@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"example.com/dagrun/internal/paths"
 )
 
 // absent stands for an argument that a call does not have.
@@ -128,7 +130,7 @@ func (c *call) openOwn(dir int, path string, flags uint64) (int, error) {
 	}
 	// Landlock lets no file be moved or linked across the edge of these folders, so the answer stays true.
 	actual, _ := os.Readlink(ownLink(fd))
-	if !slices.ContainsFunc(c.job.Writable, func(folder string) bool { return within(actual, folder) }) {
+	if !slices.ContainsFunc(c.job.Writable, func(folder string) bool { return paths.Within(folder, actual) }) {
 		unix.Close(fd)
 		return 0, unix.EPERM
 	}

@@ -6,12 +6,6 @@ import (
 	"strings"
 )
 
-// within reports whether path is folder or lies below it. Both are clean.
-func within(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, folder)
-	return ok && (rest == "" || os.IsPathSeparator(rest[0]) || folder == string(filepath.Separator))
-}
-
 // resolved follows the links in path, if it exists.
 func resolved(path string) string {
 	target, err := filepath.EvalSymlinks(path)

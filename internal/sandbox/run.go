@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/proc"
 	"example.com/dagrun/plan"
 )
@@ -127,7 +128,7 @@ func (c *Copy) newJob(command proc.Command, support Support, network bool) (*job
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(c.Dir, dir)
 	}
-	if !within(dir, c.Dir) {
+	if !paths.Within(c.Dir, dir) {
 		return nil, fmt.Errorf("folder %s is outside the project, so it is not in the copy", command.Dir)
 	}
 	tools, err := c.toolchains()

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/environ"
+	"example.com/dagrun/internal/paths"
 )
 
 var (
@@ -158,10 +159,10 @@ func venvHome(venv string) string {
 // without returns the parts of path that leave out the other folders. Landlock can only grant, so a folder
 // that holds one of them is granted entry by entry. A path below an enclosing folder is kept; one below a hidden folder is not.
 func without(path string, hidden, enclosing []string) []string {
-	if slices.Contains(enclosing, path) || slices.ContainsFunc(hidden, func(dir string) bool { return within(path, dir) }) {
+	if slices.Contains(enclosing, path) || slices.ContainsFunc(hidden, func(dir string) bool { return paths.Within(dir, path) }) {
 		return nil
 	}
-	if !slices.ContainsFunc(slices.Concat(hidden, enclosing), func(dir string) bool { return within(dir, path) }) {
+	if !slices.ContainsFunc(slices.Concat(hidden, enclosing), func(dir string) bool { return paths.Within(path, dir) }) {
 		return []string{path}
 	}
 	var parts []string

@@ -84,6 +84,9 @@ func (e *encoder) value(f *Form, v reflect.Value) {
 	case kind == reflect.Pointer:
 		e.value(f.elem, v.Elem())
 	case f.isBytes():
+		if e.visit != nil {
+			e.visit(string(v.Bytes()))
+		}
 		e.out = appendString(e.out, base64.StdEncoding.EncodeToString(v.Bytes()))
 	default:
 		e.sequence("[", v.Len(), "]", func(i int) { e.value(f.elem, v.Index(i)) })

@@ -8,12 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"example.com/dagrun/internal/paths"
 )
 
 const (
@@ -93,7 +94,7 @@ func (f *folders) collect() {
 			if !open {
 				return
 			}
-			if !isWithin(f.state, event.Name) {
+			if !paths.Within(f.state, event.Name) {
 				f.note(filepath.Clean(event.Name), event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename))
 			}
 		case _, open := <-f.notifier.Errors: // the queue has overflowed, or cannot be read
@@ -103,10 +104,6 @@ func (f *folders) collect() {
 			f.note(everything, true)
 		}
 	}
-}
-
-func isWithin(folder, path string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 
 func (f *folders) note(path string, replaced bool) {
@@ -180,10 +177,10 @@ func (f *folders) add(folder string) error {
 
 func (f *folders) addLocked(folder string) error {
 	parent := filepath.Dir(folder)
-	if f.watched[folder] || isWithin(f.state, folder) {
+	if f.watched[folder] || paths.Within(f.state, folder) {
 		return nil
 	}
-	if _, err := os.Stat(folder); parent != folder && (err != nil || isWithin(f.root, parent)) {
+	if _, err := os.Stat(folder); parent != folder && (err != nil || paths.Within(f.root, parent)) {
 		if err := f.addLocked(parent); err != nil { // first, so that the folder cannot appear unseen
 			return err
 		}
@@ -205,7 +202,7 @@ func (f *folders) drop(folder string) bool {
 		return false
 	}
 	for path := range f.watched {
-		if isWithin(folder, path) {
+		if paths.Within(folder, path) {
 			delete(f.watched, path)
 			_ = f.notifier.Remove(path) // the system has already dropped one that was deleted
 		}

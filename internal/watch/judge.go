@@ -10,6 +10,7 @@ import (
 
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/history"
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/scheduler"
 )
 
@@ -85,7 +86,7 @@ func (j *judgement) enter(moved []string) {
 		}
 		for _, folder := range concerning {
 			for _, file := range f.inputs.Files {
-				if isWithin(folder, file) && f.stamps[file] != stampOf(file) {
+				if paths.Within(folder, file) && f.stamps[file] != stampOf(file) {
 					j.changes[file] = j.changes[folder]
 				}
 			}
@@ -99,10 +100,10 @@ func (j *judgement) enter(moved []string) {
 	}
 	for _, folder := range moved {
 		c := j.changes[folder]
-		if isWithin(folder, j.root) {
+		if paths.Within(folder, j.root) {
 			folder = j.root
 		}
-		if j.project == nil || !isWithin(j.root, folder) {
+		if j.project == nil || !paths.Within(j.root, folder) {
 			continue
 		}
 		for _, file := range j.project.rescan(folder, j.watchFolder) {

@@ -10,6 +10,7 @@ import (
 
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/fresh"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
 )
@@ -42,7 +43,7 @@ func (w *watcher) load() error {
 	w.survey, w.all = &survey, true
 	sourceless := w.followTasks()
 	if len(sourceless) > 0 && w.project == nil {
-		w.tell(scheduler.Notice, `any file of the project runs the tasks that have no "sources" again: `+few(sourceless))
+		w.tell(scheduler.Notice, `any file of the project runs the tasks that have no "sources" again: `+phrase.List(sourceless, namesShown))
 	}
 	w.stopStrays()
 	w.followProject()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/dagrun/internal/paths"
 	"example.com/dagrun/internal/worktree"
 )
 
@@ -52,7 +53,7 @@ func (w *watcher) followProject() {
 // rescan watches a folder and those below it. It returns the files that are there, and those that were.
 func (p *project) rescan(folder string, watch func(folder string)) (files []string) {
 	for file := range p.files {
-		if isWithin(folder, file) {
+		if paths.Within(folder, file) {
 			files = append(files, file)
 		}
 	}
@@ -60,19 +61,19 @@ func (p *project) rescan(folder string, watch func(folder string)) (files []stri
 		return files
 	}
 	for level := []string{folder}; len(level) > 0; { // level by level, so as to ask git seldom
-		var paths []string
+		var listed []string
 		isFolder := map[string]bool{}
 		for _, parent := range level {
 			watch(parent)
 			entries, _ := os.ReadDir(parent) // no task can read it either
 			for _, entry := range entries {
 				path := filepath.Join(parent, entry.Name())
-				paths, isFolder[path] = append(paths, path), entry.IsDir()
+				listed, isFolder[path] = append(listed, path), entry.IsDir()
 			}
 		}
-		ignored := p.ignored(paths)
+		ignored := p.ignored(listed)
 		level = nil
-		for _, path := range paths {
+		for _, path := range listed {
 			if isFolder[path] && !ignored[path] {
 				level = append(level, path)
 			} else if !ignored[path] {
@@ -84,15 +85,15 @@ func (p *project) rescan(folder string, watch func(folder string)) (files []stri
 }
 
 // ignored returns those of some paths that are no part of the project. Without git, those are hidden files and fetched packages.
-func (p *project) ignored(paths []string) map[string]bool {
+func (p *project) ignored(names []string) map[string]bool {
 	ignored, byRepository, tops := map[string]bool{}, map[string][]string{}, map[string]string{}
 	isLitter := func(name string) bool {
 		return name == ".git" || !p.inGit && (strings.HasPrefix(name, ".") || name == "node_modules" || name == "__pycache__")
 	}
-	for _, path := range paths {
+	for _, path := range names {
 		switch parent := filepath.Dir(path); {
 		case path == p.root:
-		case !isWithin(p.root, path), isWithin(p.state, path), slices.ContainsFunc(strings.Split(path[len(p.root):], "/"), isLitter):
+		case !paths.Within(p.root, path), paths.Within(p.state, path), slices.ContainsFunc(strings.Split(path[len(p.root):], "/"), isLitter):
 			ignored[path] = true
 		case p.inGit:
 			if tops[parent] == "" { // a submodule has its own rules
@@ -101,8 +102,8 @@ func (p *project) ignored(paths []string) map[string]bool {
 			byRepository[tops[parent]] = append(byRepository[tops[parent]], path)
 		}
 	}
-	for top, paths := range byRepository {
-		for path := range worktree.Ignored(top, paths) {
+	for top, names := range byRepository {
+		for path := range worktree.Ignored(top, names) {
 			ignored[path] = true
 		}
 	}

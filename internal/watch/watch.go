@@ -6,16 +6,15 @@ package watch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"example.com/dagrun/internal/engine"
 	"example.com/dagrun/internal/fresh"
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/internal/maputil"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/runner"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -227,13 +226,8 @@ func (w *watcher) list(paths map[string]bool) string {
 			names[i] = rel
 		}
 	}
-	return few(names)
+	return phrase.List(names, namesShown)
 }
 
-func few(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+// namesShown is how many files or tasks a message names.
+const namesShown = 3

@@ -4,11 +4,9 @@ package digest
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"example.com/dagrun/internal/journal"
 	"example.com/dagrun/plan"
@@ -20,14 +18,6 @@ func Count(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
-}
-
-// List joins at most limit items, and counts the rest: "a, b and 3 more".
-func List(items []string, limit int) string {
-	if len(items) <= limit {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
 // Visible returns the tasks that people are shown. They are in plan order, with those of a repair

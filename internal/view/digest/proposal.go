@@ -6,6 +6,7 @@ import (
 
 	"example.com/dagrun/internal/filediff"
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/plan"
 )
 
@@ -84,7 +85,7 @@ func Consequences(p *plan.Patch) (facts []string) {
 		facts = append(facts, "Its tasks run for real, outside the sandbox")
 	}
 	if len(p.Expected) > 0 {
-		facts = append(facts, "In the copy they changed: "+List(filediff.Paths(p.Expected), 20))
+		facts = append(facts, "In the copy they changed: "+phrase.List(filediff.Paths(p.Expected), 20))
 	}
 	if len(p.Repeats) > 0 {
 		facts = append(facts, "These completed tasks are done again: "+strings.Join(p.Repeats, ", "))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/plan"
 )
 
@@ -107,7 +108,9 @@ func (r *Run) Note(t *journal.Task) string {
 	case again != "" && t.Status != plan.Skipped:
 		return "done again, because " + again
 	case t.Status == plan.Replaced:
-		return strings.TrimPrefix(lastError(t)+"; replaced by "+List(t.Def.From().Members, 3), "; ")
+		return strings.TrimPrefix(lastError(t)+"; replaced by "+phrase.List(t.Def.From().Members, 3), "; ")
+	case t.Status == plan.Skipped && lastError(t) != "":
+		return t.Reason + ", after " + lastError(t)
 	case t.Status == plan.Completed && len(t.Attempts) > 1 && lastError(t) != "":
 		return fmt.Sprintf("attempt %d, after %s", len(t.Attempts), lastError(t))
 	}

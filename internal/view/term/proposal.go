@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/dagrun/internal/filediff"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 	"example.com/dagrun/scheduler"
@@ -61,9 +62,9 @@ func (p *page) changedFiles(run *digest.Run) {
 		case change.Unapproved != "":
 			p.problem("", change.Unapproved, "")
 		case !change.Reverted.IsZero():
-			p.fact("Taken back", Clean(strings.TrimSuffix(digest.List(filediff.Paths(patch.Files), maxItems)+"; "+change.Left, "; ")))
+			p.fact("Taken back", Clean(strings.TrimSuffix(phrase.List(filediff.Paths(patch.Files), maxItems)+"; "+change.Left, "; ")))
 		case patch.Files[0].Observed:
-			p.fact("Changed", Clean(digest.List(filediff.Paths(patch.Files), 2*maxItems)+", by "+patch.Task))
+			p.fact("Changed", Clean(phrase.List(filediff.Paths(patch.Files), 2*maxItems)+", by "+patch.Task))
 		default:
 			p.diffLines(digest.FileDiff(patch.Files), summaryDiffLines)
 		}
@@ -94,7 +95,7 @@ func (p *page) proposals(run *digest.Run, next Continuation) (needed bool) {
 }
 
 func (p *page) narrateChange(e *scheduler.Event, id string) {
-	paths := Clean(digest.List(filediff.Paths(e.Patch.Files), maxItems))
+	paths := Clean(phrase.List(filediff.Paths(e.Patch.Files), maxItems))
 	switch {
 	case paths == "":
 	case e.Type == scheduler.RepairReverted:

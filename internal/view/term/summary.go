@@ -9,6 +9,7 @@ import (
 	"github.com/clipperhouse/displaywidth"
 
 	"example.com/dagrun/internal/journal"
+	"example.com/dagrun/internal/phrase"
 	"example.com/dagrun/internal/view/digest"
 	"example.com/dagrun/plan"
 )
@@ -43,7 +44,7 @@ func (p *page) overview(whole *digest.Run, detail bool) {
 	}
 	p.facts("Services", whole.Services())
 	if left := whole.LeftToUndo(); len(left) > 0 {
-		p.fact("Left to undo", Clean(digest.List(left, 2*maxItems)))
+		p.fact("Left to undo", Clean(phrase.List(left, 2*maxItems)))
 	}
 }
 
