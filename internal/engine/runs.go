@@ -161,7 +161,7 @@ func (s *session) checkNewer(run *journal.Run, undoing bool) (redone map[string]
 	return redone, err
 }
 
-// spoiled gives the completed tasks of a run that another has since undone, or has begun again and not finished.
+// spoiled gives the completed tasks of a run that another has since undone or cleaned up, or has begun again and not finished.
 func spoiled(run, other *journal.Run) map[string]string {
 	reasons := map[string]string{}
 	for _, t := range run.Tasks {
@@ -173,7 +173,13 @@ func spoiled(run, other *journal.Run) map[string]string {
 			len(theirs.Attempts) > 0 && theirs.Attempts[len(theirs.Attempts)-1].Start.After(t.Ended) {
 			reasons[t.Def.ID] = "run " + journal.Short(other.ID) + " has since begun it again, and not finished"
 		}
-		for part := t; part != nil && other.Undo != nil; part = run.Task(part.Def.From().Owner) {
+		for part := t; part != nil; part = run.Task(part.Def.From().Owner) {
+			if theirs := other.Task(part.Def.ID); theirs != nil && theirs.CleanedUp.After(t.Ended) {
+				reasons[t.Def.ID] = "a cleanup of run " + journal.Short(other.ID) + " has since taken it back"
+			}
+			if other.Undo == nil {
+				continue
+			}
 			if step := other.Undo.Task(part.Def.ID); step != nil && len(step.Attempts) > 0 && step.Attempts[len(step.Attempts)-1].Start.After(t.Ended) {
 				reasons[t.Def.ID] = "the undo of run " + journal.Short(other.ID) + " has since taken it back"
 			}

@@ -112,6 +112,7 @@ func (p *Pending) store(success *record.Success, outcome Outcome) error {
 		return err
 	}
 	p.packed = true
+	c.Flush() // only its record says that these files are the task's, which after a crash would keep them from being replaced
 	held := &heldResult{
 		task: p.job.Task, success: success, result: result, draft: draft, bound: packing.bound,
 		unjudged: p.job.Deferred, provisional: p.job.Cache.Provisional,

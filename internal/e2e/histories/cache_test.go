@@ -127,7 +127,9 @@ func (h *history) buildElsewhere(d dice) bool {
 	h.editSource(d)
 	if d.chance("there first", 50) {
 		h.inClone(func() { filled = h.fill() })
-		h.execFromCache(filled)
+		// Outside git, a restore replaces only the files that a stored result shows to be the task's.
+		mayHaveForgotten := h.coverage["kill"]+h.coverage["empty the cache"]+h.coverage["damage the cache"] > 0
+		h.execFromCache(filled && (h.git || !mayHaveForgotten))
 	} else {
 		filled = h.fill()
 		h.inClone(func() { h.execFromCache(filled) })

@@ -445,7 +445,9 @@ func (h *history) overlap(d dice) bool {
 	if second != nil {
 		h.cover("runs overlapped")
 		// Of a task that both runs did, dagrun need not know whose execution came last.
-		maps.DeleteFunc(h.recorded, func(name, _ string) bool { return r.run.started[name] && second.started[name] })
+		maps.DeleteFunc(h.recorded, func(name, _ string) bool {
+			return r.run.started[name] && (second.started[name] || second.outcomes[name] == succeeded) // the latter by a restore
+		})
 	}
 	return true
 }

@@ -104,7 +104,7 @@ func (h *history) repairLater(d dice) bool {
 	return h.withFlaw(d, true, func(proposal *edit) {
 		r := h.exec(nil, command{args: []string{"--replan"}})
 		// A "once" task that a crash left unknown can stop the run before the model has answered.
-		if !r.metFlaw() || strings.Contains(r.stderr, "without seeing it end") {
+		if !r.metFlaw() || len(h.crashed) > 0 {
 			return
 		}
 		applied := h.attempt(command{run: r.run, args: []string{"apply", "--yes"}, mayEdit: proposal})
