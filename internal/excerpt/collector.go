@@ -54,18 +54,24 @@ func NewCollector(maxLines int) *Collector {
 func (c *Collector) AddText(text string, stderr bool) {
 	// Of a long stretch with no error, only the end can matter.
 	if len(c.start) == c.maxLines && len(c.open) == 0 && !mayBeError(text) {
-		from := len(text)
-		for range c.recent.size + 1 {
-			from = max(strings.LastIndexByte(text[:from], '\n'), 0)
-		}
-		if from > 0 {
-			c.count += strings.Count(text[:from+1], "\n")
-			text = text[from+1:]
-		}
+		text = c.skipToEnd(text)
 	}
 	for line := range strings.Lines(text) {
 		c.Add(Line{Text: strings.TrimSuffix(line, "\n"), Stderr: stderr})
 	}
+}
+
+// skipToEnd counts the lines of text that are too far from its end to be shown as such, and returns the rest.
+func (c *Collector) skipToEnd(text string) string {
+	from := len(text)
+	for range c.recent.size + 1 {
+		from = max(strings.LastIndexByte(text[:from], '\n'), 0)
+	}
+	if from == 0 {
+		return text
+	}
+	c.count += strings.Count(text[:from+1], "\n")
+	return text[from+1:]
 }
 
 // Add adds the next line of the log.

@@ -122,6 +122,23 @@ func TestChunksGiveTheSameExcerptAsLines(t *testing.T) {
 	}
 }
 
+func TestAHugeLiveLogKeepsItsFirstAndLastErrorsAndCountsEveryLine(t *testing.T) {
+	const chunkLines, chunks = 1000, 220
+	filler := strings.Repeat(strings.Repeat("x", 99)+"\n", chunkLines)
+	live := NewLive(30)
+	for i := range chunks {
+		text := map[int]string{1: "error: early\n", chunks - 2: "error: late\n"}[i]
+		live.AddText(text+filler, false)
+	}
+	lines, total := live.Lines(), 0
+	for _, line := range lines {
+		total += max(line.Cut, 1)
+	}
+	if text := Text(lines); total != chunkLines*chunks+2 || !strings.Contains(text, "error: early") || !strings.Contains(text, "error: late") {
+		t.Errorf("%d lines are shown or counted in:\n%s", total, text)
+	}
+}
+
 func BenchmarkCollector(b *testing.B) {
 	for name, text := range map[string]string{
 		"plain": strings.Repeat("downloaded package number 12345 to the local cache in 12ms\n", 1000), "suspect": noise(1000),

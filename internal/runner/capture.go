@@ -33,7 +33,7 @@ type capture struct {
 	kept     []byte
 	limit    int
 	withheld scheduler.Withheld
-	excerpt  *excerpt.Collector
+	excerpt  *excerpt.Live
 	// all hashes the whole output of a task with "cutoff". saveAs is the execution whose undo needs it even after a crash.
 	all    *xxh3.Hasher
 	saveAs record.Hash
@@ -51,7 +51,7 @@ type stream struct {
 }
 
 func (r *Runner) capture(t *plan.Task, keep bool) *capture {
-	c := &capture{r: r, task: t, limit: unreadBytes, excerpt: excerpt.NewCollector(excerptLines)}
+	c := &capture{r: r, task: t, limit: unreadBytes, excerpt: excerpt.NewLive(excerptLines)}
 	if keep {
 		c.limit = plan.MaxOutputBytes
 	}
