@@ -163,7 +163,7 @@ func (c *Checker) Restore(ctx context.Context, hit *Hit) (_ *record.Success, why
 	hit.inputs.outputs = hit.unpacking.outputs
 	if len(hit.inputs.outputs) > 0 { // a restored script may name inputs that were not known before it was there
 		parts, err := c.partsOf(job)
-		if hit.inputs.parts = append(parts, hit.inputs.links()...); err != nil || c.cacheKey(job, g, &hit.inputs) != hit.key {
+		if hit.inputs.parts = slices.Concat(parts, hit.inputs.links()); err != nil || c.cacheKey(job, g, &hit.inputs) != hit.key {
 			return nil, ""
 		}
 	}
