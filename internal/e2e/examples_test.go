@@ -48,6 +48,7 @@ func TestReleaseBuildsOnlyWhatChanged(t *testing.T) {
 	p := copyOfExample(t, "release")
 	builds := []string{"build[darwin,arm64]", "build[linux,amd64]", "build[linux,arm64]"}
 	version := dagrun.Options{Params: map[string]string{"VERSION": "1.2.0"}}
+	version.Environ = []string{"GOFLAGS=-buildvcs=false"} // not the -race of these tests, which needs cgo
 	p.succeeds(p.exec(version))
 	p.wantStarted(slices.Concat(builds, []string{"checksums", "vet"})...)
 

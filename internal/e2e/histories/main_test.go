@@ -30,7 +30,7 @@ import (
 	"example.com/dagrun/internal/must"
 )
 
-const defaultCount = 40
+const defaultCount = 70
 
 var (
 	count        = flag.Int("histories", defaultCount, "how many histories to run; the full form is 5000")
