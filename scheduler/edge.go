@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"strings"
 
 	"example.com/dagrun/internal/fields"
 	"example.com/dagrun/plan"
@@ -35,7 +36,27 @@ func (c *Core) edge(i, dep int32) edge {
 
 func (c *Core) onlyAfter(i, dep int32) bool {
 	t, id := c.nodes[i].task, c.nodes[dep].task.ID
-	return slices.Contains(t.After, id) && !slices.Contains(fields.Needs(t), id)
+	if slices.Contains(t.After, id) {
+		return !slices.Contains(fields.Needs(t), id)
+	}
+	isNeeded := func(need string) bool { return need == id || strings.HasPrefix(need, id+"[") }
+	return slices.Contains(c.partsBefore(t), dep) && !slices.ContainsFunc(fields.Needs(t), isNeeded)
+}
+
+// partsBefore returns the nodes of the run that are parts of a task which t comes "after", where that task as a whole is not in the run.
+func (c *Core) partsBefore(t *plan.Task) (parts []int32) {
+	var visit func(ids []string, areParts bool)
+	visit = func(ids []string, areParts bool) {
+		for _, id := range ids {
+			if i, known := c.lookup(id); known && !c.inRun(i) {
+				visit(c.nodes[i].task.From().Members, true)
+			} else if known && areParts {
+				parts = append(parts, i)
+			}
+		}
+	}
+	visit(t.After, false)
+	return parts
 }
 
 // obstacles are the holds of a node's dependencies, by what they mean for it.

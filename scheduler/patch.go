@@ -170,6 +170,9 @@ func (c *Core) rewire(i int32) {
 	n := &c.nodes[i]
 	old := slices.Sorted(slices.Values(n.deps))
 	n.deps = fields.DepsOf(n.task, c.awaited)
+	if parts := c.partsBefore(n.task); parts != nil {
+		n.deps = slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.deps, parts))))
+	}
 	for _, dep := range old {
 		if _, still := slices.BinarySearch(n.deps, dep); !still {
 			d := &c.nodes[dep]

@@ -76,6 +76,11 @@ func (c *Core) pullStages(stages [][]flatten.Match, report *validate.Report) {
 	}
 	c.pull(included, int32(len(stages)-1))
 	c.pullGates(report.Unusual, int32(len(stages)-1))
+	for i := range int32(len(c.nodes)) {
+		if c.inRun(i) && c.partsBefore(c.nodes[i].task) != nil {
+			c.rewire(i)
+		}
+	}
 	// "after" can point at a task of a later stage, which must then come forward.
 	for _, i := range slices.Backward(report.Graph.Order()) {
 		if n := &c.nodes[i]; n.inRun() {

@@ -176,7 +176,9 @@ func ended(status plan.Status) bool {
 
 func (r *planner) checkNames(skip []string) error {
 	for _, id := range slices.Concat(r.rerun, skip) {
-		if r.task(id) == nil || r.defs[id] == nil {
+		// A combination that an earlier resume left out may come back, and then needs a choice if it is "once".
+		mayReturn := func(t *journal.Task) bool { return t.Def.ID == id && t.Def.Once && t.Def.From().Matrix != nil }
+		if (r.task(id) == nil || r.defs[id] == nil) && !slices.ContainsFunc(r.tasks, mayReturn) {
 			var ids []string
 			for _, t := range r.run.Tasks {
 				ids = append(ids, t.Def.ID)

@@ -128,7 +128,7 @@ func (h *history) buildElsewhere(d dice) bool {
 	if d.chance("there first", 50) {
 		h.inClone(func() { filled = h.fill() })
 		// Outside git, a restore replaces only the files that a stored result shows to be the task's.
-		mayHaveForgotten := h.coverage["kill"]+h.coverage["empty the cache"]+h.coverage["damage the cache"] > 0
+		mayHaveForgotten := h.coverage["kill"]+h.coverage["fallback taken"]+h.coverage["empty the cache"]+h.coverage["damage the cache"] > 0
 		h.execFromCache(filled && (h.git || !mayHaveForgotten))
 	} else {
 		filled = h.fill()
