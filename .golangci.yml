@@ -44,5 +44,8 @@ linters:
     rules:
       - linters: [staticcheck]
         text: 'SA5008.*embed' # an option of the JSON library that staticcheck does not know
+      # Here and not in nolint comments, which count as unused whenever the linter's cache has lost a deprecation.
+      - linters: [staticcheck]
+        text: 'SA1019.*\.(MaxTokens|VersionsInfo) is deprecated'
 formatters:
   enable: [gofmt]

@@ -66,7 +66,7 @@ func (c *Cluster) allWorkers(ctx context.Context, queue string) ([]string, error
 	state, _ := c.client.DescribeTaskQueueEnhanced(ctx, client.DescribeTaskQueueEnhancedOptions{
 		TaskQueue: taskQueue(c.name, queue), TaskQueueTypes: []client.TaskQueueType{client.TaskQueueTypeActivity}, ReportPollers: true,
 	})
-	for _, poller := range state.VersionsInfo[""].TypesInfo[client.TaskQueueTypeActivity].Pollers { //nolint:staticcheck // no other field has them
+	for _, poller := range state.VersionsInfo[""].TypesInfo[client.TaskQueueTypeActivity].Pollers { // deprecated, but no other field has them
 		identities = append(identities, poller.Identity)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(identities))), err

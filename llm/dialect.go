@@ -232,7 +232,7 @@ func (x *exchange) effort() string {
 func (d dialect) apply(wire *openai.ChatCompletionRequest, replyTokens int) {
 	switch d.limit {
 	case maxTokens:
-		wire.MaxTokens = replyTokens //nolint:staticcheck // deprecated by OpenAI, but the only limit that Ollama obeys
+		wire.MaxTokens = replyTokens // deprecated by OpenAI, but the only limit that Ollama obeys
 	case maxCompletionTokens:
 		wire.MaxCompletionTokens = replyTokens
 	}
